@@ -1,0 +1,67 @@
+"""Privacy arithmetic and the budget ledger. No tables, no torch."""
+
+from accounting.calibration import affordable_votes, calibrate_noise
+from accounting.costs import Cost, cost
+from accounting.events import (
+    Event,
+    Gaussian,
+    LaplaceVotes,
+    Selection,
+    SubsampledGaussian,
+    UnknownKeys,
+)
+from accounting.gdp import (
+    DEFAULT_DELTA,
+    fit_epsilon,
+    fit_mu,
+    gdp_delta,
+    gdp_epsilon,
+    gdp_mu,
+    selection_epsilon,
+)
+from accounting.ledger import (
+    Account,
+    BudgetExceededError,
+    Charge,
+    Entry,
+    Ledger,
+    LedgerError,
+    Verification,
+)
+from accounting.moments import moments_epsilon, paper_votes
+from accounting.odds import Odds, attacker_odds
+from accounting.prv import prv_epsilon
+from accounting.thresholds import key_threshold
+
+__all__ = [
+    "DEFAULT_DELTA",
+    "Account",
+    "BudgetExceededError",
+    "Charge",
+    "Cost",
+    "Entry",
+    "Event",
+    "Gaussian",
+    "LaplaceVotes",
+    "Ledger",
+    "LedgerError",
+    "Odds",
+    "Selection",
+    "SubsampledGaussian",
+    "UnknownKeys",
+    "Verification",
+    "affordable_votes",
+    "attacker_odds",
+    "calibrate_noise",
+    "cost",
+    "fit_epsilon",
+    "fit_mu",
+    "gdp_delta",
+    "gdp_epsilon",
+    "gdp_mu",
+    "key_threshold",
+    "moments_epsilon",
+    "paper_votes",
+    "prv_epsilon",
+    "selection_epsilon",
+]

@@ -1,0 +1,101 @@
+"""What an event costs in the ledger's currency: μ², plus a sliver of δ.
+
+A cost (μ², s) promises δ(ε) ≤ δ_μ(ε) + s at every ε ≥ 0, for adding a person and for removing one.
+Trimming mass s from the outcomes of highest privacy loss then leaves a μ-GDP mechanism, so under
+composition the μ² add up, and so do the slivers.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import assert_never
+
+import numpy as np
+
+from accounting.events import (
+    Event,
+    Gaussian,
+    LaplaceVotes,
+    Selection,
+    SubsampledGaussian,
+    UnknownKeys,
+    gaussian_mu_squared,
+)
+from accounting.gdp import Floats, log_delta_curve, selection_mu
+from accounting.moments import moments_epsilon, moments_log_delta
+from accounting.prv import prv_curve
+from accounting.search import last_safe
+
+
+@dataclass(frozen=True)
+class Cost:
+    mu_squared: float
+    delta: float = 0.0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.mu_squared + other.mu_squared, self.delta + other.delta)
+
+
+def cost(event: Event, sliver: float = 0.0) -> Cost:
+    """The cost of `event`. Only a fixed schedule spends `sliver`, which lowers its μ²."""
+    if not 0 <= sliver < 1:
+        raise ValueError(f"sliver must lie in [0, 1), not {sliver}")
+    match event:
+        case Gaussian(noise_multiplier, count):
+            return Cost(gaussian_mu_squared(noise_multiplier, count))
+        case UnknownKeys(noise_multiplier, delta):
+            return Cost(gaussian_mu_squared(noise_multiplier), delta)
+        case Selection(epsilon, count):
+            return Cost(count * selection_mu(epsilon) ** 2 if count else 0.0)
+        case SubsampledGaussian() | LaplaceVotes():
+            return Cost(_schedule_mu_squared(event, sliver), sliver)
+        case _:
+            assert_never(event)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Upper bounds on ln δ(ε) at rising values of ε, from 0 to where δ is within the sliver."""
+
+    epsilons: Floats
+    log_deltas: Floats
+    sliver: float
+
+    @classmethod
+    def from_moments(cls, event: SubsampledGaussian | LaplaceVotes, sliver: float) -> "Curve":
+        # Closely spaced near 0, where a step in ε costs the most μ.
+        epsilons = moments_epsilon([event], sliver * 0.99) * np.linspace(0, 1, 2048) ** 2
+        return cls(epsilons, moments_log_delta(event, epsilons), sliver)
+
+    def is_covered_by(self, mu: float) -> bool:
+        """Whether δ(ε) ≤ δ_μ(ε) + sliver at every ε, between the grid's points too.
+
+        Both curves fall, so it is enough that ours at the start of each interval is under the
+        Gaussian's at its end. Logarithms keep the digits of δ near 0 and near 1 alike.
+        """
+        log_sliver = math.log(self.sliver)
+        (starts,) = np.nonzero(self.log_deltas[:-1] > log_sliver)
+        ours = self.log_deltas[starts]
+        excess = ours + np.log1p(-np.exp(log_sliver - ours))
+        return bool(np.all(excess <= log_delta_curve(mu, self.epsilons[starts + 1])))
+
+
+@lru_cache(maxsize=256)
+def _schedule_mu_squared(event: SubsampledGaussian | LaplaceVotes, sliver: float) -> float:
+    stepwise = _stepwise_mu_squared(event)
+    if sliver == 0 or stepwise in (0, math.inf):
+        return stepwise
+    moments = Curve.from_moments(event, sliver)
+    # Both bounds hold at every ε, so the moments take over just where PRV runs out of digits.
+    from_prv = np.log(prv_curve([event], sliver)(moments.epsilons))
+    curve = Curve(moments.epsilons, np.minimum(moments.log_deltas, from_prv), sliver)
+    ceiling = math.sqrt(stepwise)
+    mu = last_safe(curve.is_covered_by, safe=ceiling, unsafe=ceiling * 1e-12, tolerance=1e-7)
+    return min(stepwise, mu * mu)
+
+
+def _stepwise_mu_squared(event: SubsampledGaussian | LaplaceVotes) -> float:
+    """The cost without a sliver: each step is charged alone, and sampling earns nothing."""
+    if isinstance(event, SubsampledGaussian):
+        return gaussian_mu_squared(event.noise_multiplier, event.steps)
+    return cost(Selection(2 * event.epsilon_per_vote, event.count)).mu_squared  # see selection_mu

@@ -1,0 +1,64 @@
+"""What the ledger refuses, and how it says so."""
+
+import math
+import shlex
+from decimal import ROUND_CEILING, Context
+
+from accounting.ledger.balance import Balance, fit_mu_squared
+from accounting.ledger.errors import BudgetExceededError, LedgerError
+
+
+def checked_epsilon(epsilon: float) -> float:
+    if not epsilon > 0:  # also catches NaN
+        raise LedgerError(f"ε must be above 0, not {epsilon}. A common choice is 1.")
+    return float(epsilon)
+
+
+def checked_delta(delta: float) -> float:
+    if not 0 < delta < 1:
+        raise LedgerError(f"δ must be above 0 and below 1, not {delta}. A common choice is 1e-6.")
+    return float(delta)
+
+
+def require_same_unit(balance: Balance, unit: str) -> None:
+    if balance.unit not in (None, unit):
+        raise LedgerError(
+            f"Dataset {balance.name!r} is accounted per {balance.unit!r}, and this fit is per "
+            f"{unit!r}. Budgets for different privacy units do not add up: choose --person so "
+            f"that the unit is {balance.unit!r}."
+        )
+
+
+def require_room(balance: Balance, epsilon: float, delta: float) -> None:
+    if balance.can_afford(epsilon, delta):
+        return
+    largest = balance.largest_epsilon(delta)
+    left = f"The largest ε that still fits is {largest:g}." if largest else "No further fit fits."
+    command = f"dpsynth budget set {shlex.quote(balance.name)} --epsilon"
+    remedy = (
+        f"Training without privacy needs an account with no cap: `{command} inf`."
+        if epsilon == math.inf
+        else f"To raise the cap, which weakens the guarantee, run `{command} NEW_CAP`."
+    )
+    raise BudgetExceededError(
+        f"A fit of ε={epsilon:g} at δ={delta:g} would overspend dataset {balance.name!r}, which "
+        f"has spent ε={balance.spent_epsilon:.4g} of its cap of ε={balance.cap_epsilon:g} at "
+        f"δ={balance.delta:g}. Nothing was charged. {left} {remedy}",
+        largest,
+    )
+
+
+def require_true_cap(balance: Balance, epsilon: float, delta: float) -> None:
+    """A cap is a guarantee, so it must hold for what has been released already."""
+    if balance.mu_squared and delta != balance.delta:
+        raise LedgerError(
+            f"Dataset {balance.name!r} has been charged at δ={balance.delta:g}, and its totals and "
+            "slivers rest on that, so δ can no longer change. Leave out --delta."
+        )
+    if balance.mu_squared > fit_mu_squared(epsilon, delta):
+        rounding_up = Context(prec=4, rounding=ROUND_CEILING)
+        least = float(rounding_up.create_decimal_from_float(balance.spent_epsilon * (1 + 1e-8)))
+        raise LedgerError(
+            f"Dataset {balance.name!r} has already spent ε={balance.spent_epsilon:.9g}, so a cap "
+            f"of {epsilon:.9g} would be a false promise. To stop further fits, set it to {least:g}."
+        )

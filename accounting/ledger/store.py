@@ -1,0 +1,145 @@
+"""Keeps the chain in a database, and lets one writer at a time extend it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TypeVar
+
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from accounting.ledger.chain import Chain, Head, Record
+from accounting.ledger.errors import LedgerError
+from accounting.ledger.location import Location
+
+T = TypeVar("T")
+
+SCHEMA_VERSION = 1
+_LOCK_WAIT_SECONDS = 60
+_POSTGRESQL_LOCK = int.from_bytes(b"dpsynth")
+
+_SCHEMA = sql.MetaData()
+_HEAD = sql.Table(
+    "ledger_head",
+    _SCHEMA,
+    sql.Column("schema_version", sql.Integer, nullable=False),
+    sql.Column("length", sql.Integer, nullable=False),
+    sql.Column("hash", sql.Text, nullable=False),
+)
+_ENTRIES = sql.Table(
+    "ledger_entries",
+    _SCHEMA,
+    sql.Column("position", sql.Integer, primary_key=True, autoincrement=False),
+    sql.Column("time", sql.Text, nullable=False),
+    sql.Column("account", sql.Text, nullable=False),
+    sql.Column("kind", sql.Text, nullable=False),
+    sql.Column("details", sql.Text, nullable=False),
+    sql.Column("hash", sql.Text, nullable=False),
+)
+
+
+class Store:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    def read(self) -> Chain:
+        """The chain at one instant. A ledger that does not exist is empty, and is not created."""
+        with self._explaining_failures("read"):
+            if self.location.file and not self.location.file.exists():
+                return Chain()
+            with self._transaction(exclusive=False) as connection:
+                return self._load(connection) if self._has_ledger(connection) else Chain()
+
+    def extend(self, append: Callable[[Chain], T]) -> T:
+        """Run `append` on the chain under the write lock, and store what it adds: all or none."""
+        with self._explaining_failures("write to"):
+            if self.location.file and not self.location.file.exists():
+                append(Chain())  # a rehearsal, so that a refusal leaves not even an empty file
+                self.location.file.parent.mkdir(parents=True, exist_ok=True)
+            with self._transaction(exclusive=True) as connection:
+                if not self._has_ledger(connection):
+                    _SCHEMA.create_all(connection, checkfirst=False)
+                    connection.execute(_HEAD.insert().values((SCHEMA_VERSION, *Head())))
+                chain = self._load(connection)
+                stored = len(chain.records)
+                result = append(chain)
+                for record in chain.records[stored:]:
+                    connection.execute(_ENTRIES.insert().values(asdict(record)))
+                connection.execute(_HEAD.update().values(chain.tip._asdict()))
+                return result
+
+    @contextmanager
+    def _transaction(self, *, exclusive: bool) -> Iterator[sql.Connection]:
+        """The lock comes before the first read, and needs no table, so it guards creation too."""
+        if self.location.file:
+            engine = sql.create_engine(
+                self.location.url,
+                poolclass=sql.NullPool,
+                connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+            )
+            lock = "BEGIN IMMEDIATE" if exclusive else "BEGIN"
+        else:
+            # A stricter isolation level would take its snapshot before the lock is granted.
+            engine = sql.create_engine(
+                self.location.url, poolclass=sql.NullPool, isolation_level="READ COMMITTED"
+            )
+            mode = "" if exclusive else "_shared"
+            lock = f"SELECT pg_advisory_xact_lock{mode}({_POSTGRESQL_LOCK})"
+        with engine.begin() as connection:
+            connection.exec_driver_sql(lock)
+            yield connection
+
+    def _has_ledger(self, connection: sql.Connection) -> bool:
+        tables = set(sql.inspect(connection).get_table_names())
+        if tables & set(_SCHEMA.tables):
+            return True
+        if tables and self.location.file:  # a server's database may be shared; a file is not
+            raise self._not_a_ledger()
+        return False
+
+    def _load(self, connection: sql.Connection) -> Chain:
+        """A table that is gone loads as empty, so that verification can say what is missing."""
+        has_table = sql.inspect(connection).has_table
+        heads, rows = [], []
+        if has_table(_HEAD.name):
+            # The version is read alone, since a later one may have other columns.
+            for version in connection.scalars(sql.select(_HEAD.c.schema_version)).all():
+                if version != SCHEMA_VERSION:
+                    raise LedgerError(
+                        f"The ledger at {self.location} has format version {version}, and this "
+                        f"dpsynth reads version {SCHEMA_VERSION}. Upgrade dpsynth to use it."
+                    )
+            heads = list(connection.execute(sql.select(_HEAD.c.length, _HEAD.c.hash)))
+        if has_table(_ENTRIES.name):
+            rows = list(connection.execute(_ENTRIES.select().order_by(_ENTRIES.c.position)))
+        return Chain([Record(*row) for row in rows], Head(*heads[0]) if len(heads) == 1 else None)
+
+    def _not_a_ledger(self) -> LedgerError:
+        return LedgerError(
+            f"{self.location} is not a dpsynth ledger. Point --ledger or DPSYNTH_LEDGER at a "
+            "ledger, or at a new file."
+        )
+
+    @contextmanager
+    def _explaining_failures(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except ImportError as error:
+            raise LedgerError(
+                f"The ledger at {self.location} needs the database driver {error.name}. Install it."
+            ) from None
+        except (SQLAlchemyError, OSError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if getattr(cause, "sqlite_errorname", None) == "SQLITE_NOTADB":
+                raise self._not_a_ledger() from None
+            reason = self.location.redact(str(cause)).partition("\n")[0]
+            check = (
+                "it is an undamaged file that you may write, in a folder that you may write"
+                if self.location.file
+                else "the server is running and accepts these credentials"
+            )
+            # Not chained: a driver's own exception may quote the password.
+            raise LedgerError(
+                f"Cannot {action} the ledger at {self.location}: {reason}. Check that {check}, "
+                "or choose another with --ledger or DPSYNTH_LEDGER."
+            ) from None

@@ -1,0 +1,146 @@
+"""Tight accounting by convolving privacy random variables (Gopi, Lee and Wutschitz 2021).
+
+prv-accountant does the convolutions. The grid is ours: the library's covers one direction, is too
+small for pure DP, and needs millions of cells for a small budget.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import assert_never
+
+import numpy as np
+
+from accounting.events import (
+    Event,
+    Gaussian,
+    LaplaceVotes,
+    Selection,
+    SubsampledGaussian,
+    UnknownKeys,
+    gaussian_mu_squared,
+)
+from accounting.gdp import Floats, gdp_epsilon, selection_mu
+from accounting.losses import GaussianLoss, Loss, Masses, PureLoss, discretise
+from accounting.moments import ORDERS, log_moments, moments_epsilon, threshold_delta
+from accounting.search import TINY, last_safe
+
+_WIDEST_LOSS = 600  # exp(loss) must stay a float
+_MOST_VOTES = 10**9  # beyond this, binomial tails are slow
+
+
+def prv_epsilon(events: Iterable[Event], delta: float) -> float:
+    """A tight upper bound on the ε of a sequence of events that was fixed in advance."""
+    events = list(events)
+    fallback = moments_epsilon(events, delta)
+    if fallback in (0, math.inf):
+        return fallback
+    delta -= threshold_delta(events)
+    mu, schedules = _split(events, person_in_p=True)
+    if not schedules:
+        return min(fallback, gdp_epsilon(mu, delta))
+    curve = prv_curve(events, delta)
+    return last_safe(
+        lambda epsilon: bool(curve(np.array([epsilon]))[0] <= delta), safe=fallback, unsafe=TINY
+    )
+
+
+def prv_curve(events: Sequence[Event], least_delta: float) -> Callable[[Floats], Floats]:
+    """An upper bound on δ(ε) in both directions, aiming to be tight down to `least_delta`.
+
+    It leaves out `threshold_delta`, and is the trivial bound of 1 where no grid would serve.
+    """
+    # The grid ends where, by Chernoff's bound, a thousandth of `least_delta` lies beyond it.
+    reaches = (log_moments(events) - math.log(least_delta) + math.log(1000)) / ORDERS
+    reach, order = float(reaches.min()), float(ORDERS[reaches.argmin()])
+    votes = sum(event.count for event in events if isinstance(event, LaplaceVotes))
+    if reach > _WIDEST_LOSS or votes > _MOST_VOTES:
+        return np.ones_like
+    adding, removing = (_steps(events, person_in_p) for person_in_p in (True, False))
+    grid = _grid(reach, adding.total())
+    directions = [adding] if adding == removing else [adding, removing]
+    curves = [_curve(grid, *_compose(steps, grid, order)) for steps in directions]
+    return lambda epsilons: np.max([curve(epsilons) for curve in curves], axis=0)
+
+
+def _split(events: Sequence[Event], person_in_p: bool) -> tuple[float, Counter[Loss]]:
+    """One μ for all that Gaussian DP describes, and how often each other step runs."""
+    mu_squared = 0.0
+    steps: Counter[Loss] = Counter()
+    for event in events:
+        match event:
+            case Gaussian(noise_multiplier, count):
+                mu_squared += gaussian_mu_squared(noise_multiplier, count)
+            case UnknownKeys(noise_multiplier):
+                mu_squared += gaussian_mu_squared(noise_multiplier)
+            case Selection(epsilon, count):
+                mu_squared += count * selection_mu(epsilon) ** 2 if count else 0
+            case SubsampledGaussian(noise_multiplier, rate, count):
+                if gaussian_mu_squared(noise_multiplier, count):
+                    steps[GaussianLoss(1 / noise_multiplier, rate, person_in_p)] += count
+            case LaplaceVotes(inverse_scale, count):
+                if inverse_scale and count:
+                    steps[PureLoss(event.epsilon_per_vote, count)] += 1
+            case _:
+                assert_never(event)
+    return math.sqrt(mu_squared), steps
+
+
+def _steps(events: Sequence[Event], person_in_p: bool) -> Counter[Loss]:
+    mu, steps = _split(events, person_in_p)
+    if mu:
+        steps[GaussianLoss(mu, sampling_rate=1, person_in_p=True)] += 1  # its own mirror image
+    return steps
+
+
+def _grid(reach: float, steps: int) -> Floats:
+    """Each step adds up to a cell of spread, so the cells shrink as 1/√steps, within a limit."""
+    half = 2 ** min(max(round(math.log2(256 * math.sqrt(steps))), 13), 17)
+    return np.asarray(np.arange(1 - half, half + 1) * (reach / (half - 1)))
+
+
+def _compose(steps: Counter[Loss], grid: Floats, order: float) -> tuple[Masses, float]:
+    """The total loss on `grid`, and a bound on the mass that is missing from it or misplaced."""
+    masses, counts = [discretise(loss, grid) for loss in steps], list(steps.values())
+    total = masses[0] if counts == [1] else _convolve(masses, counts, grid)
+    off_grid = max(0.0, float(1 - total.sum()))
+    # Repeats are convolved on a circle, where a sum beyond the top passes for a small loss.
+    wrapped = sum(
+        math.exp(min(0.0, count * _log_moment(step, grid, order) - order * grid[-1]))
+        for step, count in zip(masses, counts, strict=True)
+        if count > 1
+    )
+    fft_error = float(np.finfo(np.longdouble).eps) * math.sqrt(len(grid)) * math.log2(len(grid))
+    return total, off_grid + wrapped + sum(counts) * fft_error
+
+
+def _convolve(masses: list[Masses], counts: list[int], grid: Floats) -> Masses:
+    # Imported here because it takes half a second, and most fits never convolve.
+    from prv_accountant.composers import Heterogeneous
+    from prv_accountant.discrete_privacy_random_variable import DiscretePrivacyRandomVariable
+    from prv_accountant.domain import Domain
+
+    domain = Domain(grid[0], grid[-1], len(grid))
+    composer = Heterogeneous([DiscretePrivacyRandomVariable(step, domain) for step in masses])
+    return np.asarray(composer.compute_composition(counts).pmf)
+
+
+def _log_moment(masses: Masses, grid: Floats, order: float) -> float:
+    with np.errstate(divide="ignore"):
+        terms = np.log(masses) + order * grid
+    return float(terms.max() + np.log(np.exp(terms - terms.max()).sum()))
+
+
+def _curve(grid: Floats, masses: Masses, unaccounted: float) -> Callable[[Floats], Floats]:
+    """δ(ε) = P[loss > ε] − e^ε·Q[loss > ε], for ε ≥ 0."""
+    losses, masses = grid[grid > 0], masses[grid > 0].clip(0)
+    tail_p, tail_q = (
+        np.append(np.cumsum(cells[::-1])[::-1], 0) for cells in (masses, masses * np.exp(-losses))
+    )
+
+    def delta(epsilons: Floats) -> Floats:
+        first = np.searchsorted(losses, epsilons, side="right")
+        finite = tail_p[first] - np.exp(np.minimum(epsilons, losses[-1])) * tail_q[first]
+        return np.asarray((finite.clip(0) + unaccounted).clip(max=1), dtype=np.float64)
+
+    return delta
