@@ -39,18 +39,20 @@ class Balance:
         """For display: nine digits, so that one fit of ε=1 reads 1.0. Decisions compare μ²."""
         return float(f"{fit_epsilon(math.sqrt(self.mu_squared), self.delta):.9g}")
 
-    def can_afford(self, epsilon: float, delta: float) -> bool:
-        return self.mu_squared + fit_mu_squared(epsilon, delta) <= self.cap_mu_squared
-
     @property
-    def cap_mu_squared(self) -> float:
-        return fit_mu_squared(self.cap_epsilon, self.delta)
+    def mu_squared_left(self) -> float:
+        if self.cap_epsilon == math.inf:
+            return math.inf
+        return max(0.0, fit_mu_squared(self.cap_epsilon, self.delta) - self.mu_squared)
+
+    def can_afford(self, epsilon: float, delta: float) -> bool:
+        return fit_mu_squared(epsilon, delta) <= self.mu_squared_left
 
     def largest_epsilon(self, delta: float) -> float:
         """The largest ε of four significant digits that one more fit at `delta` can have."""
         if self.cap_epsilon == math.inf:
             return math.inf
-        exact = fit_epsilon(math.sqrt(max(0.0, self.cap_mu_squared - self.mu_squared)), delta)
+        exact = fit_epsilon(math.sqrt(self.mu_squared_left), delta)
         four_digits = Context(prec=4, rounding=ROUND_FLOOR)
         # Starting a hair above lets an untouched cap of 10 read 10, and not 9.999.
         start = four_digits.create_decimal_from_float(exact * (1 + 1e-6))
