@@ -1,0 +1,147 @@
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from accounting import (
+    Cost,
+    Gaussian,
+    LaplaceVotes,
+    Selection,
+    SubsampledGaussian,
+    UnknownKeys,
+    affordable_votes,
+    calibrate_noise,
+    cost,
+    fit_mu,
+    gdp_delta,
+    gdp_epsilon,
+    moments_epsilon,
+    prv_epsilon,
+)
+from accounting.costs import Curve
+
+
+def exact_vote_delta(votes, epsilon):
+    k = np.arange(votes.count + 1)
+    each = 2 * votes.inverse_scale
+    chances = binom.pmf(k, votes.count, 1 / (1 + math.exp(-each)))
+    return float(chances @ -np.expm1(np.minimum(epsilon - (2 * k - votes.count) * each, 0)))
+
+
+def test_costs_add_up():
+    total = cost(Gaussian(2, count=3), sliver=1e-9) + cost(UnknownKeys(4, 1e-9))
+    assert total == Cost(3 / 4 + 1 / 16, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [Gaussian(0), SubsampledGaussian(0, 0.1, 5), LaplaceVotes(math.inf, 1), Selection(math.inf)],
+)
+def test_no_noise_costs_everything(event):
+    assert cost(event, 1e-9).mu_squared == math.inf
+    assert moments_epsilon([event], 1e-6) == prv_epsilon([event], 1e-6) == math.inf
+
+
+@pytest.mark.parametrize(
+    "event", [Gaussian(0, 0), SubsampledGaussian(1, 0.1, 0), LaplaceVotes(1, 0), Selection(0)]
+)
+def test_no_answers_cost_nothing(event):
+    assert cost(event, 1e-9).mu_squared == prv_epsilon([event], 1e-9) == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        (Gaussian, (math.nan,)),
+        (Gaussian, (1, -1)),
+        (SubsampledGaussian, (1, 1.5, 1)),
+        (LaplaceVotes, (-1, 1)),
+        (Selection, (-1,)),
+        (UnknownKeys, (1, -1e-9)),
+    ],
+)
+def test_an_event_that_would_refund_or_poison_a_total_is_refused(kind, fields):
+    with pytest.raises(ValueError, match="must"):
+        kind(*fields)
+
+
+@pytest.mark.parametrize("sliver", [0, 1e-40, 1e-15, 1e-9])
+@pytest.mark.parametrize(
+    "votes", [LaplaceVotes(1e-3, 6000), LaplaceVotes(0.3, 1), LaplaceVotes(2, 10)]
+)
+def test_the_cost_of_votes_covers_their_exact_curve(votes, sliver):
+    mu = math.sqrt(cost(votes, sliver).mu_squared)
+    for epsilon in np.linspace(0, gdp_epsilon(mu, 1e-45), 200):
+        assert exact_vote_delta(votes, epsilon) <= gdp_delta(mu, epsilon) + sliver
+
+
+def test_ten_pure_releases_of_four_total_forty():
+    assert prv_epsilon([LaplaceVotes(2, 10)], 1e-6) == pytest.approx(40, abs=1e-3)
+
+
+def test_the_square_root_of_twice_rho_would_not_cover_a_vote():
+    vote = LaplaceVotes(0.05, 1)
+    assert exact_vote_delta(vote, 0) > gdp_delta(vote.epsilon_per_vote, 0) + 1e-9
+    assert not Curve.from_moments(vote, 1e-9).is_covered_by(vote.epsilon_per_vote)
+
+
+def test_a_sliver_too_small_for_prv_costs_only_a_little_more():
+    schedule = SubsampledGaussian(4, 0.02, 1000)
+    usual, tiny = (cost(schedule, sliver).mu_squared for sliver in (1e-9, 1e-18))
+    assert usual < tiny < 1.15 * usual
+
+
+@pytest.mark.parametrize(
+    ("inverse_scale", "epsilon", "sliver"),
+    [(1e-3, 1, 1e-9), (1e-3, 0.01, 1e-9), (1e-5, 10, 1e-20), (0.5, 1, 1e-9), (0.1, 1000, 1e-9)],
+)
+def test_affordable_votes_are_the_most_that_moments_allow(inverse_scale, epsilon, sliver):
+    mu = fit_mu(epsilon, 1e-6)
+    count = affordable_votes(inverse_scale, mu, sliver)
+    assert cost(LaplaceVotes(inverse_scale, count), sliver).mu_squared <= mu**2
+    assert moments_epsilon([LaplaceVotes(inverse_scale, count)], 1e-6) <= epsilon
+    too_many = LaplaceVotes(inverse_scale, int(count * 1.00001) + 1)
+    assert not Curve.from_moments(too_many, sliver).is_covered_by(mu)
+
+
+@pytest.mark.parametrize(
+    ("rate", "steps", "epsilon"), [(0.02, 1000, 1), (0.5, 100, 0.01), (1, 9, 30)]
+)
+def test_calibrated_noise_is_enough_and_no_more(rate, steps, epsilon):
+    mu = fit_mu(epsilon, 1e-6)
+    noise = calibrate_noise(rate, steps, mu, 1e-9)
+    assert cost(SubsampledGaussian(noise, rate, steps), 1e-9).mu_squared <= mu**2
+    assert cost(SubsampledGaussian(noise * 0.995, rate, steps), 1e-9).mu_squared > mu**2
+
+
+@pytest.mark.parametrize("epsilon", [1e-4, 1, 1e6])
+def test_the_orders_suit_tiny_and_huge_budgets(epsilon):
+    event = Gaussian(1 / fit_mu(epsilon, 1e-6))
+    tight = prv_epsilon([event], 9e-7)
+    assert tight == pytest.approx(epsilon)
+    assert tight < moments_epsilon([event], 9e-7) < 1.4 * tight
+
+
+def test_unknown_keys_take_their_delta_off_the_top():
+    for accountant in (moments_epsilon, prv_epsilon):
+        assert accountant([UnknownKeys(5, 5e-7)], 1e-6) == accountant([Gaussian(5)], 5e-7)
+        assert accountant([UnknownKeys(5, 1e-6)], 1e-6) == math.inf
+
+
+def test_a_fit_without_dp_sgd_imports_nothing_slow(tmp_path):
+    script = """
+import sys
+from accounting import *
+Ledger(sys.argv[1]).charge(columns=["a"], epsilon=1, delta=1e-6, unit="row", method="m")
+events = [Gaussian(9), Selection(0.1), UnknownKeys(9, 1e-9)]
+moments_epsilon(events, 1e-6), prv_epsilon(events, 1e-6), cost(LaplaceVotes(0.01, 99), 1e-9)
+print(*sys.modules)
+"""
+    command = [sys.executable, "-c", script, tmp_path / "ledger"]
+    modules = set(subprocess.check_output(command, text=True).split())
+    slow = {"torch", "pandas", "prv_accountant", "scipy.optimize", "scipy.signal", "scipy.stats"}
+    assert not modules & {*slow, "accounting.data_dependent"}

@@ -1,0 +1,77 @@
+"""Nothing short of naming a new dataset opens a fresh budget for the same table."""
+
+import pytest
+
+from accounting import BudgetExceededError, LedgerError
+
+
+def test_order_case_and_spacing_of_columns_reset_nothing(charge):
+    first = charge(columns=["age", "sex", "zip code"])
+    again = charge(columns=["Zip_Code ", "\ufeffAGE", "ｓｅｘ"])
+    assert first.dataset == again.dataset
+    assert first.dataset.startswith("age-sex-")
+    assert again.spent_epsilon > 1
+
+
+def test_case_and_spacing_of_a_name_reset_nothing(ledger, charge):
+    charge(dataset="Claims 2024")
+    assert charge(dataset=" claims  2024").dataset == "Claims 2024"
+    assert len(ledger.account("CLAIMS 2024").entries) == 2
+
+
+def test_an_account_remembers_every_column_set_it_has_seen(charge):
+    charge(columns=["a", "b"], dataset="claims")
+    charge(columns=["x", "y"], dataset="claims")
+    assert charge(columns=["a", "b"]).dataset == charge(columns=["y", "x"]).dataset == "claims"
+    with pytest.raises(LedgerError, match="--dataset is required"):
+        charge(columns=["a", "x"])
+
+
+@pytest.mark.parametrize("columns", ["a", "abc", "abcx", "abcdstuvwxyz"])
+def test_a_mostly_shared_header_needs_a_name(charge, columns):
+    name = charge(columns=list("abcd")).dataset
+    with pytest.raises(LedgerError, match=f"--dataset is required.*'{name}' .mostly the same"):
+        charge(columns=list(columns))
+    assert charge(columns=list(columns), dataset=name).spent_epsilon > 1
+
+
+def test_an_unrelated_table_gets_its_own_account(charge):
+    charge(columns=list("abcd"))
+    assert charge(columns=list("abxy")).spent_epsilon == 1
+
+
+def test_two_populations_with_one_header_need_a_name(charge):
+    charge(dataset="north"), charge(dataset="south")
+    with pytest.raises(LedgerError, match=r"'north' .the same columns. or 'south'"):
+        charge()
+
+
+def test_a_budget_that_awaits_its_table_cannot_be_sidestepped(ledger, charge):
+    ledger.set_budget("claims", 1)
+    with pytest.raises(LedgerError, match=r"'claims' .has a budget, but no table yet"):
+        charge()
+    charge(dataset="claims")
+    with pytest.raises(BudgetExceededError):
+        charge()
+
+
+def test_following_an_overspends_advice_works_without_a_name(ledger, charge):
+    with pytest.raises(BudgetExceededError) as refusal:
+        charge(20)
+    name = str(refusal.value).split("budget set ")[1].split()[0]
+    ledger.set_budget(name, 20)
+    assert charge(20).dataset == name
+
+
+@pytest.mark.parametrize("name", ["", "  ", "a\x1b[2J", "x" * 101, "\udcff"])
+def test_a_bad_name_is_refused(ledger, charge, name):
+    with pytest.raises(LedgerError, match="printable characters"):
+        charge(dataset=name)
+    with pytest.raises(LedgerError, match="printable characters"):
+        ledger.set_budget(name, 1)
+
+
+def test_an_unknown_account_lists_the_known_ones(ledger, charge):
+    charge(dataset="claims")
+    with pytest.raises(LedgerError, match=r"no account named 'clams' .it has 'claims'"):
+        ledger.account("clams")
