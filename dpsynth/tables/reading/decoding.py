@@ -1,0 +1,69 @@
+"""The bytes of a text file, unpacked and turned into UTF-8."""
+
+import codecs
+import gzip
+import zlib
+from pathlib import Path
+
+import chardet
+
+from dpsynth.errors import InputError
+from dpsynth.tables import limits
+from dpsynth.tables.reading.formats import is_gzipped
+
+_HEAD_BYTES = 2**22
+_SAMPLE_BYTES = 2**16
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp932", "cp949", "gb18030", "big5"),
+)
+
+
+def read_utf8(path: Path, *, head_only: bool = False) -> bytes:
+    data = _unpack(path, head_only)
+    is_whole = not head_only or len(data) < _HEAD_BYTES
+    encoding = chardet.detect(
+        _telling_part(data), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS
+    )["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path} is not a text file. Give it the ending of its real format, "
+            "such as .xlsx, .parquet or .csv.gz."
+        )
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(
+            f"Line {line} is not valid {encoding}, the encoding of the rest of the file. "
+            "Save the whole file as UTF-8."
+        ) from None
+    utf8 = text.lstrip("\ufeff").removesuffix("\x1a").encode()  # DOS ends a file with Ctrl-Z
+    return utf8 if is_whole else utf8[: max(utf8.rfind(b"\n"), utf8.rfind(b"\r")) + 1]
+
+
+def _telling_part(data: bytes) -> bytes:
+    """ASCII says nothing about the encoding, and the first accent may come a million rows down."""
+    block = 2**12
+    starts = range(0, len(data), block)
+    start = next((at for at in starts if not data[at : at + block].isascii()), None)
+    return data[:block] if start is None else data[start : start + 2 * _SAMPLE_BYTES]
+
+
+def _unpack(path: Path, head_only: bool) -> bytes:
+    packed_bytes = path.stat().st_size
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
+            if head_only:
+                return stream.read(_HEAD_BYTES)
+            limits.check_unpacked(packed_bytes, packed_bytes)
+            chunks: list[bytes] = []
+            while chunk := stream.read(max(packed_bytes, _HEAD_BYTES)):
+                chunks.append(chunk)
+                limits.check_unpacked(sum(map(len, chunks)), packed_bytes)
+            return b"".join(chunks)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(
+            f"{path} is not a complete gzip file. Copy it again, or drop .gz from its name."
+        ) from None

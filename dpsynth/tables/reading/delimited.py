@@ -1,0 +1,130 @@
+"""CSV and TSV files. Python's reader finds the header and numbers lines; Arrow reads the rest."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from dpsynth.errors import InputError
+from dpsynth.tables import limits
+from dpsynth.tables.reading import dialect, grid
+from dpsynth.tables.reading.decoding import read_utf8
+from dpsynth.tables.reading.formats import usual_separator
+from dpsynth.tables.reading.header import Row, find_header, first_rows
+from dpsynth.tables.reading.raw import CELLS, RawTable
+
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+_BLOCK_BYTES = 2**23
+_SPARE_COLUMNS = 1_000
+
+
+def read(path: Path, expected: Collection[str]) -> RawTable:
+    file = _Delimited.open(path)
+    header = file.header(expected)
+    columns = file.columns_below(header)
+    if b'"' in file.data and any(map(_spans_lines, columns)):
+        dialect.check_quotes(file.data, file.separator)
+    grid.check_unnamed_columns(header, columns, lambda row: f"Line {file.line_of(row, header)}")
+    records = grid.record_mask(header, columns)
+    cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
+    return RawTable(header.names, cells)
+
+
+def read_names(path: Path) -> tuple[str, ...]:
+    return _Delimited.open(path, head_only=True).header(()).names
+
+
+@dataclass(frozen=True, repr=False)
+class _Delimited:
+    data: bytes
+    separator: str
+
+    @classmethod
+    def open(cls, path: Path, *, head_only: bool = False) -> "_Delimited":
+        data = read_utf8(path, head_only=head_only)
+        separator, data = dialect.split_separator(data, usual_separator(path))
+        return cls(dialect.unpad_quotes(data, separator), separator)
+
+    def header(self, expected: Collection[str]) -> Row:
+        header = find_header(first_rows(self._rows()), expected)
+        name, *others = header.names
+        if not others and name not in expected and set(name) & set(dialect.SEPARATORS):
+            raise InputError(
+                f"Line {header.number} reads as one column whose name contains a separator. Use "
+                "one separator throughout, or declare the name in a schema if it is right."
+            )
+        return header
+
+    def columns_below(self, header: Row) -> list[pa.DictionaryArray]:
+        """Short rows are padded, and long ones get columns of their own to be checked."""
+        body = pa.py_buffer(self.data).slice(self._end_of(header))
+        width = len(header.cells)
+        if not body.size:
+            return [pa.nulls(0, CELLS)] * width
+        try:
+            return self._parse(body, width)
+        except pa.ArrowInvalid:
+            dialect.check_quotes(self.data, self.separator)
+        line, widest = max(self._rows(), key=lambda row: len(row[1]))
+        if len(widest) > width + _SPARE_COLUMNS:
+            raise InputError(
+                f"Line {line} has far more cells than the header. Remove them, or name them."
+            )
+        try:
+            return self._parse(body, len(widest))
+        except pa.ArrowInvalid:
+            raise InputError(
+                f"A row is longer than {_BLOCK_BYTES // 2**20} MiB. Remove columns of long text."
+            ) from None
+
+    def line_of(self, row: int, header: Row) -> int:
+        lines = (line for line, cells in self._rows() if cells and line > header.number)
+        return next(islice(lines, row, None))
+
+    def _parse(self, body: pa.Buffer, width: int) -> list[pa.DictionaryArray]:
+        line_ends = self.data.count(b"\n") if width * body.size > limits.MAX_CELLS else 0
+        limits.check_cells(width * line_ends, limits.MAX_CELLS)
+        labels = [str(position) for position in range(width)]
+        table = arrow_csv.read_csv(
+            body,
+            arrow_csv.ReadOptions(column_names=labels, block_size=_BLOCK_BYTES),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, pad_short_rows=True
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(labels, CELLS),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return [column.combine_chunks() for column in table.columns]
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row, with the line on which it starts."""
+        lines = (line[0].decode() for line in _LINE.finditer(self.data))
+        reader = csv.reader(lines, delimiter=self.separator)
+        start = 1
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error:
+            dialect.check_quotes(self.data, self.separator)
+            raise limits.cell_too_long(f"Line {start}") from None
+
+    def _end_of(self, header: Row) -> int:
+        following = next((line for line, _ in self._rows() if line > header.number), None)
+        if following is None:
+            return len(self.data)
+        return next(islice(_LINE.finditer(self.data), following - 1, None)).start()
+
+
+def _spans_lines(cells: pa.DictionaryArray) -> bool:
+    return bool(pc.match_substring_regex(cells.dictionary, r"[\r\n]").true_count)

@@ -1,0 +1,55 @@
+"""A delimited file's separator, and the quoting mistakes that would merge people's rows."""
+
+import re
+from itertools import islice
+
+import clevercsv
+
+from dpsynth.errors import InputError
+
+SEPARATORS = ",;\t|"
+
+_SEPARATOR_HINT = re.compile(rb'"?sep=([^\r\n\w"])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_SAMPLE_BYTES = 2**14
+_SAMPLE_LINES = 50
+
+
+def split_separator(data: bytes, usual: str) -> tuple[str, bytes]:
+    """The separator, and the file with Excel's `sep=;` line blanked.
+
+    The detected quote and escape characters go unused: an apostrophe in one person's cell can
+    change them, and with them how other people's cells are read.
+    """
+    if hint := _SEPARATOR_HINT.match(data):
+        return hint[1].decode(errors="replace"), data[hint.end() :]
+    lines = data[:_SAMPLE_BYTES].decode(errors="ignore").splitlines()
+    if len(data) > _SAMPLE_BYTES and len(lines) > 1:
+        lines.pop()
+    sample = "\n".join(islice(filter(str.strip, lines), _SAMPLE_LINES))
+    dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS)
+    return (dialect and dialect.delimiter) or usual, data
+
+
+def unpad_quotes(data: bytes, separator: str) -> bytes:
+    """Remove the spaces in `a, "b, c"`, which would make the quotes part of the text."""
+    if b'"' not in data or not re.search(re.escape(separator.encode()) + b' +"', data):
+        return data
+    return _quoted_cell(separator).sub(rb"\g<cell>", data)
+
+
+def check_quotes(data: bytes, separator: str) -> None:
+    """Refuse a quote that runs over the end of its line and does not close as a cell should."""
+    cell_end = re.compile(rb" *(?:[%s\r\n]|\Z)" % re.escape(separator.encode()))
+    for quoted in _quoted_cell(separator).finditer(data):
+        closes = quoted["closing"] and cell_end.match(data, quoted.end())
+        if not closes and re.search(rb"[\r\n]", quoted["cell"]):
+            line = len(data[: quoted.start() + 1].splitlines())
+            raise InputError(
+                f"Line {line} opens a quote that is not closed. Close it, or double any quote "
+                "that is part of the text and put quotes around its cell."
+            )
+
+
+def _quoted_cell(separator: str) -> re.Pattern[bytes]:
+    cell_start = rb"(?<![^%s\r\n])" % re.escape(separator.encode())
+    return re.compile(cell_start + rb' *+(?P<cell>"(?:[^"]++|"")*+(?P<closing>"?))')

@@ -1,0 +1,71 @@
+"""The cells below a header, cut down to the table: named columns, and rows that hold a record."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dpsynth.errors import InputError
+from dpsynth.tables.reading.header import Row
+
+_BLANK = r"^[\s\p{Z}]*$"
+_BLANK_OR_ROW_NUMBER = r"^[\s\p{Z}]*\d*[\s\p{Z}]*$"
+
+
+def check_unnamed_columns(
+    header: Row, columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]
+) -> None:
+    """Only the header makes a column. The rest must be empty, or an index on the left."""
+    first_named = min(header.filled)
+    for position, cells in enumerate(columns):
+        if position in header.filled:
+            continue
+        allowed = _BLANK_OR_ROW_NUMBER if position < first_named else _BLANK
+        strays = pc.indices_nonzero(pc.invert(_matches(cells, allowed)))
+        if len(strays):
+            raise InputError(
+                f"{place_of(strays[0].as_py())} has a value in column {position + 1}, which has no "
+                "name in the header. Name the column or remove the value; in a CSV file, put "
+                "quotes around any cell that contains the separator."
+            )
+
+
+def record_mask(header: Row, columns: Sequence[pa.DictionaryArray]) -> pa.Array | None:
+    """Which rows are neither empty nor the header over again, or None if all are."""
+    if len(header.filled) == 1:  # here an empty cell is a record with a missing value
+        return None
+    empty = _in_every(_matches(columns[position], _BLANK) for position in header.filled)
+    repeated = _in_every(_equals(columns[at], name) for at, name in header.filled.items())
+    unwanted = pc.or_(empty, repeated)
+    return pc.invert(unwanted) if unwanted.true_count else None
+
+
+def keep(cells: pa.DictionaryArray, mask: pa.Array | None) -> pa.DictionaryArray:
+    return cells if mask is None else compacted(cells.filter(mask))
+
+
+def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The same cells, over a dictionary of just the texts in use, in order of appearance."""
+    used = cells.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary))
+
+
+def _matches(cells: pa.DictionaryArray, pattern: str) -> pa.Array:
+    """True for nulls too."""
+    found = pc.match_substring_regex(cells.dictionary, pattern).take(cells.indices)
+    return pc.or_kleene(cells.indices.is_null(), found)
+
+
+def _equals(cells: pa.DictionaryArray, text: str) -> pa.Array:
+    literal = "".join(f"\\x{{{ord(character):x}}}" for character in text)
+    return pc.and_(cells.indices.is_valid(), _matches(cells, rf"^[\s\x{{feff}}]*{literal}\s*$"))
+
+
+def _in_every(masks: Iterable[pa.Array]) -> pa.Array:
+    """Stops early: in a clean file the first column settles it."""
+    result = None
+    for mask in masks:
+        result = mask if result is None else pc.and_(result, mask)
+        if not result.true_count:
+            break
+    return result

@@ -1,0 +1,65 @@
+"""Hand each source to its reader. Readers are imported on use, to keep start-up short."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+import pyarrow.compute as pc
+
+from dpsynth.errors import InputError
+from dpsynth.tables import limits
+from dpsynth.tables.reading.formats import Format, format_of
+from dpsynth.tables.reading.raw import RawTable, trim_name
+
+
+class _Reader(Protocol):
+    def read(self, path: Path, expected: Collection[str]) -> RawTable: ...
+    def read_names(self, path: Path) -> tuple[str, ...]: ...
+
+
+_READERS = {
+    Format.CSV: "delimited",
+    Format.TSV: "delimited",
+    Format.JSON_LINES: "json_lines",
+    Format.PARQUET: "parquet",
+    Format.XLSX: "workbook",
+}
+
+
+def read_table(source: object, *, expected: Collection[str] = ()) -> RawTable:
+    """Read a file, or a pandas, Polars or Arrow frame.
+
+    `expected` holds the column names that the user declared, which help to find the header.
+    """
+    if not isinstance(source, str | os.PathLike):
+        from dpsynth.tables.reading.frames import read_frame
+
+        return read_frame(source)
+    path = Path(source)
+    with _reader_for(path) as reader:
+        table = reader.read(path, [trim_name(name) for name in expected])
+    for name, cells in table.cells.items():
+        if (pc.max(pc.utf8_length(cells.dictionary)).as_py() or 0) > limits.MAX_CELL_CHARACTERS:
+            raise limits.cell_too_long(f"Column {name!r}")
+    return table
+
+
+def read_header(path: str | os.PathLike[str]) -> tuple[str, ...]:
+    """A file's column names, from as little of it as its format allows."""
+    with _reader_for(Path(path)) as reader:
+        return reader.read_names(Path(path))
+
+
+@contextmanager
+def _reader_for(path: Path) -> Iterator[_Reader]:
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the name of a file in it.")
+        path.stat()
+        yield cast(_Reader, import_module(f"{__package__}.{_READERS[format_of(path)]}"))
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else "the read failed"
+        raise InputError(f"Cannot read {path}: {reason}. Check the path.") from None
