@@ -12,6 +12,7 @@ from dpsynth.tables import limits
 from dpsynth.tables.reading.formats import is_gzipped
 
 _HEAD_BYTES = 2**22
+_BLOCK_BYTES = 2**12
 _SAMPLE_BYTES = 2**16
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -21,34 +22,44 @@ _ENCODINGS = (
 
 
 def read_utf8(path: Path, *, head_only: bool = False) -> bytes:
+    """With `head_only`, the whole lines of the first few megabytes."""
     data = _unpack(path, head_only)
     is_whole = not head_only or len(data) < _HEAD_BYTES
-    encoding = chardet.detect(
-        _telling_part(data), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS
-    )["encoding"]
+    if sample := _telling_part(data):
+        data = _decode(data, sample, path, is_whole).lstrip("\ufeff").encode()
+    if is_whole:
+        return data.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
+    return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
+
+
+def _telling_part(data: bytes) -> bytes:
+    """Where plain ASCII ends, if it does: the first accent may come a million rows down."""
+    start = 0
+    if b"\0" not in data[:_BLOCK_BYTES]:  # UTF-16 passes for ASCII, but for its zeros
+        if data.isascii():
+            return b""
+        while data[start : start + _BLOCK_BYTES].isascii():
+            start += _BLOCK_BYTES
+    return data[start : start + 2 * _SAMPLE_BYTES]
+
+
+def _decode(data: bytes, sample: bytes, path: Path, is_whole: bool) -> str:
+    encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)[
+        "encoding"
+    ]
     if encoding is None:
         raise InputError(
             f"{path} is not a text file. Give it the ending of its real format, "
             "such as .xlsx, .parquet or .csv.gz."
         )
     try:
-        text = codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
+        return codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
             f"Line {line} is not valid {encoding}, the encoding of the rest of the file. "
             "Save the whole file as UTF-8."
         ) from None
-    utf8 = text.lstrip("\ufeff").removesuffix("\x1a").encode()  # DOS ends a file with Ctrl-Z
-    return utf8 if is_whole else utf8[: max(utf8.rfind(b"\n"), utf8.rfind(b"\r")) + 1]
-
-
-def _telling_part(data: bytes) -> bytes:
-    """ASCII says nothing about the encoding, and the first accent may come a million rows down."""
-    block = 2**12
-    starts = range(0, len(data), block)
-    start = next((at for at in starts if not data[at : at + block].isascii()), None)
-    return data[:block] if start is None else data[start : start + 2 * _SAMPLE_BYTES]
 
 
 def _unpack(path: Path, head_only: bool) -> bytes:

@@ -20,8 +20,9 @@ from dpsynth.tables.reading.header import Row, find_header, first_rows
 from dpsynth.tables.reading.raw import CELLS, RawTable
 
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
-_BLOCK_BYTES = 2**23
+_BLOCK_BYTES = 2**22
 _SPARE_COLUMNS = 1_000
+_CELLS_WORTH_COUNTING = 4 * limits.MAX_CELLS
 
 
 def read(path: Path, expected: Collection[str]) -> RawTable:
@@ -30,7 +31,7 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
     columns = file.columns_below(header)
     if b'"' in file.data and any(map(_spans_lines, columns)):
         dialect.check_quotes(file.data, file.separator)
-    grid.check_unnamed_columns(header, columns, lambda row: f"Line {file.line_of(row, header)}")
+    grid.check(header, columns, lambda row: f"Line {file.line_of(row, header)}")
     records = grid.record_mask(header, columns)
     cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
     return RawTable(header.names, cells)
@@ -53,11 +54,12 @@ class _Delimited:
 
     def header(self, expected: Collection[str]) -> Row:
         header = find_header(first_rows(self._rows()), expected)
-        name, *others = header.names
-        if not others and name not in expected and set(name) & set(dialect.SEPARATORS):
+        # A wrong separator leaves the right one inside the names.
+        suspects = set(dialect.SEPARATORS if len(header.names) == 1 else "\t") - {self.separator}
+        if any(suspects & set(name) for name in header.names if name not in expected):
             raise InputError(
-                f"Line {header.number} reads as one column whose name contains a separator. Use "
-                "one separator throughout, or declare the name in a schema if it is right."
+                f"Cannot tell which separator line {header.number} uses. Put a line such as sep=; "
+                "above it, or declare the names in a schema if they contain a separator."
             )
         return header
 
@@ -88,14 +90,16 @@ class _Delimited:
         return next(islice(lines, row, None))
 
     def _parse(self, body: pa.Buffer, width: int) -> list[pa.DictionaryArray]:
-        line_ends = self.data.count(b"\n") if width * body.size > limits.MAX_CELLS else 0
-        limits.check_cells(width * line_ends, limits.MAX_CELLS)
+        # Padding lets a wide header over many short lines claim far more than the file's size.
+        if width * body.size > _CELLS_WORTH_COUNTING:
+            lines = max(self.data.count(b"\n"), self.data.count(b"\r"))
+            limits.check_cells(width * lines, limits.MAX_CELLS)
         labels = [str(position) for position in range(width)]
         table = arrow_csv.read_csv(
             body,
             arrow_csv.ReadOptions(column_names=labels, block_size=_BLOCK_BYTES),
             arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, pad_short_rows=True
+                delimiter=self.separator, newlines_in_values=b'"' in self.data, pad_short_rows=True
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(labels, CELLS),

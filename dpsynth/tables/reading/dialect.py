@@ -22,7 +22,7 @@ def split_separator(data: bytes, usual: str) -> tuple[str, bytes]:
     """
     if hint := _SEPARATOR_HINT.match(data):
         return hint[1].decode(errors="replace"), data[hint.end() :]
-    lines = data[:_SAMPLE_BYTES].decode(errors="ignore").splitlines()
+    lines = data[:_SAMPLE_BYTES].replace(b"\0", b"").decode(errors="ignore").splitlines()
     if len(data) > _SAMPLE_BYTES and len(lines) > 1:
         lines.pop()
     sample = "\n".join(islice(filter(str.strip, lines), _SAMPLE_LINES))

@@ -38,10 +38,6 @@ class Evidence:
         # A column named "smoker" may well hold the label "smoker", so a label counts for less.
         return 2 * self.values + self.labels > self.headings
 
-    @property
-    def is_spotless(self) -> bool:
-        return not self.values and not self.labels
-
 
 def weigh(
     row: Sequence[str], below: Sequence[Sequence[str]], declared: Collection[str]

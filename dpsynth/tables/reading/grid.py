@@ -1,5 +1,6 @@
 """The cells below a header, cut down to the table: named columns, and rows that hold a record."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
@@ -10,24 +11,17 @@ from dpsynth.tables.reading.header import Row
 
 _BLANK = r"^[\s\p{Z}]*$"
 _BLANK_OR_ROW_NUMBER = r"^[\s\p{Z}]*\d*[\s\p{Z}]*$"
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|average)\s*:?\s*", re.IGNORECASE)
+_LETTER = re.compile(r"[^\W\d]")
+_FOOTER_ROWS = 5
 
 
-def check_unnamed_columns(
+def check(
     header: Row, columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]
 ) -> None:
-    """Only the header makes a column. The rest must be empty, or an index on the left."""
-    first_named = min(header.filled)
-    for position, cells in enumerate(columns):
-        if position in header.filled:
-            continue
-        allowed = _BLANK_OR_ROW_NUMBER if position < first_named else _BLANK
-        strays = pc.indices_nonzero(pc.invert(_matches(cells, allowed)))
-        if len(strays):
-            raise InputError(
-                f"{place_of(strays[0].as_py())} has a value in column {position + 1}, which has no "
-                "name in the header. Name the column or remove the value; in a CSV file, put "
-                "quotes around any cell that contains the separator."
-            )
+    """Refuse what is no part of anyone's record. `place_of` names a row for the message."""
+    _check_unnamed_columns(header, columns, place_of)
+    _check_no_totals([columns[position] for position in header.filled], place_of)
 
 
 def record_mask(header: Row, columns: Sequence[pa.DictionaryArray]) -> pa.Array | None:
@@ -48,6 +42,36 @@ def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
     """The same cells, over a dictionary of just the texts in use, in order of appearance."""
     used = cells.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary))
+
+
+def _check_no_totals(columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]) -> None:
+    """A row of totals would put every person in the table twice."""
+    height = len(columns[0])
+    for row in range(max(0, height - _FOOTER_ROWS), height):
+        filled = [(cells, text) for cells in columns if (text := cells[row].as_py() or "").strip()]
+        if len(filled) < 2 or any(_LETTER.search(text) for _, text in filled[1:]):
+            continue
+        labels, label = filled[0]
+        if _TOTAL.fullmatch(label) and _equals(labels, label.strip()).true_count == 1:
+            raise InputError(f"{place_of(row)} looks like a row of totals. Delete it.")
+
+
+def _check_unnamed_columns(
+    header: Row, columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]
+) -> None:
+    """Only the header makes a column. The rest must be empty, or an index on the left."""
+    first_named = min(header.filled)
+    for position, cells in enumerate(columns):
+        if position in header.filled:
+            continue
+        allowed = _BLANK_OR_ROW_NUMBER if position < first_named else _BLANK
+        strays = pc.indices_nonzero(pc.invert(_matches(cells, allowed)))
+        if len(strays):
+            raise InputError(
+                f"{place_of(strays[0].as_py())} has a value in column {position + 1}, which has no "
+                "name in the header. Name the column or remove the value; in a CSV file, put "
+                "quotes around any cell that contains the separator."
+            )
 
 
 def _matches(cells: pa.DictionaryArray, pattern: str) -> pa.Array:

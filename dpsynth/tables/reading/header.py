@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
@@ -38,7 +38,7 @@ def first_rows(numbered: Iterable[tuple[int, Sequence[str]]]) -> list[Row]:
     rows = (
         Row(number, [trim_name(cell) for cell in cells])
         for number, cells in numbered
-        if any(map(str.strip, cells))
+        if any(map(trim_name, cells))
     )
     return list(islice(rows, _ROWS_EXAMINED))
 
@@ -46,10 +46,13 @@ def first_rows(numbered: Iterable[tuple[int, Sequence[str]]]) -> list[Row]:
 def declared_header(rows: Sequence[Row], expected: Collection[str]) -> Row | None:
     """The first row made of the declared names, or largely so: a schema may leave some out."""
     declared = set(expected)
-    for row in rows if declared else ():
+    for at, row in enumerate(rows):
         names = set(row.names)
         shared = len(names & declared)
-        if names == declared or (shared >= 2 and 2 * shared >= max(len(names), len(declared))):
+        if shared >= 2 and 2 * shared >= max(len(names), len(declared)):
+            return row
+        # One name alone could be somebody's cell, so it must also start a block of rows.
+        if names == declared and (at == 0 or _gap_between(rows[at - 1], row)):
             return row
     return None
 
@@ -74,7 +77,7 @@ def find_header(rows: Sequence[Row], expected: Collection[str], unit: str = "lin
 
 def _undeclared_header(rows: Sequence[Row], expected: Collection[str], unit: str) -> Row:
     columns = _columns_in_use(rows)
-    at = next((at for at, row in enumerate(rows) if not _is_title(row, columns)), 0)
+    at = next(at for at in range(len(rows)) if not _is_title(rows[at:], columns))
     header = rows[at]
     evidence = _evidence(rows[at:], expected)
     place = f"{unit} {header.number}"
@@ -84,7 +87,7 @@ def _undeclared_header(rows: Sequence[Row], expected: Collection[str], unit: str
             f"The file seems to have no header row: {place} looks like a record, which would be "
             f"published as column names. Add a header row that names every column. {declare}"
         )
-    if at > 0 and not _is_clearly_header(evidence, _gap_between(rows[at - 1], header)):
+    if at > 0 and not _is_clearly_header(header, evidence, titles=rows[:at]):
         raise InputError(
             f"Cannot tell whether {place} is the header, or a record under a header that lacks "
             f"names. Delete any title above the header, and name every column. {declare}"
@@ -103,9 +106,14 @@ def _columns_in_use(rows: Sequence[Row]) -> list[int]:
     return sorted(position for position, count in fills.items() if count >= max(2, len(rows) / 4))
 
 
-def _is_title(row: Row, columns: Sequence[int]) -> bool:
-    heads_all_but_an_index = list(row.filled) == columns[1:]
-    return 2 * len(row.filled) <= len(columns) and not heads_all_but_an_index
+def _is_title(rows: Sequence[Row], columns: Sequence[int]) -> bool:
+    """Whether the first row is much narrower than the table, or narrower and set apart."""
+    filled = list(rows[0].filled)
+    if len(rows) == 1 or filled == columns[1:]:  # the header of a table with an unnamed index
+        return False
+    if _gap_between(rows[0], rows[1]):
+        return len(filled) < len(columns)
+    return 2 * len(filled) <= len(columns)
 
 
 def _evidence(rows: Sequence[Row], expected: Collection[str] = ()) -> Evidence:
@@ -116,19 +124,21 @@ def _evidence(rows: Sequence[Row], expected: Collection[str] = ()) -> Evidence:
     return evidence if evidence.headings or first not in below else weigh(first, below, expected)
 
 
-def _is_clearly_header(evidence: Evidence, follows_gap: bool) -> bool:
+def _is_clearly_header(row: Row, evidence: Evidence, titles: Sequence[Row]) -> bool:
     """What was skipped as a title may be the true header, so the row below needs proof."""
     if evidence.headings:
-        return evidence.is_spotless or evidence.headings > 2 * (evidence.values + evidence.labels)
-    return follows_gap or evidence.outsiders >= 2
+        return evidence.headings > 2 * (evidence.values + evidence.labels)
+    plain_titles = all(len(title.filled) == 1 for title in titles)
+    return plain_titles and (_gap_between(titles[-1], row) or evidence.outsiders >= 2)
 
 
 def _stands_above_another_header(rows: Sequence[Row]) -> bool:
     """A title as wide as the table shows only by the gap, and the header, below it."""
-    if len(rows) < 3 or not _gap_between(rows[0], rows[1]) or _gap_between(rows[1], rows[2]):
+    gaps = [_gap_between(upper, lower) for upper, lower in pairwise(rows[:4])]
+    is_double_spaced = len(gaps) > 1 and all(gaps)
+    if not gaps or not gaps[0] or is_double_spaced:
         return False
-    evidence = _evidence(rows[1:])
-    return evidence.is_spotless and (evidence.headings > 0 or len(rows[1].filled) == 1)
+    return not _evidence(rows[1:]).is_record
 
 
 def _gap_between(upper: Row, lower: Row) -> bool:

@@ -18,7 +18,8 @@ from dpsynth.tables.reading.header import Row, declared_header, find_header, fir
 from dpsynth.tables.reading.raw import Column, RawTable
 from dpsynth.tables.reading.spelling import cell_text
 
-_CELL_ADDRESS = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["']""")
+# A tag that closes itself is a cell with only a style, which takes no room.
+_CELL_ADDRESS = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
 _CHUNK_BYTES = 2**22
 
 
@@ -41,7 +42,7 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
     body = [rows[number - 1] for number in numbers]
     below = [columns.from_objects([row[at] for row in body]) for at in range(len(rows[0]))]
     cells = [column.cells for column in below]
-    grid.check_unnamed_columns(header, cells, lambda row: f"Row {numbers[row]}")
+    grid.check(header, cells, lambda row: f"Row {numbers[row]}")
     records = grid.record_mask(header, cells)
     kept = slice(None) if records is None else np.asarray(records)
     named = (Column(grid.keep(cells[at], records), below[at].typed[kept]) for at in header.filled)
@@ -64,6 +65,10 @@ def _opened(path: Path) -> Iterator[calamine.CalamineWorkbook]:
             f"{path} is damaged, protected by a password or not an xlsx workbook. "
             "Save it again as xlsx, with no password."
         ) from None
+    except OverflowError:
+        raise InputError(
+            f"{path} shows a huge number as a time. Clear the time format from that cell."
+        ) from None
 
 
 def _check_size(path: Path) -> None:
@@ -76,7 +81,7 @@ def _check_size(path: Path) -> None:
             with archive.open(part) as stream:  # reading also proves the size that it claims
                 text = b""
                 while chunk := stream.read(_CHUNK_BYTES):
-                    text = text[-32:] + chunk
+                    text = text[-256:] + chunk
                     if addresses := _CELL_ADDRESS.findall(text):
                         letters, digits = map(set, zip(*addresses, strict=True))
                         width = max(width, *map(_column_number, letters))

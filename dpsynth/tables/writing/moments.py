@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from dpsynth.tables.reading.clock import Clock, spell_each
 from dpsynth.tables.reading.spelling import offset_text
@@ -71,5 +72,5 @@ def _expand(directive: str, clock: Clock, iso: pa.Array) -> pa.Array:
             return pc.strftime(clock.local, directive, locale="C")
 
 
-def _hours(clock: Clock) -> np.typing.NDArray[np.int64]:
+def _hours(clock: Clock) -> NDArray[np.int64]:
     return np.asarray(pc.hour(clock.local).fill_null(0))

@@ -52,13 +52,12 @@ def _cell_writer(
 ) -> Callable[[int, Any, str], None]:
     code = _number_format(field)
     style = workbook.add_format({"num_format": code}) if code else None
-    native = (
-        sheet.write_boolean
-        if is_plain_boolean(field)
-        else sheet.write_number
-        if is_number(field.type)
-        else code and sheet.write_datetime
-    )
+    if is_plain_boolean(field):
+        native = sheet.write_boolean
+    elif is_number(field.type):
+        native = sheet.write_number
+    else:
+        native = sheet.write_datetime if code else None
 
     def write(row: int, value: Any, text: str) -> None:
         if native and _sheet_can_hold(value):

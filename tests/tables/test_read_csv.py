@@ -1,0 +1,205 @@
+import gzip
+import subprocess
+import sys
+import traceback
+
+import pytest
+
+from dpsynth.errors import InputError
+from dpsynth.tables import limits
+from dpsynth.tables.reading import read_header, read_table
+
+CLEAN = 'name,city,age\nJosé,"Zürich, ZH",007\nZoë,None,\nAnn,Leeds,41\n'
+TABLE = {
+    "name": ["José", "Zoë", "Ann"],
+    "city": ["Zürich, ZH", "None", "Leeds"],
+    "age": ["007", "", "41"],
+}
+
+
+def separated(separator):
+    return CLEAN.replace(",", separator).replace(f"{separator} ZH", ", ZH")
+
+
+def each_line(template):
+    return "".join(template.format(line) + "\n" for line in CLEAN.splitlines())
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="people.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+def trimmed(path, **options):
+    cells = read_table(path, **options).cells
+    return {name: [(cell or "").strip() for cell in cells[name].to_pylist()] for name in cells}
+
+
+def refusal(path, **options):
+    with pytest.raises(InputError) as caught:
+        read_table(path, **options)
+    assert "SECRET" not in "".join(traceback.format_exception(caught.value, limit=0))
+    return str(caught.value)
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": separated(";"),
+    "tabs": separated("\t"),
+    "bars": separated("|"),
+    "sep line": "sep=;\n" + separated(";"),
+    "space after separator": separated(", "),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": separated("\t").encode("utf-16"),
+    "no last newline": CLEAN.rstrip(),
+    "title": "Ward report\n" + CLEAN,
+    "title with a comma": "Ward report, May\n\n" + CLEAN,
+    "double spacing": CLEAN.replace("\n", "\r\r\n"),
+    "padded titles": "Ward report,,\nMay 2024,,\n,,\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\nZoë", "\n\n,,\n  \nZoë") + ",,\n",
+    "empty leading columns": each_line(",,{}"),
+    "index": each_line("1,{}").removeprefix("1"),
+    "trailing separators": each_line("{},"),
+    "one trailing separator": CLEAN.replace("41", "41,, "),
+    "short row": CLEAN.replace("None,", "None"),
+    "padded names": CLEAN.replace("name,city", " name ,city\xa0"),
+    "header repeated": CLEAN.replace("\nAnn", "\nname,city,age\nAnn"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_as_people_save_them(save, content):
+    path = save(content)
+    assert trimmed(path) == TABLE
+    assert read_header(path) == tuple(TABLE)
+
+
+def test_gzip(save):
+    packed = gzip.compress(separated("\t").encode())
+    assert trimmed(save(packed, "people.TSV.gz")) == TABLE
+    assert "gzip" in refusal(save(packed[:-9], "people.tsv.gz"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_first_accent_far_down(save, encoding):
+    content = "city,age\n" + "Leeds,1\n" * 40_000 + "Zürich,2\n"
+    assert trimmed(save(content.encode(encoding)))["city"][-1] == "Zürich"
+
+
+def test_cells_keep_their_text(save):
+    table = read_table(save('note,n\n"two\nlines",1\n5\'10" tall,2\n pad\0 ,\n\'a\\,3\n'))
+    assert table.cells["note"].to_pylist() == ["two\nlines", "5'10\" tall", " pad\0 ", "'a\\"]
+    assert (table.typed, table.stored_types, table.library) == ({}, {}, None)
+    assert repr(table) == "RawTable(names=('note', 'n'))"
+
+
+def test_decimal_commas_and_single_columns(save):
+    assert trimmed(save("a;b\n1,5;2,5\n3,5;4,5\n")) == {"a": ["1,5", "3,5"], "b": ["2,5", "4,5"]}
+    assert trimmed(save('full name\nAnn Lee\n""\nBo Li\n')) == {
+        "full name": ["Ann Lee", "", "Bo Li"]
+    }
+
+
+@pytest.mark.parametrize("content", ["name,age", "name,age\n", "name,age\n\n\n"])
+def test_a_header_alone_is_a_table(save, content):
+    assert trimmed(save(content)) == {"name": [], "age": []}
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["smoker,age,kg", "country,2019,2020", ",age,kg", "Q1,Q2,Q3", "region,2024-01,2024-02"],
+)
+def test_ordinary_headers(save, header):
+    first = "1" if header.startswith(",") else "smoker"
+    path = save(f"{header}\n{first},2019,7\n{first},40,8\n")
+    assert read_header(path) == tuple(filter(None, header.split(",")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "SECRET,34\nBob,51\n",
+        "SECRET,34\n",
+        "SECRET,1987\nBob,1990\n",
+        "SECRET,2024-01-31\nBob,2024-02-01\n",
+        "SECRET,a@example.org\nBob,\n",
+        "SECRET,F\nBob,M\nCy,F\n",
+        "SECRET1,x\nSECRET2,y\n",
+        "SECRET,n/a\nBob,51\n",
+        "Report\n\nSECRET,34,x\nBob,51,y\n",
+        "name,,\nSECRET,Leeds,tall\nBob,York,short\n",
+        "name,city,\n\nSECRET,Leeds,tall\nBob,York,short\n",
+        "name,,\nSECRET,unknown,?\nBob,51,3\nCy,52,4\n",
+    ],
+)
+def test_a_record_never_becomes_the_header(save, content):
+    assert "header" in refusal(save(content))
+
+
+@pytest.mark.parametrize("content", ["Site,SECRET\n\nname,age\nAnn,4\n", "SECRET\n\nage\n4\n5\n"])
+def test_a_title_as_wide_as_the_table_never_becomes_the_header(save, content):
+    assert "title" in refusal(save(content))
+
+
+def test_declared_names_settle_the_header(save):
+    path = save("Site,Leeds\n5,10\n5,10\n1,2\n")
+    assert trimmed(path, expected=["10", "5"]) == {"5": ["1"], "10": ["2"]}
+    assert trimmed(save("status\nsmoker\nno\n"), expected=["smoker"]) == {
+        "status": ["smoker", "no"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('a,b\n"x\ny",1\n\nz,2,SECRET\n', "Line 5 has a value in column 3"),
+        ("a,b,\nx,1,\ny,2,SECRET\n", "Line 3 has a value in column 3"),
+        ("a,,b\nx,,1\ny,SECRET,2\n", "Line 3 has a value in column 2"),
+        (",a,b\nSECRET,x,1\n", "Line 2 has a value in column 1"),
+        ("a\nx\ny,SECRET\nz\n", "Line 3 has a value in column 2"),
+        ("a,b\n" + "x,1\n" * 300 + "y,2,SECRET\n", "Line 302 has a value in column 3"),
+        ('a,b\nx,1\n"SECRET,2\ny,3\n', "Line 3 opens a quote"),
+        ('a,b\n"SECRET,2\ny,3\n"z",4\n', "Line 2 opens a quote"),
+        ("SECRET,b,SECRET\n1,2,3\n", "Columns 1 and 3 have the same name"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "Line 4 looks like a row of totals"),
+        ("\n\n", "empty"),
+        (b"PK\x03\x04" + bytes(range(256)), "not a text file"),
+        (("a,b\n" + "é,1\n" * 30_000).encode() + b"SECRET\xe9,1\n", "Line 30002 is not valid"),
+        ("a,b\nSECRET" + "x" * 100_000 + ",1\n", "Column 'a' has a cell of more than"),
+        ("a,b\nSECRET" + "x" * 200_000 + ",1\n", "Line 2 has a cell of more than"),
+        (",".join(f"c{n}" for n in range(5_001)), "more than 5,000 columns"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_refusals_name_the_place_and_never_the_cell(save, content, message):
+    assert message in refusal(save(content))
+
+
+def test_total_is_an_ordinary_label_when_it_recurs(save):
+    assert len(trimmed(save("knee,age\nTotal,70\nPartial,61\nTotal,66\n"))["age"]) == 3
+
+
+def test_unpacked_size(save, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE_BYTES", 1_000)
+    assert "unpacked" in refusal(save(gzip.compress(b"a\n" + b"1\n" * 10**6), "bomb.csv.gz"))
+
+
+def test_bad_paths(save, tmp_path):
+    assert "No such file" in refusal(tmp_path / "absent.csv")
+    assert "folder" in refusal(tmp_path)
+    assert ".parquet" in refusal(save(CLEAN, "people.xls"))
+
+
+def test_reading_a_csv_file_imports_no_frame_library(save):
+    script = (
+        "import sys; from dpsynth.tables.reading import read_table; read_table(sys.argv[1]);"
+        "assert not {'pandas', 'polars', 'python_calamine'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, save(CLEAN)], check=True)
