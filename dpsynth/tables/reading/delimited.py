@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -102,13 +103,15 @@ class _Delimited:
                 delimiter=self.separator, newlines_in_values=b'"' in self.data, pad_short_rows=True
             ),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(labels, CELLS),
+                column_types=dict.fromkeys(labels, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=False,
             ),
         )
-        return [column.combine_chunks() for column in table.columns]
+        # Asking Arrow's reader for dictionaries would hash a column of unique values twice.
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return list(pool.map(lambda c: c.combine_chunks().dictionary_encode(), table.columns))
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row, with the line on which it starts."""
