@@ -1,0 +1,55 @@
+"""How a fit divides its budget, and how fine a picture it aims for.
+
+Everything follows from public facts and the noisy row count.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dpsynth.encoding.binning import Resolution
+from dpsynth.encoding.survey import weight
+from dpsynth.tables.fields import Field
+
+_MOST_BINS = 2048
+_TOO_FAINT = 60
+
+
+@dataclass(frozen=True)
+class Outlook:
+    fields: Sequence[Field]
+    rows: float
+    mu_squared: float
+    max_rows: int = 1
+
+    @property
+    def sigma(self) -> float:
+        """The noise on each count, were the whole budget spent on one histogram a column."""
+        return self.max_rows * math.sqrt(len(self.fields) / self.mu_squared)
+
+    @property
+    def clarity(self) -> float:
+        """The rows, in units of that noise."""
+        return self.rows / self.sigma
+
+    @property
+    def mostly_noise(self) -> bool:
+        return self.clarity < _TOO_FAINT
+
+    @property
+    def rows_needed(self) -> float:
+        """About where a table of these columns stops being mostly noise."""
+        return _TOO_FAINT * self.sigma
+
+    @property
+    def survey_share(self) -> float:
+        """The histograms come first: a faint table has little else to give."""
+        need = sum(map(weight, self.fields)) / len(self.fields)
+        odds = 0.12 * need * (2000 / self.clarity) ** 0.6
+        return min(max(odds / (1 + odds), 0.05), 0.85)
+
+    @property
+    def resolution(self) -> Resolution:
+        most = max(2, _MOST_BINS // len(self.fields))
+        ranges = 20 if self.clarity > 8000 else 10 if self.clarity > 200 else 5
+        return Resolution(min(ranges, most), min(max(most, 8), 128), max(1, 6 * self.sigma))

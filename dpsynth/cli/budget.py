@@ -1,0 +1,98 @@
+"""`dpsynth budget`: the ledger's accounts."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from dpsynth.cli.console import print_json, say, show_table
+from dpsynth.cli.options import Json, LedgerLocation
+
+if TYPE_CHECKING:
+    from accounting import Account
+
+NOT_VERIFIED = 4
+
+app = typer.Typer(help="Set and inspect each dataset's cumulative ε.", no_args_is_help=True)
+
+
+@app.command("set")
+def set_budget(
+    name: Annotated[str, Argument(help="The dataset's account.")],
+    epsilon: Annotated[float, Option(help="The most that all its fits together may spend.")],
+    delta: Annotated[float | None, Option(help="The account's δ; 1e-6 for a new one.")] = None,
+    ledger: LedgerLocation = None,
+    as_json: Json = False,
+) -> None:
+    """Set a dataset's cap, and open its account if it has none."""
+    from accounting import Ledger
+
+    _show_account(Ledger(ledger).set_budget(name, epsilon, delta), as_json)
+
+
+@app.command()
+def show(
+    name: Annotated[str | None, Argument(help="One account. By default, all are listed.")] = None,
+    ledger: LedgerLocation = None,
+    as_json: Json = False,
+) -> None:
+    """Show what each dataset has spent, and what is left."""
+    from accounting import Ledger
+
+    books = Ledger(ledger)
+    if name is not None:
+        _show_account(books.account(name), as_json)
+    elif as_json:
+        print_json({"accounts": [account.to_dict() for account in books.accounts()]})
+    elif accounts := books.accounts():
+        _show_totals(accounts)
+    else:
+        say(f"The ledger at {books.location} has no accounts yet.", stderr=False)
+
+
+@app.command()
+def verify(ledger: LedgerLocation = None, as_json: Json = False) -> None:
+    """Check that no entry has been edited, removed or reordered."""
+    from accounting import Ledger
+
+    books = Ledger(ledger)
+    result = books.verify()
+    if as_json:
+        print_json(asdict(result) | {"ok": result.ok})
+    elif result.ok and not result.entries:
+        say(f"The ledger at {books.location} has no entries to verify.", stderr=False)
+    elif result.ok:
+        say(f"The ledger is sound. Entries: {result.entries}. Head: {result.head}", stderr=False)
+    for problem in result.problems:
+        say(problem, style="red")
+    if not result.ok:
+        raise typer.Exit(NOT_VERIFIED)
+
+
+def _show_totals(accounts: list["Account"]) -> None:
+    rows = (
+        (a.name, a.unit or "", *map(_figure, (a.spent_epsilon, a.cap_epsilon, a.delta)), _left(a))
+        for a in accounts
+    )
+    show_table(("Dataset", "Unit", "Spent ε", "Cap ε", "δ", "Largest next ε"), rows, stderr=False)
+
+
+def _show_account(account: "Account", as_json: bool) -> None:
+    if as_json:
+        print_json(account.to_dict())
+        return
+    _show_totals([account])
+    rows = (
+        (e.time, e.kind, e.method or "", _figure(e.epsilon), _figure(e.spent_epsilon))
+        for e in account.entries
+    )
+    show_table(("Time", "Entry", "Method", "ε", "Total ε"), rows, stderr=False)
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.4g}"
+
+
+def _left(account: "Account") -> str:
+    return f"{account.remaining_epsilon:g}"

@@ -1,0 +1,37 @@
+"""The `dpsynth` command, and its exit codes."""
+
+import sys
+
+import typer
+
+from dpsynth.cli import budget, demo, plan, sample, schema, synthesize
+from dpsynth.cli.console import say
+from dpsynth.errors import InputError
+
+BAD_INPUT = 2
+OVER_BUDGET = 3
+
+app = typer.Typer(
+    help="Differentially private synthetic tables, with a ledger of the budget spent.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, real cells among them
+)
+app.command()(demo.demo)
+app.command()(synthesize.synthesize)
+app.command()(sample.sample)
+app.command()(schema.schema)
+app.command()(plan.plan)
+app.add_typer(budget.app, name="budget")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="dpsynth")
+    except Exception as error:
+        from accounting import BudgetExceededError, LedgerError
+
+        if not isinstance(error, InputError | LedgerError | BudgetExceededError):
+            raise
+        say(f"Error: {error}", style="red")
+        sys.exit(OVER_BUDGET if isinstance(error, BudgetExceededError) else BAD_INPUT)

@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from dpsynth.errors import InputError
+
+Epsilon = Annotated[float, Option(help="The privacy budget. 1 is strong; 10 is weak.")]
+Delta = Annotated[float, Option(help="The chance that the guarantee fails.")]
+Out = Annotated[
+    Path, Option(help="The file to write: .csv, .tsv, either with .gz, .parquet, .xlsx or .jsonl.")
+]
+LedgerLocation = Annotated[
+    str | None,
+    Option(
+        "--ledger",
+        help="A file or database URL. By default $DPSYNTH_LEDGER, or your data directory.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object to standard output.")]
+
+
+def pairs(texts: list[str] | None, option: str) -> list[tuple[str, str]]:
+    """Split each `NAME=VALUE` at its first equals sign."""
+    parts = [text.partition("=") for text in texts or ()]
+    for name, equals, _ in parts:
+        if not equals:
+            raise InputError(f"{option} takes NAME=VALUE, not {name!r}.")
+    return [(name.strip(), value.strip()) for name, _, value in parts]
+
+
+def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]) -> None:
+    """Refuse to write over an input, or two outputs to one file."""
+    taken = {role: path for role, path in reads.items() if path}
+    for role, path in writes.items():
+        if path is None:
+            continue
+        for other, known in taken.items():
+            exists = path.exists() and known.exists()
+            if path.samefile(known) if exists else path.resolve() == known.resolve():
+                raise InputError(f"{role} would overwrite {other}, {path}. Choose another file.")
+        taken[role] = path

@@ -1,0 +1,5 @@
+"""`dpsynth plan`."""
+
+
+def plan() -> None:
+    pass

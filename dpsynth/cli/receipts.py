@@ -1,0 +1,43 @@
+"""The receipt, as a person reads it."""
+
+from typing import TYPE_CHECKING
+
+from dpsynth.cli.console import say, show_table
+
+if TYPE_CHECKING:
+    from dpsynth.encoding.findings import ColumnOrigin
+    from dpsynth.receipt import Receipt
+
+
+def show_receipt(receipt: "Receipt") -> None:
+    show_table(("Column", "Type", "Declared", "Paid for", "Pooled"), map(_row, receipt.columns))
+    person = receipt.unit.partition(":")[2]
+    protected = (
+        f"each person in {person!r}, with up to {receipt.max_rows_per_person} of their rows used"
+        if person
+        else "each row; if a person can have several, name their identifier with --person"
+    )
+    stages = ", ".join(f"{stage.name} {stage.share:.1%}" for stage in receipt.stages)
+    lines = {
+        "Guarantee": f"ε = {receipt.epsilon:g}, δ = {receipt.delta:g}, by Gaussian accounting",
+        "Cross-check": f"ε = {receipt.moments_epsilon:.3g} by the looser moments accountant",
+        "Protects": protected,
+        "Method": f"{receipt.method}: {stages}",
+        "Dataset": f"{receipt.dataset} has now spent ε = {receipt.spent_epsilon:.4g} "
+        f"of its cap of {receipt.cap_epsilon:g}",
+        "Meaning": receipt.odds,
+    }
+    for title, text in lines.items():
+        say(f"{title:<12} {text}")
+    for note in receipt.all_notes:
+        say(f"{'Note':<12} {note}", style="yellow")
+
+
+def _row(column: "ColumnOrigin") -> tuple[str, ...]:
+    return (
+        column.name,
+        "artificial" if column.artificial else column.type,
+        ", ".join(column.declared),
+        ", ".join(column.paid_for),
+        f"about {max(column.pooled_share, 0.01):.0%}" if column.pooled_share else "",
+    )

@@ -1,0 +1,1 @@
+"""Noisy histograms: from them to the codes that models use, and back to the user's types."""

@@ -1,0 +1,48 @@
+"""One column's part of the budget, spent question by question."""
+
+from accounting import Cost
+from dpsynth.encoding.census import Census
+from dpsynth.private.keys import Key
+from dpsynth.private.mechanisms import NoisyCounts, NoisyKeys
+from dpsynth.private.partitions import Partition
+from dpsynth.private.table import PrivateTable
+
+_LEAST_SHARE = 0.02
+_MOST_KEY_QUERIES = 4  # for labels, a date's layout, spikes, and the spikes of a gap
+
+
+class Allowance:
+    """Easy questions take only what they need, and leave the rest for the column's histogram."""
+
+    def __init__(self, table: PrivateTable, census: Census, budget: Cost) -> None:
+        self.rows = census.kept_rows
+        self.rows_sigma = census.sigma
+        self.left = budget.mu_squared
+        self._table = table
+        self._census = census
+        self._budget = budget
+
+    @property
+    def sigma(self) -> float:
+        """The noise on a histogram that takes all that is left."""
+        return float(self._table.max_rows / self.left**0.5)
+
+    def price(self, precision: float, most: float) -> float:
+        """The cost of noise near `precision` of the rows, up to the share `most` of the whole."""
+        needed = (self._table.max_rows / (precision * self.rows)) ** 2
+        share = min(max(needed / self._budget.mu_squared, _LEAST_SHARE), most)
+        return min(share * self._budget.mu_squared, self.left / 2)
+
+    def part(self, share: float) -> "Allowance":
+        """Hand over a share of what is left."""
+        cost = share * self.left
+        self.left -= cost
+        return Allowance(self._table, self._census, Cost(cost, self._budget.delta))
+
+    def count(self, partition: Partition, cost: float) -> NoisyCounts:
+        self.left -= cost
+        return self._table.count([partition], cost)
+
+    def keys(self, key: Key, cost: float) -> NoisyKeys:
+        self.left -= cost
+        return self._table.keys(key, Cost(cost, self._budget.delta / _MOST_KEY_QUERIES))

@@ -1,0 +1,105 @@
+"""Merges a histogram's fine cells into the few bins that a model works on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dpsynth.arrays import Floats, Ints
+from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.density import Density
+from dpsynth.encoding.findings import Measured
+from dpsynth.encoding.histograms import RangeHistogram
+from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
+from dpsynth.tables.fields import Field
+
+
+@dataclass(frozen=True)
+class Resolution:
+    ranges: int
+    """How many bins of equal mass a column of numbers gets, beside its spikes."""
+    most_labels: int
+    least_mass: float
+    """The fewest rows that are worth a bin."""
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedColumn:
+    """A column as trainers see it: a way to ask about its bins, and their noisy counts."""
+
+    name: str
+    bins: Bins
+    counts: Floats
+    variance: Floats
+    ordered: int
+    """The first this many bins are ranges in rising order. The rest stand alone."""
+
+    @property
+    def size(self) -> int:
+        return len(self.counts)
+
+    @property
+    def shares(self) -> Floats:
+        return np.asarray(self.counts / self.counts.sum())
+
+
+def bin_column(
+    field: Field, measured: Measured, resolution: Resolution
+) -> tuple[Codebook, BinnedColumn]:
+    histogram, partition = measured.histogram, measured.partition
+    if isinstance(histogram, RangeHistogram) and isinstance(partition, Ranges):
+        measured, groups = _group_ranges(histogram, partition, measured.variance, resolution)
+    else:
+        groups = _group_labels(histogram.mass, resolution)
+    mass = measured.histogram.mass
+    # Cells that seem empty go to the heaviest bin, where their few rows do the least harm.
+    group_mass = np.bincount(groups, mass)
+    groups = np.where(group_mass[groups] > 0, groups, group_mass.argmax())
+    kept, bin_of_cell = np.unique(groups, return_inverse=True)
+    column = BinnedColumn(
+        field.name,
+        Bins(measured.partition, bin_of_cell),
+        np.bincount(bin_of_cell, mass).astype(np.float64),
+        np.bincount(bin_of_cell, measured.variance * (mass > 0)).astype(np.float64),
+        ordered=0 if isinstance(partition, Labels) else int(np.sum(kept < len(groups))),
+    )
+    since = partition.quantity.since if isinstance(partition, Ranges) else None
+    start, bounds = since.column if since else None, (field.minimum, field.maximum)
+    return Codebook(measured.histogram, bin_of_cell, field.required, start, bounds), column
+
+
+def _group_labels(mass: Floats, resolution: Resolution) -> Ints:
+    groups = np.arange(len(mass))
+    rank = np.argsort(np.argsort(-mass, kind="stable"))
+    rare = (mass < resolution.least_mass) | (rank >= resolution.most_labels)
+    groups[rare & (groups >= FIRST_LABEL)] = OTHER
+    if mass[MISSING] and not mass[groups == OTHER].any():
+        groups[OTHER] = MISSING
+    return groups
+
+
+def _group_ranges(
+    histogram: RangeHistogram, partition: Ranges, variance: Floats, resolution: Resolution
+) -> tuple[Measured, Ints]:
+    """Groups below the number of cells are ranges, in order; the rest are spikes and missing."""
+    density = Density(histogram.edges, histogram.mass[1:])
+    clear_points = density.points & (density.mass >= resolution.least_mass)
+    few_values = (
+        clear_points.sum() <= 1.6 * resolution.ranges
+        and density.mass[clear_points].sum() > 0.97 * density.mass.sum()
+    )
+    if few_values:
+        spikes = np.zeros(len(density.mass), dtype=bool)
+        cuts = density.edges[:-1][clear_points][1:]
+    else:
+        spikes = clear_points & (density.mass > density.mass.sum() / resolution.ranges)
+        rest = Density(density.edges, density.mass * ~spikes)
+        count = min(resolution.ranges, max(1, int(rest.mass.sum() / resolution.least_mass / 2)))
+        cuts = np.unique(rest.quantiles(np.arange(1, count) / count))
+    fine = density.split(cuts)
+    cell = np.searchsorted(density.edges, fine.edges[:-1], side="right") - 1
+    apart = len(fine.mass) + 2
+    groups = np.where(spikes[cell], apart + cell, np.searchsorted(cuts, fine.edges[:-1], "right"))
+    variance = np.append(variance[0], Density(density.edges, variance[1:]).split(cuts).mass)
+    histogram = replace(histogram, edges=fine.edges, mass=np.append(histogram.mass[0], fine.mass))
+    measured = Measured(histogram, replace(partition, cuts=fine.edges[1:-1]), variance)
+    return measured, np.append(apart - 1, groups)

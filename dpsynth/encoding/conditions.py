@@ -1,0 +1,78 @@
+"""Conditions on the rows to sample, such as `sex=F`."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from dpsynth.arrays import Bools, Floats, Ints
+from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.decoder import Decoder, Draft
+from dpsynth.errors import InputError
+from dpsynth.randomness import choose
+from dpsynth.tables.declarations import label_of, require_column
+
+Where = Mapping[str, object]
+"""For each column a value, or a list of which any will do. `None` or `""` asks for a gap."""
+
+
+class Conditions:
+    def __init__(self, where: Where, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._values: dict[str, Floats] = {}
+        self._chances: dict[str, Floats] = {}
+        """For each bin of a column, the chance of each wanted value."""
+        for name, wanted in where.items():
+            require_column(name, list(decoder.columns), "The condition names")
+            column = decoder.columns[name]
+            if not isinstance(column, Codebook):
+                raise InputError(f"{name!r} holds artificial values. Choose another column.")
+            texts = map(label_of, wanted if isinstance(wanted, list | tuple | set) else [wanted])
+            values = np.unique([_read(name, column, text) for text in texts])
+            self._values[name] = values
+            if not column.since:  # a column told by its gap from another can only be filtered
+                cells = np.reshape(
+                    [column.histogram.chance_of(v) for v in values], (len(values), -1)
+                )
+                self._chances[name] = column.weights @ cells.T
+
+    @property
+    def likelihoods(self) -> dict[int, Floats]:
+        """For each of the model's columns that has a condition, each bin's chance of meeting it."""
+        places = enumerate(self._decoder.modelled)
+        return {at: self._chances[name].sum(axis=1) for at, name in places if name in self._chances}
+
+    @property
+    def possible(self) -> bool:
+        return all(chances.any() for chances in self._chances.values())
+
+    def values_for(self, codes: Ints, random: np.random.Generator) -> Draft:
+        """A wanted value for each row, in the bin that the model gave it."""
+        bins = dict(zip(self._decoder.modelled, codes.T, strict=True))
+        return {
+            name: self._values[name][
+                choose(
+                    chances + 1e-300,
+                    bins.get(name, np.zeros(len(codes), np.intp)),
+                    random.random(len(codes)),
+                )
+            ]
+            for name, chances in self._chances.items()
+        }
+
+    def met(self, draft: Draft, rows: Bools) -> Bools:
+        """Those of `rows` that meet every condition. A rule's repair may have undone one."""
+        for name, values in self._values.items():
+            gaps = np.isnan(draft[name]) & np.isnan(values).any()
+            rows = rows & (np.isin(draft[name], values) | gaps)
+        return rows
+
+
+def _read(name: str, column: Codebook, text: str) -> float:
+    value = column.histogram.read(text) if text else math.nan
+    if value is None:
+        raise InputError(
+            f"The model knows no value {text!r} for {name!r}: it is misspelt, or too rare to have "
+            "been learnt. Sample without the condition to see the values that it knows."
+        )
+    return value

@@ -1,0 +1,57 @@
+"""Tells counts that are really there from those that noise made."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from dpsynth.arrays import Bools, Floats
+from dpsynth.private.mechanisms import NoisyCounts
+
+CLEAR = 3.0
+"""Standard deviations above zero at which one count is believed."""
+PHANTOM = 4.5
+"""The same for missing values and pooled labels, which a table without them must not gain."""
+_STRAY_SHARE = 0.002
+
+
+def bar(cells: int, false_alarms: float) -> float:
+    """The height, in standard deviations, that noise passes in any of `cells` with that chance."""
+    return -NormalDist().inv_cdf(false_alarms / cells)
+
+
+def believed(noisy: NoisyCounts, false_alarms: float = 1e-3) -> Floats:
+    """The counts, with zero for each that noise or a few stray cells could have made."""
+    stray = max(1, _STRAY_SHARE * noisy.values.sum())
+    least = stray + noisy.sigma * bar(len(noisy.values), false_alarms)
+    return np.where(noisy.values > least, noisy.values, 0.0)
+
+
+def spread(seeds: Bools, possible: Bools) -> Bools:
+    """The runs of `possible` cells that hold a seed. A neighbour needs less proof than a loner."""
+    possible = possible | seeds
+    run = np.cumsum(~possible)
+    return possible & np.isin(run, run[seeds])
+
+
+def with_total(counts: Floats, total: float) -> Floats:
+    """The nearest non-negative counts that sum to `total`: all are lowered alike, or raised."""
+    falling = np.sort(counts)[::-1]
+    lowering = np.max((np.cumsum(falling) - total) / np.arange(1, len(counts) + 1))
+    return np.asarray(np.maximum(counts - lowering, 0.0))
+
+
+def smooth_faint(counts: Floats, sigma: float, seed_bar: float) -> Floats:
+    """Estimate counts in ordered cells: keep clear ones, and average faint ones with their like.
+
+    Noise in a long thin tail would otherwise add up to more rows than the tail holds.
+    """
+    clear = counts > max(CLEAR, seed_bar) * sigma
+    clear = spread(clear, counts > 2 * sigma)
+    position = np.arange(len(counts))
+    kernel = np.exp(-0.5 * ((position[:, None] - position) / 2.5) ** 2) * ~clear
+    # Faint cells on the two sides of a clear one are still neighbours, as around a spike.
+    kernel /= np.maximum(kernel.sum(axis=1, keepdims=True), 1e-300)
+    average = kernel @ counts
+    deviation = sigma * np.sqrt((kernel**2).sum(axis=1))
+    there = spread(clear | (average > seed_bar * deviation), average > deviation)
+    return np.where(clear, counts, average * there)

@@ -1,0 +1,30 @@
+"""What a survey finds out about one column, and the account that the receipt gives of it."""
+
+from dataclasses import dataclass
+
+from dpsynth.arrays import Floats
+from dpsynth.encoding.histograms import Histogram
+from dpsynth.private.partitions import Labels, Ranges
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A histogram, with the partition whose cells it counts and each count's noise variance."""
+
+    histogram: Histogram
+    partition: Labels | Ranges
+    variance: Floats
+    unlisted_share: float = 0.0
+    """Roughly the share of rows whose label the schema does not list."""
+
+
+@dataclass(frozen=True)
+class ColumnOrigin:
+    name: str
+    type: str
+    declared: tuple[str, ...]
+    paid_for: tuple[str, ...]
+    pooled_share: float = 0.0
+    """Roughly the share of rows whose label was too rare to release."""
+    artificial: bool = False
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,139 @@
+"""Spends part of a fit's budget on one noisy histogram for each column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from accounting import Cost
+from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.census import Census
+from dpsynth.encoding.discovery import Discovery
+from dpsynth.encoding.findings import ColumnOrigin, Measured
+from dpsynth.encoding.histograms import Placeholder
+from dpsynth.encoding.notations import count_kinds
+from dpsynth.encoding.ranges import MOST_UNIT_CELLS
+from dpsynth.private.columns import Quantity
+from dpsynth.private.partitions import MISSING, OTHER, Labels, Ranges
+from dpsynth.private.spellings import HeldAsText
+from dpsynth.private.table import PrivateTable
+from dpsynth.progress import Progress
+from dpsynth.tables.fields import Field
+from dpsynth.tables.notation import Notation
+from dpsynth.tables.rules import Rule, in_order
+from dpsynth.tables.stored import value_type_of
+
+STAGE = "Measuring each column"
+
+
+@dataclass(frozen=True)
+class Source:
+    """What is public about a table."""
+
+    fields: Sequence[Field]
+    rules: Sequence[Rule]
+    stored_types: Mapping[str, pa.DataType]
+    typed: bool
+    """Whether its format tells text from other values, cell by cell."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    field: Field
+    found: Measured | Placeholder
+    origin: ColumnOrigin
+
+
+def weight(field: Field) -> float:
+    """How much a column needs, against one whose labels are listed."""
+    if field.unique:
+        return 0.1
+    if field.labels or field.type == "boolean":
+        return 1.0
+    if field.minimum is None or field.maximum is None:
+        return 3.0
+    narrow = field.type == "integer" and field.maximum - field.minimum < MOST_UNIT_CELLS
+    return 1.5 if narrow else 2.5
+
+
+def survey(
+    table: PrivateTable, source: Source, census: Census, budget: Cost, progress: Progress
+) -> list[Finding]:
+    fields = source.fields
+    unit = budget.mu_squared / sum(map(weight, fields))
+    allowances = {
+        field: Allowance(table, census, Cost(unit * weight(field), budget.delta / len(fields)))
+        for field in fields
+    }
+    kinds = {field: count_kinds(field, allowances[field]) for field in fields}
+    table_kinds = np.sum(list(kinds.values()), axis=0)
+    starts = {rule.columns[1]: rule.columns[0] for rule in in_order(source.rules)}
+    place = {name: place for place, name in enumerate(starts)}
+    findings: dict[str, Finding] = {}
+    for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
+        holding = _holding(field, source, allowances[field])
+        discovery = Discovery(field, allowances[field], kinds[field], table_kinds, [])
+        found = discovery.measure(_quantity(findings.get(starts.get(field.name, ""))))
+        origin = _origin(field, found, discovery.notes)
+        findings[field.name] = Finding(field, _held(found, *holding), origin)
+        progress(STAGE, len(findings), len(fields))
+    return [findings[field.name] for field in fields]
+
+
+def _holding(field: Field, source: Source, allowance: Allowance) -> tuple[bool, str | None]:
+    """Whether the source held the column as text although it has types, and its stored type."""
+    if (stored := source.stored_types.get(field.name)) is not None:
+        as_declared = field.type and field.type == value_type_of(stored)
+        return not field.type, str(stored) if as_declared else None
+    if field.type or not source.typed:
+        return False, None
+    _, typed, text = allowance.count(HeldAsText(field.name), allowance.price(1 / 16, 0.1)).values
+    return bool(text > typed), None
+
+
+def _held(
+    found: Measured | Placeholder, as_text: bool, stored: str | None
+) -> Measured | Placeholder:
+    if isinstance(found, Placeholder):
+        return replace(found, notation=Notation()) if as_text else found
+    notation = replace(found.histogram.notation, held_as_text=as_text, stored=stored)
+    return replace(found, histogram=replace(found.histogram, notation=notation))
+
+
+def _quantity(finding: Finding | None) -> Quantity | None:
+    partition = getattr(finding and finding.found, "partition", None)
+    return partition.quantity if isinstance(partition, Ranges) else None
+
+
+def _origin(field: Field, found: Measured | Placeholder, notes: list[str]) -> ColumnOrigin:
+    facts = {"type": bool(field.type)}
+    if isinstance(found, Placeholder):
+        notes.append("No values were learnt. It is filled with artificial ones.")
+        return ColumnOrigin(field.name, found.notation.type, *_split(facts), 0, True, tuple(notes))
+    mass = found.histogram.mass
+    if isinstance(found.partition, Labels):
+        facts["labels"] = bool(field.labels) or field.type == "boolean"
+    else:
+        facts["bounds"] = field.minimum is not None and field.maximum is not None
+        facts["format"] = bool(field.pattern)
+    facts |= {"gaps": field.required, "counts": False}
+    total = max(mass.sum(), 1e-9)
+    if found.unlisted_share:
+        notes.append(
+            f"About {found.unlisted_share:.0%} of its cells hold a label that the schema does not "
+            "list, and were taken as missing."
+        )
+    if field.required and mass[MISSING]:
+        notes.append(
+            f"It is required, but about {mass[MISSING] / total:.0%} of its cells are missing or "
+            "unreadable. They are filled from the rest of the column."
+        )
+    pooled = float(mass[OTHER] / total) if isinstance(found.partition, Labels) else 0.0
+    value_type = found.histogram.notation.type
+    return ColumnOrigin(field.name, value_type, *_split(facts), pooled, False, tuple(notes))
+
+
+def _split(facts: Mapping[str, bool]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The facts that were declared, and those that were paid for."""
+    return tuple(f for f in facts if facts[f]), tuple(f for f in facts if not facts[f])

@@ -1,0 +1,186 @@
+"""One fit, from the charge to the finished model."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+import accounting
+from accounting import Charge, Cost, Ledger
+from dpsynth.budgeting import Outlook
+from dpsynth.encoding.binning import BinnedColumn, bin_column
+from dpsynth.encoding.census import take_census
+from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.decoder import Decoder
+from dpsynth.encoding.histograms import Placeholder
+from dpsynth.encoding.obedience import comparable
+from dpsynth.encoding.survey import Finding, Source, survey
+from dpsynth.methods import generator_class
+from dpsynth.model import Model
+from dpsynth.models.mixture import Sampler
+from dpsynth.private.table import PrivateTable
+from dpsynth.progress import Progress
+from dpsynth.receipt import Receipt, Stage
+from dpsynth.recipe import Recipe
+from dpsynth.tables.declarations import require_column
+from dpsynth.tables.reading import RawTable
+from dpsynth.tables.rules import in_order
+from dpsynth.tables.schema import Schema
+from dpsynth.training import marginals
+from dpsynth.training.settings import MarginalSettings, PateSettings
+from dpsynth.training.task import Task
+from dpsynth.unit import Unit
+
+# With this much budget every noise rounds to zero, so ε=inf needs no code path of its own.
+_UNLIMITED_MU_SQUARED = 1e12
+# Training is post-processing, so its randomness is public. Fixing it makes the model a function
+# of the noisy answers alone, which record and replay relies on.
+_TRAINING_SEED = 0
+
+
+def fit(
+    raw: RawTable,
+    schema: Schema,
+    recipe: Recipe,
+    unit: Unit,
+    target: str | None,
+    ledger: Ledger,
+    dataset: str | None,
+    progress: Progress,
+) -> Model:
+    """Check all that can be checked, charge the ledger, and only then open the private table."""
+    source = _describe(raw, schema, unit, target)
+    charge = ledger.charge(
+        columns=raw.names,
+        epsilon=recipe.epsilon,
+        delta=recipe.delta,
+        unit=unit.name,
+        method=recipe.method,
+        dataset=dataset,
+    )
+    budget = Cost(min(charge.mu_squared, _UNLIMITED_MU_SQUARED), charge.sliver)
+    table = PrivateTable(raw, source.fields, budget, unit.column)
+    stages = _Stages(table)
+
+    census = take_census(table, len(source.fields), unit.column is not None, unit.max_rows)
+    outlook = Outlook(source.fields, census.kept_rows, table.remaining.mu_squared, table.max_rows)
+    stages.close("counting people")
+
+    survey_budget = Cost(outlook.survey_share * outlook.mu_squared, 0.8 * budget.delta)
+    findings = survey(table, source, census, survey_budget, progress)
+    decoder, columns = _encode(findings, outlook)
+    stages.close("column histograms")
+
+    target_at = next((at for at, column in enumerate(columns) if column.name == target), None)
+    task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
+    method, sampler = _train(task, recipe, stages)
+
+    receipt = Receipt(
+        method=method,
+        epsilon=float(recipe.epsilon),
+        delta=float(recipe.delta),
+        moments_epsilon=_second_opinion(table, charge, recipe.delta),
+        odds=accounting.attacker_odds(math.sqrt(charge.mu_squared)).sentence(),
+        dataset=charge.dataset,
+        spent_epsilon=charge.spent_epsilon,
+        cap_epsilon=charge.cap_epsilon,
+        unit=unit.name,
+        max_rows_per_person=table.max_rows,
+        estimated_rows=round(census.rows),
+        stages=stages.closed,
+        columns=tuple(finding.origin for finding in findings),
+        notes=_notes(unit, outlook, schema, decoder),
+    )
+    return Model(decoder, sampler, schema.rules, receipt, raw.library or "pandas")
+
+
+def _describe(raw: RawTable, schema: Schema, unit: Unit, target: str | None) -> Source:
+    if target is not None:
+        require_column(target, raw.names, "--target names")
+    fields = [
+        replace(field, unique=True, required=True) if field.name == unit.column else field
+        for field in schema.fields_for(raw.names, raw.stored_types)
+    ]
+    return Source(fields, schema.rules, raw.stored_types, typed=bool(raw.typed))
+
+
+def _encode(findings: list[Finding], outlook: Outlook) -> tuple[Decoder, list[BinnedColumn]]:
+    codebooks: dict[str, Codebook | Placeholder] = {}
+    binned = {}
+    for finding in findings:
+        name = finding.field.name
+        if isinstance(finding.found, Placeholder):
+            codebooks[name] = finding.found
+        else:
+            codebooks[name], binned[name] = bin_column(
+                finding.field, finding.found, outlook.resolution
+            )
+    decoder = Decoder(codebooks)
+    return decoder, [binned[name] for name in decoder.modelled]
+
+
+def _train(task: Task, recipe: Recipe, stages: "_Stages") -> tuple[str, Sampler]:
+    random = np.random.default_rng(_TRAINING_SEED)
+    settings, budget = recipe.settings, task.table.remaining.mu_squared
+    if not isinstance(settings, PateSettings) or len(task.columns) < 2:
+        # With fewer than two columns to relate, a network has nothing to learn.
+        settings = settings if isinstance(settings, MarginalSettings) else MarginalSettings()
+        mixture = marginals.train(task, settings, budget, random)
+        stages.close("marginals")
+        return "marginal", mixture
+
+    import torch
+
+    from dpsynth.training import pate, warm_start
+
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(_TRAINING_SEED)
+        generator, start = generator_class(recipe.method)(task.widths), None
+        generator.start_from(np.concatenate([column.shares for column in task.columns]))
+        if recipe.warm_start > 0:
+            start = marginals.train(task, MarginalSettings(), recipe.warm_start * budget, random)
+            generator = warm_start.imitate(generator, start, task)
+            stages.close("warm start on marginals")
+        if recipe.warm_start < 1:
+            generator = pate.train(generator, task, settings, random, start)
+            stages.close("teachers' votes")
+    return recipe.method, generator
+
+
+class _Stages:
+    def __init__(self, table: PrivateTable) -> None:
+        self.closed: tuple[Stage, ...] = ()
+        self._table = table
+        self._budget = table.remaining.mu_squared
+
+    def close(self, name: str) -> None:
+        share = self._table.spent.mu_squared / self._budget - sum(s.share for s in self.closed)
+        self.closed += (Stage(name, share),)
+
+
+def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
+    if math.isinf(charge.mu_squared):
+        return math.inf
+    return accounting.moments_epsilon(table.events, delta)
+
+
+def _notes(unit: Unit, outlook: Outlook, schema: Schema, decoder: Decoder) -> tuple[str, ...]:
+    notes = []
+    if unit.guessed:
+        notes.append(
+            f"{unit.column!r} was taken to identify a person, from its name. "
+            "Use --person to choose another column, or --person none."
+        )
+    if outlook.mostly_noise:
+        notes.append(
+            "There are too few people for this ε, so the output is mostly noise. It needs about "
+            f"{float(f'{outlook.rows_needed:.2g}'):,.0f} rows. Fewer columns, a larger ε or a "
+            "schema that declares types, bounds and labels would also help."
+        )
+    notes += [
+        f"The rule that {rule.columns[0]!r} is not after {rule.columns[1]!r} was not applied: "
+        "they did not both turn out to hold numbers or times. Declare their types."
+        for rule in in_order(schema.rules)
+        if not comparable(rule, decoder)
+    ]
+    return tuple(notes)

@@ -1,0 +1,98 @@
+"""Model files: safetensors, with one JSON document in the header. Opening one runs no code."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.decoder import Decoder
+from dpsynth.encoding.histograms import LabelHistogram, Placeholder, RangeHistogram
+from dpsynth.errors import InputError
+from dpsynth.methods import restore_sampler
+from dpsynth.model import Model
+from dpsynth.receipt import Receipt
+from dpsynth.tables.atomic import atomically
+from dpsynth.tables.notation import Notation
+from dpsynth.tables.rules import read_rule, write_rule
+
+FORMAT_VERSION = 1
+_HEADER_KEY = "dpsynth"
+
+
+def save_model(model: Model, path: Path) -> None:
+    document = {
+        "format_version": FORMAT_VERSION,
+        "receipt": model.receipt.to_dict(),
+        "library": model.library,
+        "rules": list(map(write_rule, model.rules)),
+        "columns": [_write_column(*item) for item in model.decoder.columns.items()],
+    }
+    tensors = {name: np.ascontiguousarray(t) for name, t in model.sampler.tensors().items()}
+    contents = safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(document)})
+    with atomically(path) as draft:
+        draft.write_bytes(contents)
+
+
+def load_model(path: Path) -> Model:
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}. Save one with synthesize --model.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            document = json.loads(file.metadata()[_HEADER_KEY])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if (version := document["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}. Upgrade dpsynth to open it.")
+        model = _read_model(document, tensors)
+        model.sample(1, None, seed=0)  # parts that do not fit together fail here, not in use
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} is not a dpsynth model, or is damaged or unreadable. Use a fresh copy of the "
+            "file that synthesize --model wrote."
+        ) from error
+    return model
+
+
+def _read_model(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> Model:
+    receipt = Receipt.from_dict(document["receipt"])
+    decoder = Decoder({column["name"]: _read_column(column) for column in document["columns"]})
+    if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+        raise ValueError("a weight is not finite")
+    widths = [codebook.size for codebook in decoder.modelled.values()]
+    sampler = restore_sampler(receipt.method, tensors, widths)
+    rules = [read_rule(rule, number) for number, rule in enumerate(document["rules"], start=1)]
+    return Model(decoder, sampler, rules, receipt, document["library"])
+
+
+def _write_column(name: str, column: Codebook | Placeholder) -> dict[str, Any]:
+    if isinstance(column, Placeholder):
+        return {"name": name, **asdict(column)}
+    parts = asdict(column)
+    parts |= parts.pop("histogram")
+    return {"name": name} | {
+        key: value.tolist() if isinstance(value, np.ndarray) else value
+        for key, value in parts.items()
+    }
+
+
+def _read_column(stored: Mapping[str, Any]) -> Codebook | Placeholder:
+    notation = Notation(**stored["notation"] | {"truth": tuple(stored["notation"]["truth"])})
+    if "mass" not in stored:
+        return Placeholder(notation, stored["missing_share"])
+    mass = np.array(stored["mass"], dtype=np.float64)
+    histogram = (
+        LabelHistogram(notation, mass, tuple(stored["labels"]))
+        if "labels" in stored
+        else RangeHistogram(
+            notation, mass, stored["step"], np.array(stored["edges"]), tuple(stored["spikes"])
+        )
+    )
+    bins, bounds = np.array(stored["bin_of_cell"]), tuple(stored["bounds"])
+    return Codebook(histogram, bins, stored["required"], stored["since"], bounds)

@@ -1,0 +1,1 @@
+"""One synthesizer a file: networks and losses. No rows, no noise, no budget."""

@@ -1,0 +1,29 @@
+"""PATE-GAN's generator (Jordon, Yoon and van der Schaar, 2019)."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from dpsynth.models.generator import Generator
+
+
+class PateGan(Generator):
+    """A linear map from noise to logits, with one hidden layer beside it.
+
+    Deeper networks meet the teachers' demands as well, but invent structure that no teacher
+    has vouched for, and classifiers trained on their rows do worse.
+    """
+
+    noise_size = 16
+    learning_rate = 0.03
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__(widths)
+        self.direct = nn.Linear(self.noise_size, sum(widths))
+        self.hidden = nn.Sequential(
+            nn.Linear(self.noise_size, 64), nn.ReLU(), nn.Linear(64, sum(widths), bias=False)
+        )
+
+    def logits(self, noise: Tensor) -> Tensor:
+        logits: Tensor = self.direct(noise) + 0.25 * self.hidden(noise)
+        return logits

@@ -1,0 +1,55 @@
+"""The real columns, read on demand as text or as numbers."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpsynth.arrays import Floats, Ints
+from dpsynth.private.cells import Cells
+from dpsynth.private.numbers import read_numbers
+from dpsynth.private.times import read_times
+from dpsynth.tables.notation import TIME_TYPES, Notation
+from dpsynth.tables.reading import RawTable
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A number read from each row: a column's value, or how far it lies past another's."""
+
+    column: str
+    notation: Notation
+    since: "Quantity | None" = None
+
+
+class Columns:
+    def __init__(self, raw: RawTable, missing: Mapping[str, Collection[str] | None]) -> None:
+        self._cells = {
+            name: Cells(raw.cells[name], missing.get(name), raw.typed.get(name))
+            for name in raw.names
+        }
+        self._readings: dict[tuple[object, ...], Floats] = {}
+        self.rows = len(raw.cells[raw.names[0]])
+
+    def __getitem__(self, name: str) -> Cells:
+        return self._cells[name]
+
+    def values(self, quantity: Quantity) -> tuple[Floats, Ints]:
+        """The quantity's values, NaN where it has none, and which of them each row holds."""
+        values = self._read(quantity.column, quantity.notation)
+        index = self[quantity.column].index
+        if quantity.since is None:
+            return values, index
+        starts, start_index = self.values(Quantity(quantity.since.column, quantity.since.notation))
+        return values[index] - starts[start_index], np.arange(self.rows)
+
+    def _read(self, name: str, notation: Notation) -> Floats:
+        is_time = notation.type in TIME_TYPES
+        key = (name, is_time, notation.pattern, notation.decimal_mark)
+        if key not in self._readings:
+            self._readings[key] = (
+                read_times(self[name], notation.day_first, notation.pattern)
+                if is_time
+                else read_numbers(self[name], notation.decimal_mark)
+            )
+        return self._readings[key]

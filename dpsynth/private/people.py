@@ -1,0 +1,50 @@
+"""Who each row belongs to, and which of a person's rows count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from dpsynth.arrays import Ints
+from dpsynth.private import noise
+from dpsynth.private.cells import Cells
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The rows that count, in order of person: at most `max_rows` for each."""
+
+    rows: Ints | slice
+    starts: Ints
+    """Where each person's rows begin among `rows`, and where the last person's end."""
+    persons: Ints
+    max_rows: int
+
+
+class People:
+    """The table's people, numbered from zero.
+
+    A row without an identifier is left out: nothing could bound its owner's contribution.
+    """
+
+    def __init__(self, rows: int, identifiers: Cells | None) -> None:
+        self._one_row_each = identifiers is None
+        if identifiers is None:
+            self.person_of_row: Ints = np.arange(rows)
+        else:
+            texts = pc.if_else(identifiers.missing, None, identifiers.texts)
+            person_of_text = texts.dictionary_encode().indices.fill_null(-1).to_numpy()
+            self.person_of_row = person_of_text[identifiers.index]
+        self.sizes = np.bincount(self.person_of_row[self.person_of_row >= 0])
+        self.unidentified_rows = int(np.sum(self.person_of_row < 0))
+
+    def roster(self, max_rows: int) -> Roster:
+        """Keep a random `max_rows` of each person's rows, chosen by those rows' own coins."""
+        persons = self.person_of_row
+        if self._one_row_each:
+            return Roster(slice(None), np.arange(len(persons) + 1), persons, max_rows)
+        order = np.lexsort((noise.coins(len(persons)), persons))[self.unidentified_rows :]
+        rank = np.arange(len(order)) - (np.cumsum(self.sizes) - self.sizes)[persons[order]]
+        present = np.flatnonzero(self.sizes)
+        starts = np.concatenate([[0], np.cumsum(np.minimum(self.sizes[present], max_rows))])
+        return Roster(order[rank < max_rows], starts, present, max_rows)

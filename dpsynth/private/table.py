@@ -1,0 +1,140 @@
+"""The one door between real rows and everything else."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from accounting import Cost, Event, LaplaceVotes
+from dpsynth.arrays import Floats, Ints
+from dpsynth.private.columns import Columns
+from dpsynth.private.keys import Key
+from dpsynth.private.mechanisms import Mechanisms, NoisyCounts, NoisyKeys
+from dpsynth.private.partitions import Bins, Partition
+from dpsynth.private.people import People
+from dpsynth.tables.fields import Field
+from dpsynth.tables.reading import RawTable
+
+if TYPE_CHECKING:  # both need torch, which only PATE should have to load
+    from dpsynth.private.quadratic_teachers import QuadraticTeachers
+    from dpsynth.private.shard_teachers import ShardTeachers
+
+# A teacher's scores become whole multiples of 1/_VOTE_GRID, so that sums are exact: a block's
+# sum stays below 2**24, up to which float32 holds every integer.
+_VOTE_GRID = 2**15
+_PEOPLE_PER_BLOCK = 128
+_FLOAT32_MARGIN = 1 - 2**-10
+
+
+class PrivateTable:
+    """Owns the rows and a budget. Every answer is a noisy sum over people, paid for first.
+
+    Costs are in μ². No method returns, raises or skips work on account of what the rows hold.
+    """
+
+    def __init__(
+        self, raw: RawTable, fields: Sequence[Field], budget: Cost, person: str | None = None
+    ) -> None:
+        self._columns = Columns(raw, {field.name: field.missing for field in fields})
+        self._people = People(self._columns.rows, self._columns[person] if person else None)
+        self._mechanisms = Mechanisms(budget)
+        self._codes: dict[Bins, Ints] = {}
+        self.limit_rows(1)
+
+    @property
+    def remaining(self) -> Cost:
+        return self._mechanisms.remaining
+
+    @property
+    def spent(self) -> Cost:
+        return self._mechanisms.spent
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return tuple(self._mechanisms.events)
+
+    @property
+    def max_rows(self) -> int:
+        """How many of one person's rows a query sees."""
+        return self._roster.max_rows
+
+    def limit_rows(self, max_rows: int) -> None:
+        self._roster = self._people.roster(max_rows)
+        self._codes.clear()
+
+    def count_people(self, sizes: Sequence[int], cost: float) -> NoisyCounts:
+        """How many people have at least each of the rising `sizes` of rows, but not the next."""
+        cell = np.searchsorted(sizes, self._people.sizes[self._people.sizes > 0], side="right")
+        counts = np.bincount(cell, minlength=len(sizes) + 1)[1:]
+        return self._mechanisms.gaussian(counts, 1, cost)
+
+    def count(self, partitions: Sequence[Partition], cost: float) -> NoisyCounts:
+        """The rows in each combination of cells. At worst a person's rows all share one."""
+        return self._mechanisms.gaussian(self._true_counts(partitions), self.max_rows, cost)
+
+    def keys(self, key: Key, cost: Cost) -> NoisyKeys:
+        """The keys that many rows hold, and about how many hold each."""
+        keys, index = key.assign(self._columns)
+        rows = np.bincount(index[self._roster.rows], minlength=len(keys))
+        held = (rows > 0) & np.asarray(keys.is_valid())
+        distinct = keys.filter(held).dictionary_encode()
+        counts = np.bincount(distinct.indices.to_numpy(), rows[held]).astype(np.int64)
+        return self._mechanisms.threshold(distinct.dictionary, counts, self.max_rows, cost)
+
+    def vote(self, teachers: "QuadraticTeachers", cost: float) -> NoisyCounts:
+        """Each person is a teacher, whose scores are scaled to unit length and then summed."""
+        total = np.zeros(teachers.queries, dtype=np.int64)
+        for codes, starts in self._blocks(teachers.columns):
+            scores = teachers.score(codes)
+            if len(starts) < len(scores):
+                scores = np.add.reduceat(scores, starts)
+            total += _unit_ticks(scores).sum(axis=0).astype(np.int64)
+        noisy = self._mechanisms.gaussian(total, _VOTE_GRID, cost)
+        return NoisyCounts(noisy.values / _VOTE_GRID, noisy.sigma / _VOTE_GRID)
+
+    def convene(
+        self, columns: Sequence[Bins], shards: int, schedule: LaplaceVotes
+    ) -> "ShardTeachers":
+        """Pay for a whole schedule of votes, and split the people among teachers for good."""
+        from dpsynth.private.shard_teachers import ShardTeachers
+
+        self._mechanisms.debit(schedule, self.remaining.delta)
+        codes = np.column_stack([self._assign(column) for column in columns])
+        widths = [column.size for column in columns]
+        return ShardTeachers(codes, widths, self._roster, shards, schedule, self._mechanisms)
+
+    def _true_counts(self, partitions: Sequence[Partition]) -> Ints:
+        shape = [partition.size for partition in partitions]
+        cells = self._assign(partitions[0]).astype(np.intp)
+        for partition in partitions[1:]:
+            cells *= partition.size
+            cells += self._assign(partition)
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+
+    def _assign(self, partition: Partition) -> Ints:
+        if not isinstance(partition, Bins):
+            return partition.assign(self._columns)[self._roster.rows]
+        if partition not in self._codes:  # models ask about the same bins again and again
+            codes = partition.assign(self._columns)[self._roster.rows]
+            self._codes[partition] = codes.astype(np.min_scalar_type(partition.size))
+        return self._codes[partition]
+
+    def _blocks(self, columns: Sequence[Bins]) -> Iterator[tuple[Ints, Ints]]:
+        """A few people's codes at a time, and where each person's rows start among them."""
+        codes = np.column_stack([self._assign(column) for column in columns])
+        for first in range(0, len(self._roster.persons), _PEOPLE_PER_BLOCK):
+            starts = self._roster.starts[first : first + _PEOPLE_PER_BLOCK + 1]
+            yield codes[starts[0] : starts[-1]], starts[:-1] - starts[0]
+
+
+def _unit_ticks(scores: Floats) -> Floats:
+    """Centre each row and scale it to whole ticks, of length at most `_VOTE_GRID`, in place."""
+    with np.errstate(all="ignore"):
+        scores -= scores.mean(axis=1, keepdims=True)
+        squares = np.einsum("ij,ij->i", scores, scores)
+        # Too small a sum of squares may have lost some of its terms to underflow.
+        measurable = np.isfinite(squares) & (squares > 1e-20)
+        scores *= (_VOTE_GRID * _FLOAT32_MARGIN / np.sqrt(squares))[:, None]
+    scores[~measurable] = 0
+    return np.trunc(scores, out=scores)

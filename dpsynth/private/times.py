@@ -1,0 +1,137 @@
+"""Reads each cell as a date or a time, however it is spelled."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dpsynth.arrays import Floats, Ints
+from dpsynth.private.cells import Cells, as_bools
+from dpsynth.tables.notation import SECONDS_PER_DAY
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), start=1)
+    for length in (3, 4, None)
+}
+_MONTH = f"(?P<B>(?i:{'|'.join(_MONTHS)}))"
+# The patterns match shapes, in which every digit is a 9. `first` and `second` are the day and
+# the month, in an order that the shape does not tell.
+_DATES = (
+    r"(?P<Y>9999)[-/.](?P<m>99?)[-/.](?P<d>99?)",
+    r"(?P<first>99?)[-/.](?P<second>99?)[-/.](?P<Y>9999|99)",
+    rf"(?P<d>99?)\.?[- ]?{_MONTH}[.,]?[- ]?(?P<Y>9999|99)",
+    rf"{_MONTH}\.? (?P<d>99?),? (?P<Y>9999)",
+)
+_CLOCK = (
+    r"(?P<H>99?):(?P<M>99)(?::(?P<S>99)(?:[.,](?P<f>9{1,9}))?)?(?: ?(?P<p>[AaPp][Mm]))?"
+    r"(?: ?(?:(?P<utc>Z|UTC)|(?P<z>(?P<zH>[+-]99)(?::?(?P<zM>99))?)))?"
+    r"(?P<zone>\[[A-Za-z9/_+-]{1,60}\])?"
+)
+_GRAMMARS = [*(rf"{date}(?:(?:T|,? ){_CLOCK})?" for date in _DATES), _CLOCK]
+_LAST_YEAR_AFTER_2000 = 68  # as POSIX reads two-digit years
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Texts of one shape, which therefore hold each field at the same place."""
+
+    positions: Ints
+    texts: pa.StringArray
+    fields: re.Match[str]
+
+    def has(self, field: str) -> bool:
+        return self.fields.groupdict().get(field) is not None
+
+    def text(self, field: str) -> pa.StringArray:
+        return pc.binary_slice(self.texts.view(pa.binary()), *self.fields.span(field)).view(
+            pa.string()
+        )
+
+    def number(self, field: str) -> Ints:
+        if not self.has(field):
+            return np.zeros(len(self.positions), dtype=np.int64)
+        return np.asarray(pc.ascii_ltrim(self.text(field), "+-").cast(pa.int64()))
+
+
+def stamps(cells: Cells) -> Iterator[Stamps]:
+    shapes, shape_of_text = cells.shapes
+    for grammar in _GRAMMARS:
+        fitting = as_bools(pc.match_substring_regex(shapes, f"^{grammar}$"))
+        positions = np.flatnonzero(fitting[shape_of_text] & ~cells.missing)
+        positions = positions[np.argsort(shape_of_text[positions], kind="stable")]
+        starts = np.flatnonzero(np.diff(shape_of_text[positions], prepend=-1))
+        for group in np.split(positions, starts)[1:]:
+            shape = shapes[shape_of_text[group[0]]].as_py()
+            if shape.isascii() and (fields := re.fullmatch(grammar, shape)):
+                yield Stamps(group, cells.figures.take(group), fields)
+
+
+def read_times(cells: Cells, day_first: bool, pattern: str | None = None) -> Floats:
+    """Each text's seconds since 1970, or NaN. `day_first` decides only where both orders fit."""
+    seconds = np.full(len(cells.texts), np.nan)
+    for group in stamps(cells):
+        seconds[group.positions] = _days(group, day_first) * SECONDS_PER_DAY + _clock(group)
+    if pattern:  # a declared pattern may be one that no shape gives away, such as %Y%m%d
+        unread = np.isnan(seconds) & ~cells.missing
+        parsed = pc.strptime(cells.figures.filter(unread), pattern, "s", error_is_null=True)
+        seconds[unread] = parsed.cast(pa.int64()).to_numpy(zero_copy_only=False)
+    return seconds
+
+
+def _days(group: Stamps, day_first: bool) -> Floats:
+    if not group.has("Y"):
+        return np.zeros(len(group.positions))
+    year, month, day = group.number("Y"), group.number("m"), group.number("d")
+    if len(group.fields["Y"]) == 2:
+        year = year + np.where(year <= _LAST_YEAR_AFTER_2000, 2000, 1900)
+    if group.has("B"):
+        month = month + _MONTHS[group.fields["B"].lower()]
+    if group.has("first"):
+        first, second = group.number("first"), group.number("second")
+        first_is_day = (first > 12) | (day_first & (second <= 12))
+        day, month = np.where(first_is_day, [first, second], [second, first])
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    dates = months.astype("datetime64[D]") + (day - 1)
+    real = (year > 0) & (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
+    return np.where(real, dates.astype(np.int64), np.nan)
+
+
+def _clock(group: Stamps) -> Floats:
+    hour, minute, second = group.number("H"), group.number("M"), group.number("S")
+    real = (hour <= 24) & (minute < 60) & (second <= 60)
+    if group.has("p"):
+        hour = hour % 12 + 12 * (group.fields["p"].upper() == "PM")
+    seconds = (hour * 3600 + minute * 60 + second).astype(np.float64)
+    if group.has("f"):
+        seconds += group.number("f") / 10 ** len(group.fields["f"])
+    if group.has("z"):
+        offset = group.number("zH") * 3600 + group.number("zM") * 60
+        seconds += offset if group.fields["z"].startswith("-") else -offset
+    return np.where(real, seconds, np.nan)
+
+
+def pattern_of(group: Stamps) -> str:
+    """The strftime pattern of a shape, with `%1` and `%2` for a day and month in unknown order."""
+    found = {name: text for name, text in group.fields.groupdict().items() if text}
+    unpadded = any(len(found.get(name, "99")) == 1 for name in ("d", "m", "first", "second"))
+    flag = "%-" if unpadded else "%"
+    directives = {
+        "Y": "%y" if found.get("Y") == "99" else "%Y",
+        "B": "%b" if len(found.get("B", "")) == 3 else "%B",
+        **{"m": f"{flag}m", "d": f"{flag}d", "first": f"{flag}1", "second": f"{flag}2"},
+        **{"H": "%I" if "p" in found else "%H", "M": "%M", "S": "%S", "p": "%p", "zone": ""},
+        "f": "%3f" if len(found.get("f", "")) <= 3 else "%f",
+        "z": "%:z" if ":" in found.get("z", "") else "%z",
+    }
+    pattern = group.fields.string
+    for name in sorted(found.keys() & directives, key=group.fields.start, reverse=True):
+        start, end = group.fields.span(name)
+        pattern = pattern[:start] + directives[name] + pattern[end:]
+    return pattern

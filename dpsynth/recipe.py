@@ -1,0 +1,65 @@
+"""What the user asked a fit to do, checked before any budget is spent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+
+from dpsynth.errors import InputError
+from dpsynth.methods import GENERATORS, METHODS
+from dpsynth.training.settings import MarginalSettings, PateSettings, read_settings
+
+LEAST_EPSILON = 1e-3
+DELTA_RANGE = (1e-30, 1e-3)
+DEFAULT_WARM_START = 0.8
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    epsilon: float
+    delta: float
+    warm_start: float
+    """The share of the training budget that goes to marginals before a network trains."""
+    settings: PateSettings | MarginalSettings
+
+
+def check_guarantee(epsilon: float, delta: float) -> None:
+    if not isinstance(epsilon, Real) or not float(epsilon) >= LEAST_EPSILON:
+        raise InputError(
+            f"epsilon must be a number of at least {LEAST_EPSILON}, not {epsilon!r}. "
+            "1 is a strong guarantee, and 10 a weak one."
+        )
+    low, high = DELTA_RANGE
+    if not isinstance(delta, Real) or not low <= float(delta) <= high:
+        raise InputError(
+            f"delta must be from {low:g} to {high:g}, not {delta!r}. It is the chance that the "
+            "guarantee fails, so keep it well below one over the number of people."
+        )
+
+
+def make_recipe(
+    method: str,
+    epsilon: float,
+    delta: float,
+    privacy: str | None,
+    warm_start: float | None,
+    settings: Mapping[str, object],
+) -> Recipe:
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
+    check_guarantee(epsilon, delta)
+    if privacy not in (None, "pate"):
+        raise InputError(f"There is no trainer {privacy!r}. The only one is pate.")
+    if warm_start is not None and not (isinstance(warm_start, Real) and 0 <= warm_start <= 1):
+        raise InputError(f"The warm start is a share from 0 to 1, not {warm_start!r}.")
+    if method == "auto":
+        asks_for_a_network = privacy or warm_start is not None or "aggregator" in settings
+        method = "pategan" if asks_for_a_network else "marginal"
+    if method not in GENERATORS:
+        if privacy or warm_start is not None:
+            raise InputError(f"{method} trains no network. Leave out the trainer and warm start.")
+        return Recipe(
+            method, epsilon, delta, 1.0, read_settings(MarginalSettings, settings, method)
+        )
+    share = DEFAULT_WARM_START if warm_start is None else warm_start
+    return Recipe(method, epsilon, delta, share, read_settings(PateSettings, settings, method))

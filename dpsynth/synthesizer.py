@@ -1,0 +1,159 @@
+"""The Python interface."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from accounting import DEFAULT_DELTA, Ledger
+from dpsynth import fitting
+from dpsynth.encoding.conditions import Where
+from dpsynth.errors import InputError
+from dpsynth.model import Model, check_sampling
+from dpsynth.model_file import load_model, save_model
+from dpsynth.progress import Progress, silent
+from dpsynth.receipt import Receipt
+from dpsynth.recipe import make_recipe
+from dpsynth.tables.reading import read_table
+from dpsynth.tables.schema import SchemaSource, load_schema
+from dpsynth.tables.writing import check_output, to_frame, write_table
+from dpsynth.unit import choose_unit
+
+Frame = Any
+"""A pandas or Polars data frame, or an Arrow table."""
+
+
+class Synthesizer:
+    """Learns a table under an (ε, δ) guarantee, then gives any number of synthetic rows.
+
+    `privacy` names a network's trainer, `warm_start` the share of its budget that goes to
+    marginals first, and `settings` holds what the command line's `--set` does.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        epsilon: float,
+        delta: float = DEFAULT_DELTA,
+        privacy: str | None = None,
+        warm_start: float | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        self.method = method
+        self.epsilon = epsilon
+        self.delta = delta
+        self.privacy = privacy
+        self.warm_start = warm_start
+        self.settings = settings
+        self._model: Model | None = None
+        self._rows: int | None = None
+
+    def fit(
+        self,
+        data: Frame | str | Path,
+        *,
+        schema: SchemaSource = None,
+        dataset: str | None = None,
+        ledger: Ledger | str | Path | None = None,
+        person: str | None = None,
+        max_rows_per_person: int | None = None,
+        target: str | None = None,
+        rows: int | None = None,
+        progress: Progress = silent,
+    ) -> Self:
+        """Charge ε to the dataset's account, and learn the table. Every call is a new charge.
+
+        `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
+        """
+        recipe = make_recipe(
+            self.method,
+            self.epsilon,
+            self.delta,
+            self.privacy,
+            self.warm_start,
+            self.settings or {},
+        )
+        declared = load_schema(schema)
+        raw = read_table(data, expected=declared.names)
+        check_sampling(rows, len(raw.names))
+        unit = choose_unit(raw.names, person, max_rows_per_person)
+        books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
+        self._model = fitting.fit(raw, declared, recipe, unit, target, books, dataset, progress)
+        self._rows = rows
+        return self
+
+    @property
+    def receipt(self) -> Receipt:
+        return self._fitted.receipt
+
+    def sample(
+        self, rows: int | None = None, *, where: Where | None = None, seed: int | None = None
+    ) -> Frame:
+        """Draw rows, at no cost, as the kind of frame that was fitted (pandas for a file)."""
+        table = self._fitted.sample(self._rows if rows is None else rows, where, seed)
+        return to_frame(table, self._fitted.library)
+
+    def write(
+        self,
+        path: str | Path,
+        rows: int | None = None,
+        *,
+        where: Where | None = None,
+        seed: int | None = None,
+    ) -> int:
+        """Draw rows into a file, spelled as the real ones were. Returns how many."""
+        rows = self._rows if rows is None else rows
+        check_output(Path(path), rows)
+        table = self._fitted.sample(rows, where, seed)
+        write_table(table, Path(path))
+        return len(table)
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file. It is as safe to share as the synthetic rows are."""
+        save_model(self._fitted, Path(path))
+
+    @property
+    def _fitted(self) -> Model:
+        if self._model is None:
+            raise InputError("This synthesizer has not been fitted. Call fit first.")
+        return self._model
+
+
+def load(path: str | Path) -> Synthesizer:
+    """Open a model file."""
+    model = load_model(Path(path))
+    receipt = model.receipt
+    synthesizer = Synthesizer(receipt.method, epsilon=receipt.epsilon, delta=receipt.delta)
+    synthesizer._model = model
+    return synthesizer
+
+
+def synthesize(
+    data: Frame | str | Path,
+    *,
+    epsilon: float,
+    delta: float = DEFAULT_DELTA,
+    method: str = "auto",
+    privacy: str | None = None,
+    warm_start: float | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int | None = None,
+    **options: Any,
+) -> Frame:
+    """Fit and sample in one call. `options` are those of `Synthesizer.fit`.
+
+    The receipt's notes, such as a column that had to be filled artificially, become warnings.
+    """
+    check_sampling(None, 1, seed)
+    synthesizer = Synthesizer(
+        method,
+        epsilon=epsilon,
+        delta=delta,
+        privacy=privacy,
+        warm_start=warm_start,
+        settings=settings,
+    )
+    for note in synthesizer.fit(data, **options).receipt.all_notes:
+        warnings.warn(note, stacklevel=2)
+    return synthesizer.sample(seed=seed)

@@ -1,0 +1,38 @@
+"""What a column's name suggests. Names are public, so these guesses cost nothing."""
+
+import re
+
+_PEOPLE = (
+    "patient|pat|pt|person|people|individual|customer|cust|client|member|subscriber|beneficiary"
+    "|bene|enrollee|user|employee|emp|staff|worker|student|pupil|subject|subj|participant"
+    "|respondent|citizen|resident|taxpayer|voter|applicant|borrower|claimant|donor|insured"
+    "|policyholder|cardholder|accountholder|nhs|medical ?record|social ?security|national|passport"
+)
+_NUMBERED = "id|ids|identifier|number|nbr|num|no|nr|key|uuid|guid|ref"
+_PERSONAL = "mrn|ssn|nino|empi|mpi|usubjid"
+_RECORDS = (
+    "record|account|acct|claim|case|policy|invoice|order|encounter|visit|transaction|card"
+    "|serial|reference|phone|telephone|mobile"
+)
+_CODES = "id|code|cd|zip|zipcode|postcode|postal|fips|icd|icd9|icd10|diag|dx|cpt|drg|ndc|naics"
+
+
+def _words(name: str) -> str:
+    """`PatientID`, `patient_id` and `Patient #` all become `patient id`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " id")
+    return " ".join(re.findall(r"[a-z0-9]+", spaced.lower()))
+
+
+def names_a_person(name: str) -> bool:
+    pattern = rf"(^| )(({_PEOPLE}) ?({_NUMBERED}|code)|id ?({_PEOPLE})|{_PERSONAL})( hash(ed)?)?$"
+    return bool(re.search(pattern, _words(name)))
+
+
+def names_an_identifier(name: str) -> bool:
+    pattern = rf"(^| )(id|uuid|guid|phone|telephone|iban|({_RECORDS}) ?({_NUMBERED}))$"
+    return names_a_person(name) or bool(re.search(pattern, _words(name)))
+
+
+def names_a_code(name: str) -> bool:
+    """Whether the column's digits are likelier to be labels than amounts."""
+    return names_an_identifier(name) or bool(re.search(rf"(^| )({_CODES})( \d+)?$", _words(name)))

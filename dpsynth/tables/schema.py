@@ -1,0 +1,74 @@
+"""What the user declares about a table, read from Frictionless Table Schema JSON. All public."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from dpsynth.errors import InputError
+from dpsynth.tables.declarations import get, get_labels, require_column
+from dpsynth.tables.fields import Field, read_field
+from dpsynth.tables.rules import Rule, apply_to_fields, read_rule
+from dpsynth.tables.stored import value_type_of
+
+SchemaSource = str | Path | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Schema:
+    fields: tuple[Field, ...] = ()
+    missing: tuple[str, ...] | None = None
+    rules: tuple[Rule, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)
+
+    def fields_for(self, names: Sequence[str], stored: Mapping[str, pa.DataType]) -> list[Field]:
+        """A field for each of the table's columns, with what its file and the rules make public."""
+        for name in self.names:
+            require_column(name, names, "The schema declares")
+        declared = {field.name: field for field in self.fields}
+        fields = {name: declared.get(name, Field(name, missing=self.missing)) for name in names}
+        for name in stored:
+            if not (fields[name].type or fields[name].labels):
+                fields[name] = replace(fields[name], type=value_type_of(stored[name]))
+        return list(apply_to_fields(self.rules, fields).values())
+
+
+def load_schema(source: SchemaSource) -> Schema:
+    if source is None:
+        return Schema()
+    document = _read_json(Path(source)) if isinstance(source, str | Path) else source
+    if not isinstance(document, Mapping) or not document.keys() & {"fields", "rules"}:
+        raise InputError('A schema must be a JSON object with a "fields" list (Table Schema).')
+    missing = get_labels(document, "missingValues", "the schema")
+    fields, rules = (get(document, key, list, "the schema") or [] for key in ("fields", "rules"))
+    schema = Schema(
+        tuple(read_field(entry, missing) for entry in fields),
+        missing,
+        tuple(read_rule(entry, number) for number, entry in enumerate(rules, start=1)),
+    )
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+        raise InputError(f"The schema declares {repeated[0]!r} twice. Keep one of them.")
+    return schema
+
+
+def template(names: Sequence[str]) -> dict[str, Any]:
+    """A schema that declares nothing yet, for the user to fill in from a codebook."""
+    limits = {"required": False, "minimum": None, "maximum": None, "enum": None}
+    fields = [{"name": name, "type": "any", "constraints": limits} for name in names]
+    return {"fields": fields, "rules": []}
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the schema {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The schema {path} is not valid JSON in UTF-8: {error}.") from None

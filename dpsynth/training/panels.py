@@ -1,0 +1,114 @@
+"""The two ways of polling teachers. Each pairs its teachers with the student that suits them."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from accounting import LaplaceVotes, affordable_votes
+from dpsynth.arrays import Ints
+from dpsynth.models.mixture import Mixture
+from dpsynth.private.quadratic_teachers import QuadraticTeachers
+from dpsynth.training.features import Features
+from dpsynth.training.settings import PateSettings
+from dpsynth.training.students import NetworkStudent, QuadraticStudent
+from dpsynth.training.task import Task
+
+_REHEARSAL_ROWS = 4096
+_ROWS_PER_BLOCK = 128
+_MOST_LAPLACE_ROUNDS = 1000
+_MOST_TEACHER_WEIGHTS = 4_000_000
+
+
+class Panel(Protocol):
+    rounds: int
+    steps: int
+    """The generator's steps in each round."""
+    pull: float
+    """How hard to pull the generator toward the noisy one-way shares, against the student."""
+
+    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+        """Have the teachers vote on generated rows, and the student learn from the votes."""
+        ...
+
+    def loss(self, first: Tensor, second: Tensor) -> Tensor:
+        """The student's verdict on two halves of a generated batch. Lower is more real."""
+        ...
+
+
+class GaussianPanel:
+    """Every person is a teacher, and their soft votes are summed with Gaussian noise."""
+
+    def __init__(
+        self, task: Task, features: Features, settings: PateSettings, start: Tensor | None
+    ):
+        self.rounds, self.steps = settings.rounds or 8, settings.steps or 70
+        self.pull = 0.6 * len(task.columns)
+        self._task, self._features = task, features
+        self._queries = settings.queries or 2048
+        self._cost = task.table.remaining.mu_squared / self.rounds
+        self._student = (
+            QuadraticStudent(features, torch.zeros_like(features.apart), spread=0.1)
+            if start is None
+            else QuadraticStudent(features, start, spread=0.02)
+        )
+        self.loss = self._student.loss
+
+    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+        queries = self._features(self._features.one_hot(generated.sample(self._queries, random)))
+        columns = [column.bins for column in self._task.columns]
+        teachers = QuadraticTeachers(columns, self._features.likeness(queries))
+        votes = self._task.table.vote(teachers, self._cost)
+        length, tilt = _rehearse(teachers, generated.sample(_REHEARSAL_ROWS, random))
+        scale = length / self._task.people
+        scores = torch.from_numpy(votes.values * scale).float() + tilt
+        # The rehearsal has sampling noise of its own, which is what is left as ε grows.
+        rehearsal_sigma = 0.3 * length / math.sqrt(self._queries * _REHEARSAL_ROWS)
+        self._student.learn(queries, scores, math.hypot(votes.sigma * scale, rehearsal_sigma))
+
+
+def _rehearse(teachers: QuadraticTeachers, generated: Ints) -> tuple[float, Tensor]:
+    """Let generated rows vote, to see what scaling each teacher to unit length does.
+
+    It divides by a typical length, and it tilts the mean away from teachers with rare values.
+    """
+    plain, scaled = torch.zeros(2, teachers.queries)
+    shrinkage = 0.0
+    for block in np.array_split(generated, len(generated) // _ROWS_PER_BLOCK):
+        scores = torch.from_numpy(teachers.score(block))
+        scores -= scores.mean(dim=1, keepdim=True)
+        inverse_lengths = scores.norm(dim=1).clamp(min=1e-3).reciprocal()
+        plain += scores.sum(dim=0)
+        scaled += inverse_lengths @ scores
+        shrinkage += float(inverse_lengths.sum())
+    return len(generated) / shrinkage, plain / len(generated) - scaled / shrinkage
+
+
+class LaplacePanel:
+    """The paper's algorithm: trained teachers on shards, and a Laplace noisy max."""
+
+    def __init__(self, task: Task, features: Features, settings: PateSettings) -> None:
+        budget = task.table.remaining
+        mu = math.sqrt(budget.mu_squared)
+        self._features = features
+        self._queries = settings.queries or 64
+        # A vote is 2λ-DP, so V of them come to about μ = 2λ√V.
+        planned = self._queries * (settings.rounds or 64)
+        inverse_scale = settings.inverse_scale or min(mu / (2 * math.sqrt(planned)), 10.0)
+        votes = affordable_votes(inverse_scale, mu, budget.delta)
+        votes = min(votes, self._queries * (settings.rounds or _MOST_LAPLACE_ROUNDS))
+        shards = settings.teachers or round(min(max(task.people / 10, 2), 20 / inverse_scale + 2))
+        shards = min(shards, _MOST_TEACHER_WEIGHTS // len(features.shares))
+        columns = [column.bins for column in task.columns]
+        self._teachers = task.table.convene(columns, shards, LaplaceVotes(inverse_scale, votes))
+        self._student = NetworkStudent(features)
+        self.loss = self._student.loss
+        self.rounds, self.steps = math.ceil(votes / self._queries), settings.steps or 1
+        self.pull = 10.0
+
+    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+        queries = generated.sample(min(self._queries, self._teachers.votes_left), random)
+        labels = self._teachers.vote(generated.sample(self._queries, random), queries)
+        self._student.learn(self._features(self._features.one_hot(queries)), torch.tensor(labels))

@@ -1,0 +1,48 @@
+"""Settles whom the guarantee protects, from the options and the column names alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dpsynth.errors import InputError
+from dpsynth.tables.declarations import require_column
+from dpsynth.tables.names import names_a_person
+
+MOST_ROWS_PER_PERSON = 10_000
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A person is all the rows that share a value of `column`, or one row if there is none."""
+
+    column: str | None
+    max_rows: int | None = None
+    guessed: bool = False
+
+    @property
+    def name(self) -> str:
+        return "row" if self.column is None else f"person:{self.column}"
+
+
+def choose_unit(names: Sequence[str], person: str | None, max_rows: int | None) -> Unit:
+    if max_rows is not None and max_rows not in range(1, MOST_ROWS_PER_PERSON + 1):
+        raise InputError(
+            f"The most rows for each person must be a whole number from 1 to "
+            f"{MOST_ROWS_PER_PERSON:,}, not {max_rows!r}."
+        )
+    guessed = person is None
+    if person is None:
+        likely = [name for name in names if names_a_person(name)]
+        if len(likely) > 1:
+            raise InputError(
+                f"Several columns could identify a person: {', '.join(map(repr, likely))}. Name "
+                "the one to protect with --person, or give --person none if each row is a person."
+            )
+        person = likely[0] if likely else None
+    elif person.lower() == "none" and person not in names:
+        person = None
+    if person is None:
+        if max_rows not in (None, 1):
+            raise InputError("A limit on each person's rows needs --person to say whose they are.")
+        return Unit(None)
+    require_column(person, names, "--person names")
+    return Unit(person, max_rows and int(max_rows), guessed)
