@@ -1,0 +1,88 @@
+"""Record and replay catches the leaks that it is there to catch."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from dpsynth import fitting
+from dpsynth.private import shard_teachers
+from dpsynth.private.columns import Quantity
+from dpsynth.private.partitions import Ranges, Whole
+from dpsynth.private.people import People
+from dpsynth.private.table import PrivateTable
+from dpsynth.tables.notation import Notation
+from tests.guarantee.methods import METHODS
+from tests.guarantee.replay import LeakError, check_neighbour, record
+from tests.guarantee.tables import OUTLIER, Table, patients, visits
+
+PATIENTS = Table.of(patients(1500))
+WITH_OUTLIER = PATIENTS.plus(OUTLIER, at=0)
+
+
+def assert_caught(message, table=PATIENTS, neighbour=WITH_OUTLIER, **options):
+    options = {"method": METHODS["marginal"]} | options
+    original = record(table, **options)
+    with pytest.raises(LeakError, match=message):
+        check_neighbour(original, neighbour, **options)
+
+
+def plant_in_census(monkeypatch, leak):
+    take_census = fitting.take_census
+    monkeypatch.setattr(
+        fitting, "take_census", lambda table, *rest: leak(table, take_census(table, *rest))
+    )
+
+
+def test_an_unnoised_maximum_as_a_bound(monkeypatch):
+    def leak(table, census):
+        age = Quantity("age", Notation("integer"))
+        oldest = np.nanmax(table._columns.values(age)[0])
+        table.count([Ranges(age, 1.0, np.array([int(oldest)]))], 1e-6)
+        return census
+
+    plant_in_census(monkeypatch, leak)
+    assert_caught("the call to PrivateTable.count differs")
+
+
+def test_the_true_row_count(monkeypatch):
+    plant_in_census(monkeypatch, lambda table, census: replace(census, rows=table._columns.rows))
+    assert_caught("the receipt differs")
+
+
+def test_the_true_row_count_from_a_query_that_skips_the_noise(monkeypatch):
+    def leak(table, census):
+        table.size()
+        return census
+
+    monkeypatch.setattr(PrivateTable, "size", lambda table: table._columns.rows, raising=False)
+    plant_in_census(monkeypatch, leak)
+    assert_caught("the answer of .* differs")
+
+
+def test_a_doubled_sensitivity(monkeypatch):
+    def leak(table, census):
+        table._mechanisms.gaussian(2 * table._true_counts([Whole()]), table.max_rows, 1e-6)
+        return census
+
+    plant_in_census(monkeypatch, leak)
+    assert_caught(r"\(gaussian\) moved 2 times")
+
+
+def test_a_cap_on_rows_that_is_not_enforced(monkeypatch):
+    roster = People.roster
+    monkeypatch.setattr(
+        People, "roster", lambda people, cap: replace(roster(people, 1000), max_rows=cap)
+    )
+    table = Table.of(visits(500))
+    neighbour = table.plus(*[OUTLIER | {"patient_id": "new"}] * 1000, at=0)
+    assert_caught("moved 500 times", table, neighbour, max_rows_per_person=2)
+
+
+def test_contiguous_shards(monkeypatch):
+    in_order = SimpleNamespace(coins=lambda count: np.arange(count) / count)
+    monkeypatch.setattr(shard_teachers, "noise", in_order)
+    settings = {"aggregator": "laplace", "teachers": 333, "queries": 256, "rounds": 6}
+    method = METHODS["pategan laplace"] | {"settings": settings}
+    assert_caught(r"\(noisy_max\) moved", method=method)
