@@ -1,5 +1,6 @@
 """Model files: safetensors, with one JSON document in the header. Opening one runs no code."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -34,13 +35,18 @@ def save_model(model: Model, path: Path) -> None:
         "columns": [_write_column(*item) for item in model.decoder.columns.items()],
     }
     tensors = {name: np.ascontiguousarray(t) for name, t in model.sampler.tensors().items()}
+    document["sha256"] = _digest(document, tensors)
     contents = safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(document)})
     with atomically(path) as draft:
         draft.write_bytes(contents)
 
 
 def load_model(path: Path) -> Model:
-    if not path.is_file():
+    try:
+        found = path.is_file()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if not found:
         raise InputError(f"There is no model file at {path}. Save one with synthesize --model.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -48,6 +54,8 @@ def load_model(path: Path) -> Model:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if (version := document["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}. Upgrade dpsynth to open it.")
+        if document.pop("sha256") != _digest(document, tensors):
+            raise ValueError("the checksum does not match")
         model = _read_model(document, tensors)
         model.sample(1, None, seed=0)  # parts that do not fit together fail here, not in use
     except InputError:
@@ -58,6 +66,14 @@ def load_model(path: Path) -> Model:
             "file that synthesize --model wrote."
         ) from error
     return model
+
+
+def _digest(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> str:
+    """Exposes accidental damage, which would otherwise load as a different model."""
+    digest = hashlib.sha256(json.dumps(document).encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()
 
 
 def _read_model(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> Model:
