@@ -66,6 +66,10 @@ class Synthesizer:
 
         `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
         """
+        if not isinstance(self.settings, Mapping | None):
+            raise InputError('settings must map names to values, as in {"rounds": 4}.')
+        if not callable(progress):
+            raise InputError("progress must be a function of a stage, the steps done and in all.")
         recipe = make_recipe(
             self.method,
             self.epsilon,

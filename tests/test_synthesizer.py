@@ -1,0 +1,109 @@
+"""The Python interface."""
+
+import random
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+
+import dpsynth
+from dpsynth import InputError, Ledger, Synthesizer
+from tests.guarantee.methods import METHODS
+from tests.guarantee.tables import SCHEMA, patients
+
+BRIEF = METHODS["marginal"]
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(patients(1500))
+
+
+def global_random_state():
+    _, key, *rest = np.random.get_state()
+    return random.getstate(), key.tolist(), rest, torch.get_rng_state().tolist()
+
+
+@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+def test_a_fit_leaves_the_callers_frame_and_random_state_alone(method, frame):
+    frame = frame.set_axis(range(3000, 0, -2)).astype({"city": "category"})
+    copy, state = frame.copy(deep=True), global_random_state()
+    synthesizer = Synthesizer(epsilon=8, **method)
+    assert synthesizer.fit(frame) is synthesizer
+    assert list(synthesizer.sample(10)) == list(frame)
+    assert global_random_state() == state
+    pd.testing.assert_frame_equal(frame, copy)
+
+
+def test_loading_leaves_the_callers_random_state_alone(frame, tmp_path):
+    Synthesizer(epsilon=8, **METHODS["pategan from scratch"]).fit(frame).save(tmp_path / "model")
+    state = global_random_state()
+    dpsynth.load(tmp_path / "model")
+    assert global_random_state() == state
+
+
+def test_a_network_trains_even_where_the_caller_has_turned_gradients_off(frame):
+    with torch.no_grad():
+        synthesizer = Synthesizer(epsilon=8, **METHODS["pategan from scratch"]).fit(frame)
+    assert synthesizer.receipt.method == "pategan"
+
+
+def test_every_fit_is_a_new_charge_and_sampling_is_none(frame):
+    synthesizer = Synthesizer(epsilon=1, **BRIEF)
+    for _ in range(2):
+        synthesizer.fit(frame, dataset="ward").sample(10)
+    account = Ledger().account("ward")
+    assert len(account.entries) == 2
+    assert synthesizer.receipt.spent_epsilon == account.spent_epsilon
+    assert account.spent_epsilon == pytest.approx(1.455, abs=0.001)
+
+
+def test_the_default_size_is_the_noisy_count(frame):
+    fits = [Synthesizer(epsilon=0.1, **BRIEF).fit(frame[["age"]]) for _ in range(5)]
+    assert all(len(fit.sample()) == fit.receipt.estimated_rows for fit in fits)
+    assert any(fit.receipt.estimated_rows != len(frame) for fit in fits)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_synthesize_returns_the_kind_of_frame_given_and_warns_of_artificial_columns(convert, frame):
+    given = convert(frame)
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        rows = dpsynth.synthesize(given, epsilon=8, schema=SCHEMA, rows=25, **BRIEF)
+    assert any("email" in str(warning.message) for warning in caught)
+    assert (type(rows), rows.shape) == (type(given), (25, given.shape[1]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"epsilon": "1"},
+        {"epsilon": None},
+        {"delta": 1},
+        {"method": "magic"},
+        {"warm_start": "half"},
+        {"settings": {"magic": 1}},
+        {"settings": ["marginals=3"]},
+        {"seed": -1},
+        {"rows": 2.5},
+        {"schema": 7},
+        {"person": "nobody"},
+        {"target": "nothing"},
+        {"progress": True},
+        {"data": [[1, 2]]},
+    ],
+    ids=str,
+)
+def test_bad_arguments_are_refused_before_the_charge(options, frame, ledger_path):
+    with pytest.raises(InputError):
+        dpsynth.synthesize(**{"data": frame, "epsilon": 1} | options)
+    assert not ledger_path.exists()
+
+
+def test_an_unfitted_synthesizer_says_so(tmp_path):
+    synthesizer = Synthesizer(epsilon=1)
+    for use in (synthesizer.sample, lambda: synthesizer.save(tmp_path / "model")):
+        with pytest.raises(InputError, match="Call fit first"):
+            use()
