@@ -18,12 +18,16 @@ def demo(
     out: Annotated[Path, Option(help="The folder for the demo's files and ledger.")] = Path("demo"),
 ) -> None:
     """Synthesize a simulated patient table at ε = 1. Your own ledger is not touched."""
+    from accounting import Ledger
     from dpsynth import simulated
     from dpsynth.tables.writing import write_table
 
     _claim(out)
     real, fake, schema = out / "patients.csv", out / "synthetic.csv", out / "schema.json"
-    write_table(simulated.patients(), real)
+    ledger = Ledger(out / "ledger.sqlite")
+    # Each run simulates new people, who are a new dataset, so no run meets an earlier one's cap.
+    cohort = len(ledger.accounts())
+    write_table(simulated.patients(seed=cohort), real)
     schema.write_text(json.dumps(simulated.SCHEMA, indent=2))
     say(f"Simulated {real}. Spending ε = 1 on it.")
     synthesize(
@@ -32,8 +36,8 @@ def demo(
         out=fake,
         schema=schema,
         model=out / "model.dpsynth",
-        dataset="demo-patients",
-        ledger=str(out / "ledger.sqlite"),
+        dataset=f"demo-patients-{cohort + 1}" if cohort else "demo-patients",
+        ledger=ledger.location,
     )
     show_table(("", "Simulated", "Synthetic"), simulated.compare(real, fake))
 

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -38,7 +40,12 @@ def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]
         if path is None:
             continue
         for other, known in taken.items():
-            exists = path.exists() and known.exists()
-            if path.samefile(known) if exists else path.resolve() == known.resolve():
+            if _same_file(path, known):
                 raise InputError(f"{role} would overwrite {other}, {path}. Choose another file.")
         taken[role] = path
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    with suppress(OSError):  # one is still to be written, or will be refused when it is opened
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)

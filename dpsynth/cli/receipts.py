@@ -1,5 +1,6 @@
 """The receipt, as a person reads it."""
 
+import math
 from typing import TYPE_CHECKING
 
 from dpsynth.cli.console import say, show_table
@@ -27,6 +28,9 @@ def show_receipt(receipt: "Receipt") -> None:
         f"of its cap of {receipt.cap_epsilon:g}",
         "Meaning": receipt.odds,
     }
+    if math.isinf(receipt.epsilon):
+        lines["Guarantee"] = "none: trained without privacy, so guard it like the real table"
+        del lines["Cross-check"], lines["Protects"]
     for title, text in lines.items():
         say(f"{title:<12} {text}")
     for note in receipt.all_notes:

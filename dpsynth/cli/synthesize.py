@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,6 +10,9 @@ from dpsynth.cli.console import print_json, progress_bars, say
 from dpsynth.cli.options import Delta, Epsilon, Json, LedgerLocation, Out, pairs, refuse_overlap
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
+
+if TYPE_CHECKING:
+    from dpsynth.synthesizer import Synthesizer
 
 
 def synthesize(
@@ -77,17 +80,23 @@ def synthesize(
             rows=rows,
             progress=progress,
         )
-    if model:
-        synthesizer.save(model)
-    try:
-        written = synthesizer.write(out)
-    except InputError as error:
-        # The budget is spent, so what it bought must not be lost with the output.
-        if not model:
-            model = Path(tempfile.mkdtemp(prefix="dpsynth-"), "model.dpsynth")
-            synthesizer.save(model)
-        raise InputError(f"{error} The model is kept: run dpsynth sample {model}") from None
+    written = _deliver(synthesizer, out, model)
     show_receipt(synthesizer.receipt)
     say(f"Wrote {written:,} rows to {out}" + (f", and the model to {model}" if model else ""))
     if as_json:
         print_json(synthesizer.receipt.to_dict() | {"rows": written})
+
+
+def _deliver(synthesizer: "Synthesizer", out: Path, model: Path | None) -> int:
+    """The budget is spent, so what it bought must not be lost with a file that fails."""
+    kept = None
+    try:
+        if model:
+            synthesizer.save(model)
+            kept = model
+        return synthesizer.write(out)
+    except InputError as error:
+        if not kept:
+            kept = Path(tempfile.mkdtemp(prefix="dpsynth-"), "model.dpsynth")
+            synthesizer.save(kept)
+        raise InputError(f"{error} The model is kept: run dpsynth sample {kept}") from None

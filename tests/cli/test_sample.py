@@ -1,0 +1,50 @@
+import pandas as pd
+import pytest
+
+from dpsynth.private import noise
+
+
+@pytest.fixture(autouse=True)
+def model(synthesize, folder):
+    assert synthesize("--schema schema.json --epsilon 8 --model model").code == 0
+    (folder / "real.csv").unlink()
+
+
+def test_it_costs_nothing(run, ledger_path, monkeypatch):
+    before = ledger_path.read_bytes()
+    monkeypatch.setattr(noise, "secret_generator", lambda: pytest.fail("noise was drawn"))
+    assert run("sample model --rows 5000 --out more.csv --json").json["rows"] == 5000
+    assert len(pd.read_csv("more.csv")) == 5000
+    assert ledger_path.read_bytes() == before
+
+
+def test_only_the_same_seed_gives_the_same_rows(run, folder):
+    def rows(options):
+        assert run(f"sample model --rows 50 --out more.csv {options}").code == 0
+        return (folder / "more.csv").read_bytes()
+
+    assert rows("--seed 0") == rows("--seed 0") != rows("--seed 1")
+    assert rows("") != rows("")
+
+
+def test_conditions(run):
+    run("sample model --out more.csv --where city=York --where city=Hull --where smoker=true")
+    rows = pd.read_csv("more.csv")
+    assert (set(rows["city"]), set(rows["smoker"])) == ({"York", "Hull"}, {True})
+
+
+def test_bad_options_are_refused(run, folder):
+    for options, words in {
+        "--rows 0": "rows",
+        "--seed -1": "seed",
+        "--where city": "NAME=VALUE",
+        "--where town=York": "town",
+        "--where city=Paris": "Paris",
+        "--where age=1000000": "too rare",
+        "--out model": "overwrite",
+        "--out absent/more.csv": "absent",
+    }.items():
+        result = run(f"sample model --out more.csv {options}")
+        assert result.code == 2
+        assert words in result.err
+    assert not (folder / "more.csv").exists()
