@@ -8,8 +8,9 @@ _PEOPLE = (
     "|respondent|citizen|resident|taxpayer|voter|applicant|borrower|claimant|donor|insured"
     "|policyholder|cardholder|accountholder|nhs|medical ?record|social ?security|national|passport"
 )
-_NUMBERED = "id|ids|identifier|number|nbr|num|no|nr|key|uuid|guid|ref"
+_NUMBERED = "id|identifier|number|nbr|num|no|nr|key|uuid|guid|ref"
 _PERSONAL = "mrn|ssn|nino|empi|mpi|usubjid"
+_NAME_PARTS = "first|last|middle|given|family|full|maiden|sur|fore|nick"
 _RECORDS = (
     "record|account|acct|claim|case|policy|invoice|order|encounter|visit|transaction|card"
     "|serial|reference|phone|telephone|mobile"
@@ -24,15 +25,24 @@ def _words(name: str) -> str:
 
 
 def names_a_person(name: str) -> bool:
-    pattern = rf"(^| )(({_PEOPLE}) ?({_NUMBERED}|code)|id ?({_PEOPLE})|{_PERSONAL})( hash(ed)?)?$"
-    return bool(re.search(pattern, _words(name)))
+    numbered = rf"({_PEOPLE}) ?({_NUMBERED}|code)|id ?({_PEOPLE})|({_PERSONAL})( ({_NUMBERED}))?"
+    return _ends_with(rf"({numbered})( hash(ed)?)?", name)
+
+
+def names_a_name(name: str) -> bool:
+    """Whether the column holds people's names, of which the common ones would pass as labels."""
+    return _ends_with(rf"({_NAME_PARTS}|{_PEOPLE}) ?name", name)
 
 
 def names_an_identifier(name: str) -> bool:
-    pattern = rf"(^| )(id|uuid|guid|phone|telephone|iban|({_RECORDS}) ?({_NUMBERED}))$"
-    return names_a_person(name) or bool(re.search(pattern, _words(name)))
+    pattern = rf"id|uuid|guid|phone|telephone|iban|({_RECORDS}) ?({_NUMBERED})"
+    return names_a_person(name) or _ends_with(pattern, name)
 
 
 def names_a_code(name: str) -> bool:
     """Whether the column's digits are likelier to be labels than amounts."""
-    return names_an_identifier(name) or bool(re.search(rf"(^| )({_CODES})( \d+)?$", _words(name)))
+    return names_an_identifier(name) or _ends_with(rf"({_CODES})( ?\d+)?", name)
+
+
+def _ends_with(pattern: str, name: str) -> bool:
+    return bool(re.search(rf"(^| )({pattern})$", _words(name)))

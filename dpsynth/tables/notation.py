@@ -16,6 +16,13 @@ ValueType = Literal["string", "boolean", "integer", "number", "date", "datetime"
 NUMBER_TYPES = ("integer", "number")
 TIME_TYPES = ("date", "datetime", "time")
 SECONDS_PER_DAY = 86_400
+LARGEST_INTEGER = 2**61
+LARGEST_NUMBER = 1e30
+USUAL_TRUTHS = (
+    *(("false", "true"), ("False", "True"), ("FALSE", "TRUE"), ("0", "1"), ("F", "T"), ("f", "t")),
+    *(("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("N", "Y"), ("n", "y")),
+)
+_YEAR_1, _YEAR_10_000 = -62_135_596_800, 253_402_300_800
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,10 @@ class Notation:
     decimal_mark: str = "."
     """Settles `1,234` and `1.234`. Every other number speaks for itself."""
     places: int | None = None
+    grid: float | None = None
+    """What all values but the spikes are multiples of, where a spike such as -1 is not."""
+    serials: tuple[int, int] = (1, LARGEST_INTEGER)
+    """The first and last number that an artificial identifier may take."""
     pattern: str | None = None
     """A strftime pattern. Its order of day and month settles `01/02/2024`."""
     zone: str | None = None
@@ -42,11 +53,28 @@ class Notation:
     def day_first(self) -> bool:
         return (self.pattern or "").startswith(("%d", "%-d"))
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest value that the type can hold."""
+        margin = SECONDS_PER_DAY if self.zone else 0  # local time must stay in the calendar too
+        return {
+            "integer": (-LARGEST_INTEGER, LARGEST_INTEGER),
+            "date": (_YEAR_1, _YEAR_10_000 - SECONDS_PER_DAY),
+            "datetime": (_YEAR_1 + margin, _YEAR_10_000 - margin - 1),
+            "time": (0, SECONDS_PER_DAY - 1e-6),
+        }.get(self.type, (-LARGEST_NUMBER, LARGEST_NUMBER))
+
+    def within(self, low: float | None, high: float | None) -> tuple[float, float]:
+        """These bounds, with the type's own limits for any that is left open."""
+        least, most = self.limits
+        return least if low is None else low, most if high is None else high
+
     def read(self, text: str) -> float | None:
         """The number for a value that the user wrote in a schema or a condition, if it has one."""
         if self.type == "boolean":
-            false, true = (spelling.lower() for spelling in self.truth)
-            return {"false": 0.0, "true": 1.0, false: 0.0, true: 1.0}.get(text.lower())
+            pairs = (*USUAL_TRUTHS, self.truth)
+            truths = {word.lower(): float(at) for pair in pairs for at, word in enumerate(pair)}
+            return truths.get(text.lower())
         with suppress(ValueError, OverflowError, re.error):
             number = self._seconds(text) if self.type in TIME_TYPES else float(text)
             return number if math.isfinite(number) else None

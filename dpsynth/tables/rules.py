@@ -1,6 +1,8 @@
 """Rules that the user declares and that every synthetic row obeys."""
 
 import graphlib
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from dpsynth.errors import InputError
 from dpsynth.tables.declarations import get, get_labels, label_of, require_column
 from dpsynth.tables.fields import Field
-from dpsynth.tables.notation import NUMBER_TYPES, TIME_TYPES
+from dpsynth.tables.notation import NUMBER_TYPES
 
 
 @dataclass(frozen=True)
@@ -65,27 +67,22 @@ def write_rule(rule: Rule) -> dict[str, Any]:
 
 def apply_to_fields(rules: Sequence[Rule], fields: Mapping[str, Field]) -> dict[str, Field]:
     """Refuse rules that the fields cannot obey, and declare the labels that the rules list."""
-    fields = dict(fields)
     for rule in rules:
         for name in rule.columns:
             require_column(name, list(fields), "A rule in the schema names")
-        if isinstance(rule, Combinations):
-            for name, values in zip(rule.columns, zip(*rule.allowed, strict=True), strict=True):
-                _check_values(fields[name], values)
-                labels = fields[name].labels or tuple(dict.fromkeys(values))
-                fields[name] = replace(fields[name], labels=labels, unique=False)
+    combinations = [rule for rule in rules if isinstance(rule, Combinations)]
+    fields = _with_listed_labels(combinations, fields)
+    _check_overlaps(combinations, fields)
+    _check_orders(in_order(rules), fields)
     for rule in rules:
-        first, second = (fields[name] for name in rule.columns[:2])
-        if isinstance(rule, NotAfter):
-            _check_comparable(first, second)
         if isinstance(rule, EmptyUnless):
-            _check_values(second, rule.values)
-            if first.required:
+            emptied, decider = (fields[name] for name in rule.columns)
+            _check_values(decider, rule.values)
+            if emptied.required:
                 raise InputError(
-                    f"A rule leaves {first.name!r} empty at times, but the schema says that it is "
-                    "required. Drop one of the two."
+                    f"A rule leaves {emptied.name!r} empty at times, but the schema says that it "
+                    "is required. Drop one of the two."
                 )
-    in_order(rules)
     return fields
 
 
@@ -99,28 +96,78 @@ def in_order(rules: Sequence[Rule]) -> list[NotAfter]:
         raise InputError("The schema's notAfter rules form a circle. Remove one.") from None
 
 
-def _check_values(field: Field, values: Sequence[str]) -> None:
-    listed = set(field.labels or values)
-    numeric = field.type in NUMBER_TYPES + TIME_TYPES
-    for value in values:
-        if value not in listed or (numeric and field.notation.read(value) is None):
+def _with_listed_labels(
+    rules: Sequence[Combinations], fields: Mapping[str, Field]
+) -> dict[str, Field]:
+    listed: dict[str, dict[str, None]] = {}
+    for rule in rules:
+        for name, values in zip(rule.columns, zip(*rule.allowed, strict=True), strict=True):
+            _check_values(fields[name], values)
+            listed.setdefault(name, {}).update(dict.fromkeys(values))
+    return {
+        name: replace(field, labels=field.labels or tuple(listed.get(name, ())) or None)
+        for name, field in fields.items()
+    }
+
+
+def _check_values(field: Field, texts: Sequence[str]) -> None:
+    allowed = set(map(field.value_of, field.labels or texts)) - {None}
+    for text in texts:
+        if field.value_of(text) not in allowed:
             raise InputError(
-                f"A rule gives {field.name!r} the value {value!r}, which its type or its enum "
-                "does not allow. Correct one of them."
+                f"A rule gives {field.name!r} the value {text!r}, which its type, its bounds or "
+                "its enum do not allow. Correct one of them."
             )
 
 
+def _check_overlaps(rules: Sequence[Combinations], fields: Mapping[str, Field]) -> None:
+    """Two rules on the same columns must allow something in common there."""
+
+    def allowed_in(names: list[str], rule: Combinations) -> set[tuple[object, ...]]:
+        places = [(fields[name], rule.columns.index(name)) for name in names]
+        return {tuple(field.value_of(row[at]) for field, at in places) for row in rule.allowed}
+
+    for one, other in itertools.combinations(rules, 2):
+        shared = [name for name in one.columns if name in other.columns]
+        if not allowed_in(shared, one) & allowed_in(shared, other):
+            raise InputError(
+                f"Two combinations rules allow no value of {', '.join(map(repr, shared))} in "
+                "common. Correct one of them."
+            )
+
+
+def _check_orders(orders: Sequence[NotAfter], fields: Mapping[str, Field]) -> None:
+    """Carry the least possible value along each chain, and see that every column can reach it."""
+    least: dict[str, float] = {}
+    for rule in orders:
+        first, second = (fields[name] for name in rule.columns)
+        _check_comparable(first, second)
+        floor = _least_from(first, least.get(first.name, -math.inf))
+        least[second.name] = _least_from(second, max(floor, least.get(second.name, -math.inf)))
+        if least[second.name] == math.inf:
+            raise InputError(
+                f"A rule puts {first.name!r} no later than {second.name!r}, but the declared "
+                "bounds or enums forbid it. Correct them or the rule."
+            )
+
+
+def _least_from(field: Field, floor: float) -> float:
+    """The field's least value that is not below `floor`, or infinity."""
+    if field.labels:
+        values = [field.notation.read(label) or 0.0 for label in field.labels]
+        return min((value for value in values if value >= floor), default=math.inf)
+    floor = floor if field.minimum is None else max(floor, field.minimum)
+    return floor if field.maximum is None or floor <= field.maximum else math.inf
+
+
 def _check_comparable(first: Field, second: Field) -> None:
-    types = {field.type or ("string" if field.labels else None) for field in (first, second)}
-    if not any(
-        types <= {*family, None} for family in (NUMBER_TYPES, ("date", "datetime"), ["time"])
-    ):
+    types = {
+        field.type or ("string" if field.labels else "number" if field.bounds else None)
+        for field in (first, second)
+    }
+    families = (NUMBER_TYPES, ("date", "datetime"), ("time",))
+    if not any(types <= {*family, None} for family in families):
         raise InputError(
             f"A notAfter rule compares {first.name!r} with {second.name!r}. Declare both as "
             "numbers, both as dates or both as times of day."
-        )
-    if None not in (first.minimum, second.maximum) and (first.minimum or 0) > (second.maximum or 0):
-        raise InputError(
-            f"A rule puts {first.name!r} no later than {second.name!r}, but their bounds forbid "
-            "it. Correct the bounds or the rule."
         )

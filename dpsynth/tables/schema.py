@@ -12,6 +12,7 @@ import pyarrow as pa
 from dpsynth.errors import InputError
 from dpsynth.tables.declarations import get, get_labels, require_column
 from dpsynth.tables.fields import Field, read_field
+from dpsynth.tables.notation import NUMBER_TYPES
 from dpsynth.tables.rules import Rule, apply_to_fields, read_rule
 from dpsynth.tables.stored import value_type_of
 
@@ -36,7 +37,7 @@ class Schema:
         fields = {name: declared.get(name, Field(name, missing=self.missing)) for name in names}
         for name in stored:
             if not (fields[name].type or fields[name].labels):
-                fields[name] = replace(fields[name], type=value_type_of(stored[name]))
+                fields[name] = _as_stored(fields[name], stored[name])
         return list(apply_to_fields(self.rules, fields).values())
 
 
@@ -61,8 +62,20 @@ def load_schema(source: SchemaSource) -> Schema:
 def template(names: Sequence[str]) -> dict[str, Any]:
     """A schema that declares nothing yet, for the user to fill in from a codebook."""
     limits = {"required": False, "minimum": None, "maximum": None, "enum": None}
-    fields = [{"name": name, "type": "any", "constraints": limits} for name in names]
+    fields = [{"name": name, "type": "any", "constraints": dict(limits)} for name in names]
     return {"fields": fields, "rules": []}
+
+
+def _as_stored(field: Field, stored: pa.DataType) -> Field:
+    value_type = value_type_of(stored)
+    if field.bounds and value_type not in (*NUMBER_TYPES, None):
+        raise InputError(
+            f"The schema bounds {field.name!r} by numbers, but the file stores it as {stored}. "
+            "Declare its type, and bounds of that type."
+        )
+    if value_type == "integer" and any(bound % 1 for bound in field.bounds):
+        value_type = "number"
+    return replace(field, type=value_type)
 
 
 def _read_json(path: Path) -> Any:
