@@ -20,6 +20,8 @@ from dpsynth.tables.rules import Rule
 _BATCH_CELLS = 2_000_000
 _FEWEST_MATCHES = 5
 _TRIAL_ROWS = 20_000
+_LEAST_BATCH = 1_000
+_MOST_DRAWS_FOR_A_ROW = 2_000
 
 
 @dataclass(frozen=True)
@@ -32,44 +34,55 @@ class Model:
     """The kind of frame that went in, and so comes out."""
 
     def sample(self, rows: int | None, where: Where | None, seed: int | None) -> pa.Table:
-        check_sampling(rows, len(self.decoder.columns), seed)
-        rows = self.receipt.estimated_rows if rows is None else rows
+        names = list(self.decoder.columns)
+        check_sampling(rows, len(names), seed)
+        rows = min(self.receipt.estimated_rows, MAX_CELLS // len(names)) if rows is None else rows
         random = np.random.default_rng(seed)
         conditions = Conditions(where or {}, self.decoder)
         enforcer = Enforcer(self.rules, self.decoder)
 
         def draw(count: int) -> tuple[Draft, float]:
-            """Those of `count` rows that pass, and the share of the model's rows that would."""
+            """Those of `count` rows that pass, and the chance of the bins that they came from."""
             mixture = self.sampler.mixture(random).given(conditions.likelihoods)
             codes = mixture.sample(count, random)
             draft = self.decoder.draft(codes, conditions.values_for(codes, random), random)
             kept = conditions.met(draft, enforcer.enforce(draft, random))
             if not kept.all():
                 draft = {name: values[kept] for name, values in draft.items()}
-            return draft, float(kept.mean() * mixture.weights.sum())
+            return draft, float(mixture.weights.sum())
 
+        passing, least_batch = 1.0, 1
         if where or self.rules:
-            self._refuse_if_rare(draw(_TRIAL_ROWS)[1] if conditions.possible else 0, bool(where))
-        batch = max(1000, _BATCH_CELLS // len(self.decoder.columns))
+            self._refuse_if_rare(conditions.unmodelled_chance, where)
+            trial, chance = draw(_TRIAL_ROWS)
+            passing, least_batch = len(trial[names[0]]) / _TRIAL_ROWS, _LEAST_BATCH
+            self._refuse_if_rare(conditions.unmodelled_chance * chance * passing, where)
+            _refuse_if_endless(passing, where)
+        most_batch = max(_LEAST_BATCH, _BATCH_CELLS // len(names))
         drafts: list[Draft] = []
-        drawn = kept = 0
-        while kept < rows:
-            count = min(batch, round((rows - kept) * (drawn + 1) / (kept + 1)))
-            drafts.append(draw(count)[0])
-            drawn, kept = drawn + count, kept + len(next(iter(drafts[-1].values())))
-        names = self.decoder.columns
+        wanted = rows
+        while wanted > 0:
+            drafts.append(draw(min(max(round(wanted / passing), least_batch), most_batch))[0])
+            wanted -= len(drafts[-1][names[0]])
         return self.decoder.finish(
-            {n: np.concatenate([d[n] for d in drafts])[:rows] for n in names}
+            {name: np.concatenate([draft[name] for draft in drafts])[:rows] for name in names}
         )
 
-    def _refuse_if_rare(self, share: float, conditional: bool) -> None:
-        if conditional and share * self.receipt.estimated_rows < _FEWEST_MATCHES:
+    def _refuse_if_rare(self, share: float, where: Where | None) -> None:
+        if where and share * self.receipt.estimated_rows < _FEWEST_MATCHES:
             raise InputError(
                 f"The condition is too rare: the model puts fewer than {_FEWEST_MATCHES} of the "
                 "table's rows there, so what it drew would be noise. Use a broader condition."
             )
-        if not share:
-            raise InputError("No row can obey all of the schema's rules at once. Loosen one.")
+
+
+def _refuse_if_endless(passing: float, where: Where | None) -> None:
+    if passing * _MOST_DRAWS_FOR_A_ROW < 1:
+        raise InputError(
+            "The condition is too rare among the rows that obey the rules. Use a broader one."
+            if where
+            else "Hardly any row can obey all of the schema's rules at once. Loosen one."
+        )
 
 
 def check_sampling(rows: int | None, columns: int, seed: int | None = None) -> None:

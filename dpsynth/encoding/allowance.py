@@ -8,7 +8,9 @@ from dpsynth.private.partitions import Partition
 from dpsynth.private.table import PrivateTable
 
 _LEAST_SHARE = 0.02
-_MOST_KEY_QUERIES = 4  # for labels, a date's layout, spikes, and the spikes of a gap
+_ROUNDING = 0.125
+"""Noise is rounded, which may add half a row: this much more σ covers that at a bar of 4σ."""
+_MOST_KEY_QUERIES = 6  # labels, a date's layout, and two for spikes: of values, and of gaps
 
 
 class Allowance:
@@ -41,7 +43,8 @@ class Allowance:
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         self.left -= cost
-        return self._table.count([partition], cost)
+        noisy = self._table.count([partition], cost)
+        return NoisyCounts(noisy.values, noisy.sigma + _ROUNDING)
 
     def keys(self, key: Key, cost: float) -> NoisyKeys:
         self.left -= cost

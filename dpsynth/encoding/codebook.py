@@ -10,6 +10,9 @@ from dpsynth.encoding.histograms import Histogram
 from dpsynth.private.partitions import MISSING
 from dpsynth.randomness import choose
 
+_NO_START = 1
+"""In a histogram of gaps, the cell of the rows that have nothing to measure from."""
+
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
@@ -19,23 +22,39 @@ class Codebook:
     since: str | None = None
     """The column past which the histogram measures this one, if any."""
     bounds: tuple[float | None, float | None] = (None, None)
-    """As declared. Values that are worked out from another column's are held to them."""
+    """As declared."""
 
     @property
     def size(self) -> int:
         return int(self.bin_of_cell.max()) + 1
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """What the bounds and the type allow."""
+        return self.histogram.notation.within(*self.bounds)
+
     @cached_property
     def weights(self) -> Floats:
         """For each bin, the chance of each fine cell."""
-        mass = self.histogram.mass.copy()
-        if self.required or not mass.any():
-            mass[MISSING] = not mass[1:].any()
+        mass = self._filled.copy() if self.histogram.mass[1:].any() else np.zeros(len(self._filled))
+        mass[MISSING] = 0 if self.required else self.histogram.mass[MISSING]
         weights = mass * (self.bin_of_cell == np.arange(self.size)[:, None])
-        # A required column's gaps are filled from the whole of it.
-        weights[weights.sum(axis=1) == 0] = mass
+        # A bin with no value of its own, such as a required column's gaps, borrows from the rest.
+        weights[weights.sum(axis=1) == 0] = self._filled
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def draw(self, bins: Ints, random: np.random.Generator) -> Floats:
         cells = choose(self.weights, bins, random.random(len(bins)))
         return self.histogram.draw(cells, random)
+
+    def draw_filled(self, count: int, random: np.random.Generator) -> Floats:
+        """Values from the whole column, none of them missing."""
+        cells = choose(self._filled[None, :], np.zeros(count, np.intp), random.random(count))
+        return self.histogram.draw(cells, random)
+
+    @cached_property
+    def _filled(self) -> Floats:
+        """The mass of the cells that hold a value."""
+        mass = self.histogram.mass.copy()
+        mass[[MISSING, _NO_START] if self.since else MISSING] = 0
+        return mass if mass.any() else self.histogram.last_resort.astype(np.float64)

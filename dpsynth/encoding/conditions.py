@@ -1,7 +1,8 @@
 """Conditions on the rows to sample, such as `sex=F`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dpsynth.randomness import choose
 from dpsynth.tables.declarations import label_of, require_column
 
 Where = Mapping[str, object]
-"""For each column a value, or a list of which any will do. `None` or `""` asks for a gap."""
+"""For each column a value, or a list of which any will do. `None`, NaN or `""` asks for a gap."""
 
 
 class Conditions:
@@ -27,14 +28,14 @@ class Conditions:
             column = decoder.columns[name]
             if not isinstance(column, Codebook):
                 raise InputError(f"{name!r} holds artificial values. Choose another column.")
-            texts = map(label_of, wanted if isinstance(wanted, list | tuple | set) else [wanted])
-            values = np.unique([_read(name, column, text) for text in texts])
-            self._values[name] = values
+            several = isinstance(wanted, list | tuple | set | frozenset | range)
+            listed = list(cast(Iterable[object], wanted)) if several else [wanted]
+            if not listed:
+                raise InputError(f"The condition lists no value for {name!r}. Give at least one.")
+            values = self._values[name] = np.unique([_read(name, column, v) for v in listed])
             if not column.since:  # a column told by its gap from another can only be filtered
-                cells = np.reshape(
-                    [column.histogram.chance_of(v) for v in values], (len(values), -1)
-                )
-                self._chances[name] = column.weights @ cells.T
+                cells = np.column_stack([column.histogram.chance_of(value) for value in values])
+                self._chances[name] = column.weights @ cells
 
     @property
     def likelihoods(self) -> dict[int, Floats]:
@@ -43,8 +44,13 @@ class Conditions:
         return {at: self._chances[name].sum(axis=1) for at, name in places if name in self._chances}
 
     @property
-    def possible(self) -> bool:
-        return all(chances.any() for chances in self._chances.values())
+    def unmodelled_chance(self) -> float:
+        """The chance of meeting the conditions that `likelihoods` cannot speak for."""
+        modelled = self._decoder.modelled
+        return math.prod(
+            float(chances.any() if name in modelled else chances.sum())
+            for name, chances in self._chances.items()
+        )
 
     def values_for(self, codes: Ints, random: np.random.Generator) -> Draft:
         """A wanted value for each row, in the bin that the model gave it."""
@@ -68,7 +74,8 @@ class Conditions:
         return rows
 
 
-def _read(name: str, column: Codebook, text: str) -> float:
+def _read(name: str, column: Codebook, wanted: object) -> float:
+    text = "" if isinstance(wanted, float) and math.isnan(wanted) else label_of(wanted)
     value = column.histogram.read(text) if text else math.nan
     if value is None:
         raise InputError(

@@ -37,12 +37,14 @@ class Decoder:
 
         def draw(name: str) -> Floats:
             column = self.columns[name]
-            if name not in draft and isinstance(column, Placeholder):
+            if name in draft:
+                return draft[name]
+            if isinstance(column, Placeholder):
                 draft[name] = column.draw(len(codes), random)
-            elif name not in draft and isinstance(column, Codebook):
-                draft[name] = column.draw(bins.get(name, np.zeros(len(codes), np.intp)), random)
-                if column.since:
-                    draft[name] = _past(draw(column.since), draft[name], column, random)
+            else:
+                drawn = column.draw(bins.get(name, np.zeros(len(codes), np.intp)), random)
+                starts = draw(column.since) if column.since else None
+                draft[name] = self._placed(column, drawn, starts, random)
             return draft[name]
 
         return {name: draw(name) for name in self.columns}
@@ -60,18 +62,28 @@ class Decoder:
             arrays.append(array)
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
+    def ruling(self, column: Codebook) -> RangeHistogram | None:
+        """The histogram whose step divides all of the column's values, unless those are listed."""
+        if not isinstance(column.histogram, RangeHistogram):
+            return None
+        start = self.ruling(self._start_of(column)) if column.since else None
+        return start if start and start.step < column.histogram.step else column.histogram
 
-def _past(starts: Floats, gaps: Floats, column: Codebook, random: np.random.Generator) -> Floats:
-    """Add each gap to its start. A row without a start borrows another row's."""
-    known = starts[~np.isnan(starts)]
-    borrowed = random.choice(known if len(known) else [np.nan], len(starts))
-    values = round_up(np.where(np.isnan(starts), borrowed, starts) + gaps, column.histogram)
-    low, high = column.bounds
-    return values.clip(-np.inf if low is None else low, np.inf if high is None else high)
+    def _start_of(self, column: Codebook) -> Codebook:
+        start = self.columns[column.since or ""]
+        assert isinstance(start, Codebook)
+        return start
 
-
-def round_up(values: Floats, histogram: Histogram | Placeholder) -> Floats:
-    """The least values that the column can spell, and that are no smaller."""
-    if not isinstance(histogram, RangeHistogram):
-        return values
-    return histogram.value_at(np.ceil(values / histogram.step - 1e-6))
+    def _placed(
+        self, column: Codebook, drawn: Floats, starts: Floats | None, random: np.random.Generator
+    ) -> Floats:
+        """Values within the column's limits. Gaps are added to `starts`, or to invented ones."""
+        if (ruling := self.ruling(column)) is None:
+            return drawn
+        if column.since:
+            starts = np.full(len(drawn), np.nan) if starts is None else starts.copy()
+            start, unknown = self._start_of(column), np.isnan(starts)
+            invented = start.draw_filled(int(unknown.sum()), random)
+            starts[unknown] = self._placed(start, invented, None, random)
+            drawn = ruling.value_at(np.rint((starts + drawn) / ruling.step))
+        return drawn.clip(*column.limits)

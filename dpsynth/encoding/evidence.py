@@ -12,6 +12,7 @@ CLEAR = 3.0
 PHANTOM = 4.5
 """The same for missing values and pooled labels, which a table without them must not gain."""
 _STRAY_SHARE = 0.002
+_TOWERING = 16
 
 
 def bar(cells: int, false_alarms: float) -> float:
@@ -19,10 +20,14 @@ def bar(cells: int, false_alarms: float) -> float:
     return -NormalDist().inv_cdf(false_alarms / cells)
 
 
+def strays(rows: float) -> float:
+    """How many odd cells a column may have without their changing what it is taken for."""
+    return max(1, _STRAY_SHARE * rows)
+
+
 def believed(noisy: NoisyCounts, false_alarms: float = 1e-3) -> Floats:
     """The counts, with zero for each that noise or a few stray cells could have made."""
-    stray = max(1, _STRAY_SHARE * noisy.values.sum())
-    least = stray + noisy.sigma * bar(len(noisy.values), false_alarms)
+    least = strays(noisy.values.sum()) + noisy.sigma * bar(len(noisy.values), false_alarms)
     return np.where(noisy.values > least, noisy.values, 0.0)
 
 
@@ -40,18 +45,21 @@ def with_total(counts: Floats, total: float) -> Floats:
     return np.asarray(np.maximum(counts - lowering, 0.0))
 
 
-def smooth_faint(counts: Floats, sigma: float, seed_bar: float) -> Floats:
+def smooth_faint(counts: Floats, sigma: float) -> Floats:
     """Estimate counts in ordered cells: keep clear ones, and average faint ones with their like.
 
     Noise in a long thin tail would otherwise add up to more rows than the tail holds.
     """
-    clear = counts > max(CLEAR, seed_bar) * sigma
-    clear = spread(clear, counts > 2 * sigma)
+    seed_bar = bar(len(counts), 2e-3)
+    clear = counts > seed_bar * sigma
+    # A tail runs on from a low count. Beside a towering one may lie a code that no one has.
+    low = clear & (counts < _TOWERING * sigma)
+    clear |= spread(low, counts > 2 * sigma)
     position = np.arange(len(counts))
     kernel = np.exp(-0.5 * ((position[:, None] - position) / 2.5) ** 2) * ~clear
     # Faint cells on the two sides of a clear one are still neighbours, as around a spike.
     kernel /= np.maximum(kernel.sum(axis=1, keepdims=True), 1e-300)
     average = kernel @ counts
     deviation = sigma * np.sqrt((kernel**2).sum(axis=1))
-    there = spread(clear | (average > seed_bar * deviation), average > deviation)
+    there = spread(low | (average > seed_bar * deviation), average > deviation)
     return np.where(clear, counts, average * there)

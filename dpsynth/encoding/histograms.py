@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dpsynth.arrays import Floats, Ints
+from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER
 from dpsynth.tables.notation import Notation
 
@@ -36,12 +36,18 @@ class LabelHistogram:
         return np.array([np.nan, np.nan, *self.labels], dtype=np.float64)
 
     def draw(self, cells: Ints, random: np.random.Generator) -> Floats:
-        return self.value_of_cell[cells]
+        return np.asarray(self.value_of_cell[cells])
+
+    @property
+    def last_resort(self) -> Bools:
+        """The cells to draw from when a value is needed, and noise has hidden them all."""
+        cells = np.arange(len(self.mass))
+        return np.asarray(cells >= FIRST_LABEL if self.labels else cells == OTHER)
 
     def chance_of(self, value: float) -> Floats:
         """For each cell, the chance that `draw` gives this value."""
         if math.isnan(value):
-            return (np.arange(len(self.mass)) == MISSING).astype(np.float64)
+            return np.asarray(np.arange(len(self.mass)) == MISSING, dtype=np.float64)
         return np.asarray(self.value_of_cell == value, dtype=np.float64)
 
     def read(self, text: str) -> float | None:
@@ -77,15 +83,24 @@ class RangeHistogram:
         widths = np.append(0.0, np.diff(self.edges))
         if widths.max() > 1:
             ticks += np.floor(random.random(len(cells)) * widths[cells])
+        if self.notation.grid:
+            stride = round(self.notation.grid / self.step)
+            spiked = np.isin(ticks, np.rint(np.array(self.spikes) / self.step))
+            ticks = np.where(spiked, ticks, np.rint(ticks / stride) * stride)
         values = self.value_at(ticks)
-        for spike in self.spikes:
-            if (nearest := self.value_at(np.rint(spike / self.step))) != spike:
-                values[values == nearest] = spike
+        for nearest, spike in self._spikes_between_ticks.items():
+            values[values == nearest] = spike
         return values
+
+    @property
+    def last_resort(self) -> Bools:
+        """The cell to draw from when a value is needed, and noise has hidden them all."""
+        starts = self.edges[:-1]
+        return np.append(False, starts == np.clip(0, starts[0], starts[-1]))
 
     def chance_of(self, value: float) -> Floats:
         """For each cell, the chance that `draw` gives this value."""
-        tick = np.rint(value / self.step)
+        tick = np.rint(np.clip(value, *self.notation.limits) / self.step)
         possible = value in self.spikes or self.value_at(tick) == value
         inside = (self.edges[:-1] <= tick) & (tick < self.edges[1:]) & possible
         return np.append(math.isnan(value), inside / np.diff(self.edges))
@@ -99,7 +114,15 @@ class RangeHistogram:
     def value_at(self, ticks: Floats) -> Floats:
         # Dividing by 100 gives the float that prints as 0.07; multiplying by 0.01 does not.
         step = Fraction(str(self.step))
-        return ticks * float(step.numerator) / float(step.denominator)
+        return ticks * float(step.numerator) / float(step.denominator) + 0.0  # never -0.0
+
+    @cached_property
+    def _spikes_between_ticks(self) -> dict[float, float]:
+        """By the value of the nearest tick. The commonest spike there takes it."""
+        spikes = np.array(self.spikes[::-1])
+        nearest = self.value_at(np.rint(spikes / self.step))
+        taken = dict(zip(nearest.tolist(), spikes.tolist(), strict=True))
+        return {value: spike for value, spike in taken.items() if value != spike}
 
 
 Histogram = LabelHistogram | RangeHistogram
@@ -119,7 +142,9 @@ class Placeholder:
         return None
 
     def array(self, values: Floats) -> pa.Array:
-        serials = pa.array(np.arange(1, len(values) + 1), mask=np.isnan(values))
+        first, last = self.notation.serials
+        numbers = first + np.arange(len(values)) % (last - first + 1)
+        serials = pa.array(numbers, mask=np.isnan(values))
         if self.notation.type == "integer":
             return serials
         digits = pc.utf8_lpad(serials.cast(pa.string()), 6, "0")

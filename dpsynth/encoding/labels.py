@@ -1,31 +1,34 @@
 """Measures a column of labels, whether the schema lists them or they have to be found."""
 
 import math
+import re
+from dataclasses import replace
 
 import numpy as np
 
 from dpsynth.arrays import Floats
 from dpsynth.encoding.allowance import Allowance
-from dpsynth.encoding.evidence import CLEAR, PHANTOM, believed, with_total
+from dpsynth.encoding.evidence import CLEAR, PHANTOM, believed, strays, with_total
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import LabelHistogram
 from dpsynth.private.keys import Texts
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Labels
 from dpsynth.tables.fields import Field
-from dpsynth.tables.notation import Notation
+from dpsynth.tables.notation import USUAL_TRUTHS, Notation
 
-USUAL_TRUTHS = (
-    *(("false", "true"), ("False", "True"), ("FALSE", "TRUE"), ("0", "1"), ("F", "T")),
-    *(("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("N", "Y")),
-)
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 def measure_listed(field: Field, allowance: Allowance) -> Measured:
     labels, notation = field.labels or (), field.notation
-    numbers = tuple(notation.read(label) or 0.0 for label in labels)
-    values = labels if notation.type == "string" else numbers
-    return _measure(Labels(field.name, labels), values, notation, allowance)
+    if notation.type == "string":
+        found = _measure(Labels(field.name, labels), labels, notation, allowance)
+        alike = len({_spelled_as(label).type for label in labels}) == 1
+        return typed(found) if alike and field.type is None else found
+    values = tuple(notation.read(label) or 0.0 for label in labels)
+    reading = replace(notation, decimal_mark=field.decimal_mark or ".")
+    return _measure(Labels(field.name, labels, reading), values, notation, allowance)
 
 
 def measure_boolean(field: Field, allowance: Allowance) -> Measured:
@@ -34,26 +37,64 @@ def measure_boolean(field: Field, allowance: Allowance) -> Measured:
         spellings = Labels(field.name, tuple(text for pair in USUAL_TRUTHS for text in pair))
         counts = believed(allowance.count(spellings, allowance.price(1 / 40, most=0.3)))
         false, true = USUAL_TRUTHS[counts[FIRST_LABEL:].reshape(-1, 2).sum(axis=1).argmax()]
-        falses, trues = falses or (false,), trues or (true,)
-    values = (0.0,) * len(falses) + (1.0,) * len(trues)
+        falses, trues = (
+            falses or ("false" if false in trues else false,),
+            trues or ("true" if true in falses else true,),
+        )
+    allowed = set(map(field.value_of, field.labels or ())) or {0.0, 1.0}
+    truths = dict.fromkeys(falses, 0.0) | dict.fromkeys(trues, 1.0)
+    listed = {text: truth for text, truth in truths.items() if truth in allowed}
     notation = Notation("boolean", truth=(falses[0], trues[0]))
-    return _measure(Labels(field.name, falses + trues), values, notation, allowance)
+    return _measure(Labels(field.name, tuple(listed)), tuple(listed.values()), notation, allowance)
 
 
-def find_labels(name: str, allowance: Allowance, cost: float) -> Measured:
-    """Release the labels that pass the threshold. The rows that they leave over are the pool."""
+def find_labels(name: str, missing: float, allowance: Allowance, cost: float) -> Measured:
+    """Release the labels that pass the threshold. The rows that they leave over are the pool.
+
+    `missing` is an earlier count of the gaps, in case they are too few to pass.
+    """
     found = allowance.keys(Texts(name), cost)
     counts = {str(label): count for label, count in found.counts.items()}
-    missing = counts.pop("", 0)
+    missing = counts.pop("", missing)
     pool = allowance.rows - missing - sum(counts.values())
-    pool_variance = len(found.counts) * found.sigma**2 + allowance.rows_sigma**2
-    if found.counts and pool < CLEAR * math.sqrt(pool_variance) + 0.5:
+    pool_variance = (len(counts) + bool(missing)) * found.sigma**2 + allowance.rows_sigma**2
+    if (counts or missing) and pool < (CLEAR + 0.5) * math.sqrt(pool_variance) + 0.5:
         pool = 0
     mass = np.array([missing, pool, *counts.values()], dtype=np.float64)
     variance = np.full(len(mass), found.sigma**2)
     variance[OTHER] = pool_variance
     labels = tuple(counts)
     return Measured(LabelHistogram(Notation(), mass, labels), Labels(name, labels), variance)
+
+
+def coverage(found: Measured) -> float:
+    """The share of the filled cells that hold a released label."""
+    mass = found.histogram.mass
+    return float(1 - mass[OTHER] / mass[OTHER:].sum()) if mass[OTHER] else 1.0
+
+
+def typed(found: Measured, keep_pool: bool = True) -> Measured:
+    """Labels that spell booleans or integers, but for a few strays, come back as such."""
+    assert isinstance(found.partition, Labels)
+    texts, mass = found.partition.labels, found.histogram.mass
+    commonest = texts[mass[FIRST_LABEL:].argmax()] if texts else ""
+    notation = _spelled_as(commonest)
+    fits = [_spelled_as(text).type == notation.type for text in texts]
+    kept = mass * np.array([True, False, *fits])
+    lost = (mass - kept)[OTHER if keep_pool else FIRST_LABEL :].sum()
+    if notation.type == "string" or lost > strays(mass.sum()):
+        return found
+    # A stray's cell has no mass, and takes the commonest value so as to hold a valid one.
+    spelled = [text if fit else commonest for text, fit in zip(texts, fits, strict=True)]
+    values = tuple(notation.read(text) or 0.0 for text in spelled)
+    return replace(found, histogram=LabelHistogram(notation, kept, values))
+
+
+def _spelled_as(text: str) -> Notation:
+    if text.lower() in ("false", "true"):
+        truth = next((pair for pair in USUAL_TRUTHS if text in pair), Notation.truth)
+        return Notation("boolean", truth=truth)
+    return Notation("integer" if _INTEGER.fullmatch(text) else "string")
 
 
 def _measure(
@@ -68,7 +109,7 @@ def _measure(
     mass[MISSING], mass[OTHER] = mass[MISSING] + unlisted, 0
     variance = np.full(partition.size, noisy.sigma**2)
     histogram = LabelHistogram(notation, mass, values)
-    return Measured(histogram, partition, variance, unlisted / mass.sum())
+    return Measured(histogram, partition, variance, unlisted / max(mass.sum(), 1))
 
 
 def _estimate(noisy: NoisyCounts, allowance: Allowance) -> Floats:

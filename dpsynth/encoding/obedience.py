@@ -6,9 +6,9 @@ import numpy as np
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.encoding.codebook import Codebook
-from dpsynth.encoding.decoder import Decoder, Draft, round_up
+from dpsynth.encoding.decoder import Decoder, Draft
 from dpsynth.encoding.histograms import LabelHistogram
-from dpsynth.tables.notation import NUMBER_TYPES, TIME_TYPES
+from dpsynth.tables.notation import NUMBER_TYPES
 from dpsynth.tables.rules import Combinations, EmptyUnless, NotAfter, Rule, in_order
 
 
@@ -17,7 +17,7 @@ class Enforcer:
 
     def __init__(self, rules: Sequence[Rule], decoder: Decoder) -> None:
         self._decoder = decoder
-        self._orders = [rule for rule in in_order(rules) if comparable(rule, decoder)]
+        self._orders = [rule.columns for rule in in_order(rules) if comparable(rule, decoder)]
         self._gaps = [rule for rule in rules if isinstance(rule, EmptyUnless)]
         self._allowed = {
             rule: np.column_stack(
@@ -29,35 +29,54 @@ class Enforcer:
 
     def enforce(self, draft: Draft, random: np.random.Generator) -> Bools:
         """Repair the draft in place, and say which of its rows now obey every rule."""
+        settled: set[str] = set()
         for combinations in self._allowed:
-            self._recombine(combinations, draft, random)
-        for order in self._orders:
-            first, second = order.columns
-            # Dropping is the gentler cure, but not when the model has failed to learn the order.
-            if (late := draft[first] > draft[second]).mean() > 0.5:
-                draft[second][late] = self._earliest(second, draft[first][late])
-        for gap in self._gaps * len(self._gaps):  # one rule's gaps may call for another's
-            draft[gap.columns[0]][self._unwarranted(gap, draft)] = np.nan
-        broken = [self._forbidden(rule, draft) for rule in self._allowed]
-        broken += [draft[rule.columns[0]] > draft[rule.columns[1]] for rule in self._orders]
-        rows = len(next(iter(draft.values())))
-        return ~np.any([np.zeros(rows, dtype=bool), *broken], axis=0)
+            self._recombine(combinations, settled, draft, random)
+            settled.update(combinations.columns)
+        self._empty(draft)
+        # Dropping is the gentler cure, but not when the model has failed to learn the order.
+        if self._disordered(draft).mean() > 0.5:
+            self._reorder(draft)
+            self._empty(draft)
+        broken = self._disordered(draft)
+        for combinations in self._allowed:
+            broken |= self._forbidden(combinations, draft)
+        return ~broken
 
     def _read(self, name: str, texts: Sequence[str]) -> Floats:
         return np.array(list(map(self._decoder.values_of(name).read, texts)), dtype=np.float64)
 
-    def _earliest(self, name: str, floor: Floats) -> Floats:
-        """Values no smaller than `floor`. Where the column has none, a value that is too small."""
-        histogram = self._decoder.values_of(name)
-        if isinstance(histogram, LabelHistogram):
-            values = np.unique(histogram.value_of_cell[~np.isnan(histogram.value_of_cell)])
-            return values[np.searchsorted(values, floor).clip(max=len(values) - 1)]
-        column = self._decoder.columns[name]
-        high = column.bounds[1] if isinstance(column, Codebook) else None
-        return round_up(floor, histogram).clip(max=np.inf if high is None else high)
+    def _empty(self, draft: Draft) -> None:
+        for rule in self._gaps * len(self._gaps):  # one rule's gaps may call for another's
+            emptied, decider = rule.columns
+            draft[emptied][~np.isin(draft[decider], self._read(decider, rule.values))] = np.nan
 
-    def _unwarranted(self, rule: EmptyUnless, draft: Draft) -> Bools:
-        return ~np.isin(draft[rule.columns[1]], self._read(rule.columns[1], rule.values))
+    def _disordered(self, draft: Draft) -> Bools:
+        late = np.zeros(len(next(iter(draft.values()))), dtype=bool)
+        for first, second in self._orders:
+            late |= draft[first] > draft[second]
+        return late
+
+    def _reorder(self, draft: Draft) -> None:
+        """Raise each second column to its first. Where it cannot go so high, lower the first."""
+        for first, second in self._orders:
+            late = draft[first] > draft[second]
+            draft[second][late] = self._nearest(second, draft[first][late], direction=1)
+        for first, second in reversed(self._orders):
+            late = draft[first] > draft[second]
+            draft[first][late] = self._nearest(first, draft[second][late], direction=-1)
+
+    def _nearest(self, name: str, values: Floats, direction: int) -> Floats:
+        """The column's next possible values upward (1) or downward (-1), or else its last."""
+        column = self._decoder.columns[name]
+        assert isinstance(column, Codebook)
+        if ruling := self._decoder.ruling(column):
+            ticks = direction * np.ceil(direction * values / ruling.step - 1e-6)
+            return ruling.value_at(ticks).clip(*column.limits)
+        assert isinstance(column.histogram, LabelHistogram)
+        listed = np.sort(direction * np.array(column.histogram.labels))
+        nearest = np.searchsorted(listed, direction * values).clip(max=len(listed) - 1)
+        return np.asarray(direction * listed[nearest])
 
     def _forbidden(self, rule: Combinations, draft: Draft) -> Bools:
         allowed = self._allowed[rule]
@@ -66,9 +85,15 @@ class Enforcer:
         listed = np.isin(identity[len(allowed) :], identity[: len(allowed)])
         return np.asarray(~listed & ~np.isnan(rows).any(axis=1))
 
-    def _recombine(self, rule: Combinations, draft: Draft, random: np.random.Generator) -> None:
-        """Keep the broadest column, such as the state, and draw the others afresh to suit it."""
-        anchor = np.argmin([len(np.unique(values)) for values in self._allowed[rule].T])
+    def _recombine(
+        self, rule: Combinations, settled: set[str], draft: Draft, random: np.random.Generator
+    ) -> None:
+        """Keep one column, and draw the others afresh to suit it.
+
+        That is one which an earlier rule has `settled`, or else the broadest, such as the state.
+        """
+        breadth = [len(np.unique(values)) for values in self._allowed[rule].T]
+        anchor = int(np.lexsort((breadth, [name not in settled for name in rule.columns]))[0])
         allowed = self._allowed[rule][np.argsort(self._allowed[rule][:, anchor])]
         masses = list(map(self._mass, rule.columns, allowed.T))
         weights = np.prod(np.delete(masses, anchor, axis=0), axis=0)
@@ -91,10 +116,10 @@ class Enforcer:
 
 
 def comparable(rule: NotAfter, decoder: Decoder) -> bool:
-    """Whether both columns turned out to hold numbers, or both times."""
+    """Whether both columns turned out to hold numbers, both dates or both times of day."""
     columns = [decoder.columns[name] for name in rule.columns]
     types = {c.histogram.notation.type if isinstance(c, Codebook) else None for c in columns}
-    return types <= set(NUMBER_TYPES) or types <= set(TIME_TYPES)
+    return types <= set(NUMBER_TYPES) or types <= {"date", "datetime"} or types == {"time"}
 
 
 def _identities(rows: Floats) -> Ints:

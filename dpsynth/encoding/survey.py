@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 
 from accounting import Cost
@@ -12,8 +11,8 @@ from dpsynth.encoding.census import Census
 from dpsynth.encoding.discovery import Discovery
 from dpsynth.encoding.findings import ColumnOrigin, Measured
 from dpsynth.encoding.histograms import Placeholder
-from dpsynth.encoding.notations import count_kinds
-from dpsynth.encoding.ranges import MOST_UNIT_CELLS
+from dpsynth.encoding.kinds import Tally, count_kinds
+from dpsynth.encoding.ruler import MOST_UNIT_CELLS
 from dpsynth.private.columns import Quantity
 from dpsynth.private.partitions import MISSING, OTHER, Labels, Ranges
 from dpsynth.private.spellings import HeldAsText
@@ -67,13 +66,13 @@ def survey(
         for field in fields
     }
     kinds = {field: count_kinds(field, allowances[field]) for field in fields}
-    table_kinds = np.sum(list(kinds.values()), axis=0)
+    table_kinds = Tally.pooled(kinds.values())
     starts = {rule.columns[1]: rule.columns[0] for rule in in_order(source.rules)}
     place = {name: place for place, name in enumerate(starts)}
     findings: dict[str, Finding] = {}
     for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
         holding = _holding(field, source, allowances[field])
-        discovery = Discovery(field, allowances[field], kinds[field], table_kinds, [])
+        discovery = Discovery(field, allowances[field], kinds[field], table_kinds)
         found = discovery.measure(_quantity(findings.get(starts.get(field.name, ""))))
         origin = _origin(field, found, discovery.notes)
         findings[field.name] = Finding(field, _held(found, *holding), origin)
@@ -96,13 +95,17 @@ def _held(
     found: Measured | Placeholder, as_text: bool, stored: str | None
 ) -> Measured | Placeholder:
     if isinstance(found, Placeholder):
-        return replace(found, notation=Notation()) if as_text else found
+        return replace(
+            found, notation=Notation() if as_text else replace(found.notation, stored=stored)
+        )
     notation = replace(found.histogram.notation, held_as_text=as_text, stored=stored)
     return replace(found, histogram=replace(found.histogram, notation=notation))
 
 
 def _quantity(finding: Finding | None) -> Quantity | None:
-    partition = getattr(finding and finding.found, "partition", None)
+    if finding is None or isinstance(finding.found, Placeholder):
+        return None
+    partition = finding.found.partition
     return partition.quantity if isinstance(partition, Ranges) else None
 
 
@@ -119,19 +122,29 @@ def _origin(field: Field, found: Measured | Placeholder, notes: list[str]) -> Co
         facts["format"] = bool(field.pattern)
     facts |= {"gaps": field.required, "counts": False}
     total = max(mass.sum(), 1e-9)
+    if found.guessed:
+        notes.append(
+            "Noise hid where its values lie, so one stand-in takes their place. Declare its bounds."
+        )
+    if field.unique:
+        notes.append("It is declared unique, but its synthetic values may repeat.")
     if found.unlisted_share:
         notes.append(
-            f"About {found.unlisted_share:.0%} of its cells hold a label that the schema does not "
-            "list, and were taken as missing."
+            f"About {_percent(found.unlisted_share)} of its cells hold a label that the schema "
+            "does not list, and were taken as missing."
         )
     if field.required and mass[MISSING]:
         notes.append(
-            f"It is required, but about {mass[MISSING] / total:.0%} of its cells are missing or "
-            "unreadable. They are filled from the rest of the column."
+            f"It is required, but about {_percent(mass[MISSING] / total)} of its cells are missing "
+            "or unreadable. They are filled from the rest of the column."
         )
     pooled = float(mass[OTHER] / total) if isinstance(found.partition, Labels) else 0.0
     value_type = found.histogram.notation.type
     return ColumnOrigin(field.name, value_type, *_split(facts), pooled, False, tuple(notes))
+
+
+def _percent(share: float) -> str:
+    return f"{max(share, 0.01):.0%}"
 
 
 def _split(facts: Mapping[str, bool]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -9,13 +9,16 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.private.cells import Cells
 from dpsynth.private.numbers import read_numbers
 from dpsynth.private.times import read_times
-from dpsynth.tables.notation import TIME_TYPES, Notation
+from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, TIME_TYPES, Notation
 from dpsynth.tables.reading import RawTable
+
+NO_START = -LARGEST_NUMBER
+"""The gap of a row that has a value, but nothing to measure it from."""
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """A number read from each row: a column's value, or how far it lies past another's."""
+    """A number read from each row: a column's value, or how far (0 or more) past another's."""
 
     column: str
     notation: Notation
@@ -41,15 +44,25 @@ class Columns:
         if quantity.since is None:
             return values, index
         starts, start_index = self.values(Quantity(quantity.since.column, quantity.since.notation))
-        return values[index] - starts[start_index], np.arange(self.rows)
+        ends = values[index]
+        gaps = np.maximum(ends - starts[start_index], 0)
+        return np.where(np.isnan(gaps) & ~np.isnan(ends), NO_START, gaps), np.arange(self.rows)
 
     def _read(self, name: str, notation: Notation) -> Floats:
         is_time = notation.type in TIME_TYPES
-        key = (name, is_time, notation.pattern, notation.decimal_mark)
+        key = (name, notation.type, notation.pattern) if is_time else (name, notation.decimal_mark)
         if key not in self._readings:
             self._readings[key] = (
-                read_times(self[name], notation.day_first, notation.pattern)
+                _as_type(read_times(self[name], notation.day_first, notation.pattern), notation)
                 if is_time
                 else read_numbers(self[name], notation.decimal_mark)
             )
         return self._readings[key]
+
+
+def _as_type(seconds: Floats, notation: Notation) -> Floats:
+    """Keep only the day of a date, and only the clock of a time."""
+    if notation.type == "datetime":
+        return seconds.clip(*notation.limits)
+    midnight = np.floor(seconds / SECONDS_PER_DAY) * SECONDS_PER_DAY
+    return midnight.clip(*notation.limits) if notation.type == "date" else seconds - midnight

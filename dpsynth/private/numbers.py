@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.cells import Cells, as_bools
+from dpsynth.tables.notation import LARGEST_NUMBER
 
 # The patterns match shapes, in which every digit is a 9.
 _EXPONENT = r"(?:[eE][+-]?9{1,3})?"
@@ -14,9 +15,6 @@ WHOLE = r"9+|9{1,3}(?:[ '’]999)+"
 WITH_POINT = rf"(?:{WHOLE})(?:\.9*)?{_EXPONENT}|\.9+{_EXPONENT}|9{{1,3}}(?:,99)*(?:,999)+(?:\.9*)?"
 WITH_COMMA = rf"(?:{WHOLE})(?:,9+)?{_EXPONENT}|9{{1,3}}(?:\.999)+(?:,9+)?"
 _CURRENCY = r"[$€£¥₹]"
-
-LARGEST = 1e30
-"""Anything larger, infinity included, is read as this."""
 
 
 def dressed(digits: str) -> str:
@@ -46,13 +44,15 @@ def read_numbers(cells: Cells, decimal_mark: str) -> Floats:
     values[plain] = _cast(cells.figures.filter(plain))
     for chosen, mark in ((point & ~plain, "."), (comma, ",")):
         values[chosen] = _undress(cells.figures.filter(chosen), mark)
-    return np.clip(values, -LARGEST, LARGEST) + 0.0  # adding zero turns -0.0 into 0.0
+    values += 0.0  # turns -0.0 into 0.0
+    return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER, out=values)
 
 
 def _undress(texts: pa.StringArray, mark: str) -> Floats:
     negative = as_bools(pc.match_substring_regex(texts, r"^\D*[-(]|-$"))
     digits = pc.replace_substring_regex(texts, rf"^[^\d{mark}]+|-$|[^\d{mark}eE+-]", "")
-    return np.where(negative, -1, 1) * _cast(pc.replace_substring(digits, mark, "."))
+    sizes = _cast(pc.replace_substring(digits, mark, "."))
+    return np.where(negative, -sizes, sizes)
 
 
 def _cast(texts: pa.StringArray) -> Floats:

@@ -12,15 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Ints
-from dpsynth.private.cells import Cells
 from dpsynth.private.columns import Columns, Quantity
-from dpsynth.private.numbers import read_numbers
 from dpsynth.tables.notation import Notation
 
 MISSING = 0
 OTHER = 1
 FIRST_LABEL = 2
 MAX_TICK = 2**61
+_NUMBER = Notation("number")
 
 
 class Partition(Protocol):
@@ -46,11 +45,13 @@ class Whole:
 class Labels:
     """Missing, any other text, then one cell for each label.
 
-    A text that is no label takes one that differs only in case, or that is the same number.
+    A text that is no label takes one that differs only in case, or that has the same value.
     """
 
     column: str
     labels: tuple[str, ...]
+    notation: Notation = _NUMBER
+    """How to read a value from a text."""
 
     @property
     def size(self) -> int:
@@ -58,15 +59,13 @@ class Labels:
 
     def assign(self, columns: Columns) -> Ints:
         cells = columns[self.column]
-        labels = Cells(pa.array(self.labels, pa.string()).dictionary_encode(), (), None)
-        texts = labels.texts.take(labels.index)
-        exact = pc.index_in(cells.texts, texts)
-        alike = pc.index_in(pc.utf8_lower(cells.texts), pc.utf8_lower(texts))
-        numbers = read_numbers(labels, ".")[labels.index]
-        if not np.isnan(numbers).all():
-            values, _ = columns.values(Quantity(self.column, Notation("number")))
-            equal = pc.index_in(pa.array(values, mask=np.isnan(values)), pa.array(numbers))
-            alike = pc.coalesce(alike, equal)
+        labels = pa.array(self.labels, pa.string())
+        exact = pc.index_in(cells.texts, labels)
+        alike = pc.index_in(pc.utf8_lower(cells.texts), pc.utf8_lower(labels))
+        wanted = pa.array(map(self.notation.read, self.labels), pa.float64())
+        if wanted.null_count < len(wanted):
+            values, _ = columns.values(Quantity(self.column, self.notation))
+            alike = pc.coalesce(alike, pc.index_in(pa.array(values), wanted))
         otherwise = pc.if_else(cells.missing, MISSING, pc.add(alike, FIRST_LABEL).fill_null(OTHER))
         return np.asarray(pc.coalesce(pc.add(exact, FIRST_LABEL), otherwise))[cells.index]
 

@@ -6,11 +6,11 @@ from enum import IntEnum, auto
 import numpy as np
 import pyarrow.compute as pc
 
-from dpsynth.arrays import Ints
+from dpsynth.arrays import Floats, Ints
 from dpsynth.private import numbers, times
 from dpsynth.private.cells import as_bools
 from dpsynth.private.columns import Columns, Quantity
-from dpsynth.tables.notation import SECONDS_PER_DAY
+from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, Notation
 
 MAX_FIXED_PLACES = 6
 # Each step divides the next. Number steps run 1, 5, 10, 50 and so on.
@@ -26,7 +26,8 @@ TIME_STEPS = (1e-6, 1e-3, 1.0, 60.0, 900.0, 3600.0, float(SECONDS_PER_DAY))
 class Kind(IntEnum):
     MISSING = 0
     TEXT = auto()
-    CODE = auto()  # 007, or more digits than a float holds
+    CODE = auto()  # 007
+    LONG = auto()  # 16 to 19 digits, as on a card
     WHOLE = auto()
     POINT = auto()  # 12.5 or 1,234,567
     COMMA = auto()  # 12,5 or 1.234.567
@@ -48,7 +49,8 @@ class Kinds:
         zero_led = cells.shaped("99+") & as_bools(pc.starts_with(cells.figures, "0"))
         tests = {
             Kind.MISSING: cells.missing,
-            Kind.CODE: zero_led | cells.shaped("9{16,}"),
+            Kind.CODE: zero_led,
+            Kind.LONG: cells.shaped("9{16,19}"),
             Kind.WHOLE: cells.shaped(numbers.dressed(numbers.WHOLE)),
             Kind.UNSURE_POINT: point & comma & cells.shaped(r".*\..*"),
             Kind.UNSURE_COMMA: point & comma,
@@ -67,26 +69,34 @@ class Kinds:
 
 @dataclass(frozen=True)
 class Places:
-    """One cell for each count of written decimal places up to the most, then one for the rest."""
+    """One cell for each count of written decimal places, up to the most.
+
+    Then one for numbers with more, or with an exponent or too many digits for an integer. The
+    last is for all that is not a number.
+    """
 
     column: str
     decimal_mark: str
-    size = MAX_FIXED_PLACES + 2
+    size = MAX_FIXED_PLACES + 3
 
     def assign(self, columns: Columns) -> Ints:
-        cells = columns[self.column]
-        counts = range(1, MAX_FIXED_PLACES + 1)
-        tests = [cells.shaped(f".*[{self.decimal_mark}]9{{{count}}}[^9eE]*") for count in counts]
-        whole = cells.shaped(f"[^{self.decimal_mark}]*9[^{self.decimal_mark}]*")
-        places = np.select([cells.missing, whole, *tests], [-1, 0, *counts], -1)
-        return (places % self.size)[cells.index]
+        cells, mark = columns[self.column], self.decimal_mark
+        values, _ = columns.values(Quantity(self.column, Notation("number", mark)))
+        tests = {
+            self.size - 1: np.isnan(values),
+            self.size - 2: cells.shaped(".*(?:[eE]|9{16}).*"),
+            0: cells.shaped(f"[^{mark}]*"),
+            **{n: cells.shaped(f".*[{mark}]9{{{n}}}[^9]*") for n in range(1, MAX_FIXED_PLACES + 1)},
+        }
+        places = np.select(list(tests.values()), list(tests), self.size - 2)
+        return np.asarray(places[cells.index])
 
 
 @dataclass(frozen=True)
 class Steps:
     """One cell for each step, holding the values that it is the largest to divide.
 
-    The last cell holds what says nothing of the step: missing values and zeros.
+    The last cell holds what says nothing of the step: missing values, zeros and infinities.
     """
 
     quantity: Quantity
@@ -98,17 +108,20 @@ class Steps:
 
     def assign(self, columns: Columns) -> Ints:
         values, index = columns.values(self.quantity)
-        telling = np.abs(values) >= self.steps[0]
+        return self.cells_of(values)[index]
+
+    def cells_of(self, values: Floats) -> Ints:
+        telling = (np.abs(values) >= self.steps[0]) & (np.abs(values) < LARGEST_NUMBER)
         cells = np.full(len(values), len(self.steps))
         if self.steps == NUMBER_STEPS:
             power, five = numbers.last_digits(values[telling])
             cells[telling] = (2 * (power - _LEAST_POWER) + five).clip(0, len(self.steps) - 1)
         else:
-            ticks = np.rint(values[telling] / self.steps[0]).astype(np.int64)
-            cells[telling] = sum(
-                ticks % round(step / self.steps[0]) == 0 for step in self.steps[1:]
-            )
-        return cells[index]
+            # Far from 1970 a float has no room for microseconds, unless the seconds are set apart.
+            fraction, whole = np.modf(values[telling])
+            micros = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
+            cells[telling] = sum(micros % round(step * 1e6) == 0 for step in self.steps[1:])
+        return cells
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ _CLOCK = (
     r"(?P<zone>\[[A-Za-z9/_+-]{1,60}\])?"
 )
 _GRAMMARS = [*(rf"{date}(?:(?:T|,? ){_CLOCK})?" for date in _DATES), _CLOCK]
+_MISLEADING = re.compile(r"%y|%Y.%-?d")
 _LAST_YEAR_AFTER_2000 = 68  # as POSIX reads two-digit years
 
 
@@ -78,11 +79,16 @@ def read_times(cells: Cells, day_first: bool, pattern: str | None = None) -> Flo
     seconds = np.full(len(cells.texts), np.nan)
     for group in stamps(cells):
         seconds[group.positions] = _days(group, day_first) * SECONDS_PER_DAY + _clock(group)
-    if pattern:  # a declared pattern may be one that no shape gives away, such as %Y%m%d
-        unread = np.isnan(seconds) & ~cells.missing
-        parsed = pc.strptime(cells.figures.filter(unread), pattern, "s", error_is_null=True)
-        seconds[unread] = parsed.cast(pa.int64()).to_numpy(zero_copy_only=False)
+    if pattern:
+        # A declared pattern may be one that no shape gives away (%Y%m%d), or that shapes misread.
+        unread = ~cells.missing & (np.isnan(seconds) | bool(_MISLEADING.match(pattern)))
+        seconds[unread] = _by_pattern(cells.figures.filter(unread), pattern)
     return seconds
+
+
+def _by_pattern(texts: pa.StringArray, pattern: str) -> Floats:
+    moments = pc.strptime(texts, re.sub("%[-:]", "%", pattern), "s", error_is_null=True)
+    return np.asarray(moments.cast(pa.int64()).to_numpy(zero_copy_only=False), dtype=np.float64)
 
 
 def _days(group: Stamps, day_first: bool) -> Floats:
@@ -122,11 +128,12 @@ def pattern_of(group: Stamps) -> str:
     found = {name: text for name, text in group.fields.groupdict().items() if text}
     unpadded = any(len(found.get(name, "99")) == 1 for name in ("d", "m", "first", "second"))
     flag = "%-" if unpadded else "%"
+    hour = ("%-" if found.get("H") == "9" else "%") + ("I" if "p" in found else "H")
     directives = {
         "Y": "%y" if found.get("Y") == "99" else "%Y",
         "B": "%b" if len(found.get("B", "")) == 3 else "%B",
         **{"m": f"{flag}m", "d": f"{flag}d", "first": f"{flag}1", "second": f"{flag}2"},
-        **{"H": "%I" if "p" in found else "%H", "M": "%M", "S": "%S", "p": "%p", "zone": ""},
+        **{"H": hour, "M": "%M", "S": "%S", "p": "%p", "zone": ""},
         "f": "%3f" if len(found.get("f", "")) <= 3 else "%f",
         "z": "%:z" if ":" in found.get("z", "") else "%z",
     }
