@@ -48,8 +48,8 @@ class Outlook:
         odds = 0.12 * need * (2000 / self.clarity) ** 0.6
         return min(max(odds / (1 + odds), 0.05), 0.85)
 
-    @property
-    def resolution(self) -> Resolution:
+    def resolution(self, neural: bool) -> Resolution:
         most = max(2, _MOST_BINS // len(self.fields))
-        ranges = 20 if self.clarity > 8000 else 10 if self.clarity > 200 else 5
+        # A network gains nothing from finer bins, since its own fit is then the limit.
+        ranges = 20 if self.clarity > 8000 and not neural else 10 if self.clarity > 200 else 5
         return Resolution(min(ranges, most), min(max(most, 8), 128), max(1, 6 * self.sigma))

@@ -8,14 +8,15 @@ import numpy as np
 import accounting
 from accounting import Charge, Cost, Ledger
 from dpsynth.budgeting import Outlook
-from dpsynth.encoding.binning import BinnedColumn, bin_column
+from dpsynth.encoding.binning import BinnedColumn, Resolution, bin_column
 from dpsynth.encoding.census import take_census
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import Placeholder
+from dpsynth.encoding.links import Link
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
-from dpsynth.methods import generator_class
+from dpsynth.methods import GENERATORS, generator_class
 from dpsynth.model import Model
 from dpsynth.models.mixture import Sampler
 from dpsynth.private.table import PrivateTable
@@ -68,12 +69,13 @@ def fit(
 
     survey_budget = Cost(outlook.survey_share * outlook.mu_squared, 0.8 * budget.delta)
     findings = survey(table, source, census, survey_budget, progress)
-    decoder, columns = _encode(findings, outlook)
+    decoder, columns = _encode(findings, outlook.resolution(recipe.method in GENERATORS))
     stages.close("column histograms")
 
     target_at = next((at for at, column in enumerate(columns) if column.name == target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
-    method, sampler = _train(task, recipe, stages)
+    method, sampler, links = _train(task, recipe, stages)
+    decoder = replace(decoder, links=links)
 
     receipt = Receipt(
         method=method,
@@ -101,10 +103,10 @@ def _describe(raw: RawTable, schema: Schema, unit: Unit, target: str | None) -> 
         replace(field, unique=True, required=True) if field.name == unit.column else field
         for field in schema.fields_for(raw.names, raw.stored_types)
     ]
-    return Source(fields, schema.rules, raw.stored_types, typed=bool(raw.typed))
+    return Source(fields, schema.rules, raw.stored_types, is_frame=raw.library is not None)
 
 
-def _encode(findings: list[Finding], outlook: Outlook) -> tuple[Decoder, list[BinnedColumn]]:
+def _encode(findings: list[Finding], resolution: Resolution) -> tuple[Decoder, list[BinnedColumn]]:
     codebooks: dict[str, Codebook | Placeholder] = {}
     binned = {}
     for finding in findings:
@@ -112,39 +114,38 @@ def _encode(findings: list[Finding], outlook: Outlook) -> tuple[Decoder, list[Bi
         if isinstance(finding.found, Placeholder):
             codebooks[name] = finding.found
         else:
-            codebooks[name], binned[name] = bin_column(
-                finding.field, finding.found, outlook.resolution
-            )
+            codebooks[name], binned[name] = bin_column(finding.field, finding.found, resolution)
     decoder = Decoder(codebooks)
     return decoder, [binned[name] for name in decoder.modelled]
 
 
-def _train(task: Task, recipe: Recipe, stages: "_Stages") -> tuple[str, Sampler]:
+def _train(task: Task, recipe: Recipe, stages: "_Stages") -> tuple[str, Sampler, list[Link]]:
     random = np.random.default_rng(_TRAINING_SEED)
     settings, budget = recipe.settings, task.table.remaining.mu_squared
     if not isinstance(settings, PateSettings) or len(task.columns) < 2:
         # With fewer than two columns to relate, a network has nothing to learn.
         settings = settings if isinstance(settings, MarginalSettings) else MarginalSettings()
-        mixture = marginals.train(task, settings, budget, random)
+        mixture, links = marginals.train(task, settings, budget, random)
         stages.close("marginals")
-        return "marginal", mixture
+        return "marginal", mixture, links
 
     import torch
 
     from dpsynth.training import pate, warm_start
 
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(_TRAINING_SEED)
-        generator, start = generator_class(recipe.method)(task.widths), None
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(_TRAINING_SEED)
+        generator, start, links = generator_class(recipe.method)(task.widths), None, []
         generator.start_from(np.concatenate([column.shares for column in task.columns]))
         if recipe.warm_start > 0:
-            start = marginals.train(task, MarginalSettings(), recipe.warm_start * budget, random)
-            generator = warm_start.imitate(generator, start, task)
+            cost = recipe.warm_start * budget
+            start, links = marginals.train(task, MarginalSettings(), cost, random)
+            generator = warm_start.imitate(generator, start, task, random)
             stages.close("warm start on marginals")
         if recipe.warm_start < 1:
             generator = pate.train(generator, task, settings, random, start)
             stages.close("teachers' votes")
-    return recipe.method, generator
+    return recipe.method, generator, links
 
 
 class _Stages:

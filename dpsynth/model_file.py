@@ -14,6 +14,7 @@ import safetensors.numpy
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import LabelHistogram, Placeholder, RangeHistogram
+from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
 from dpsynth.methods import restore_sampler
 from dpsynth.model import Model
@@ -33,6 +34,7 @@ def save_model(model: Model, path: Path) -> None:
         "library": model.library,
         "rules": list(map(write_rule, model.rules)),
         "columns": [_write_column(*item) for item in model.decoder.columns.items()],
+        "links": [_plain(asdict(link)) for link in model.decoder.links],
     }
     tensors = {name: np.ascontiguousarray(t) for name, t in model.sampler.tensors().items()}
     document["sha256"] = _digest(document, tensors)
@@ -78,7 +80,8 @@ def _digest(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> str:
 
 def _read_model(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> Model:
     receipt = Receipt.from_dict(document["receipt"])
-    decoder = Decoder({column["name"]: _read_column(column) for column in document["columns"]})
+    columns = {column["name"]: _read_column(column) for column in document["columns"]}
+    decoder = Decoder(columns, list(map(_read_link, document["links"])))
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise ValueError("a weight is not finite")
     widths = [codebook.size for codebook in decoder.modelled.values()]
@@ -92,10 +95,19 @@ def _write_column(name: str, column: Codebook | Placeholder) -> dict[str, Any]:
         return {"name": name, **asdict(column)}
     parts = asdict(column)
     parts |= parts.pop("histogram")
-    return {"name": name} | {
+    return {"name": name} | _plain(parts)
+
+
+def _plain(parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {
         key: value.tolist() if isinstance(value, np.ndarray) else value
         for key, value in parts.items()
     }
+
+
+def _read_link(stored: Mapping[str, Any]) -> Link:
+    groups = np.array(stored["parent_groups"]), np.array(stored["child_groups"])
+    return Link(stored["parent"], stored["child"], *groups)
 
 
 def _read_column(stored: Mapping[str, Any]) -> Codebook | Placeholder:

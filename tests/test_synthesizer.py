@@ -85,7 +85,7 @@ def test_synthesize_returns_the_kind_of_frame_given_and_warns_of_artificial_colu
         {"method": "magic"},
         {"warm_start": "half"},
         {"settings": {"magic": 1}},
-        {"settings": ["marginals=3"]},
+        {"settings": ["steps=3"]},
         {"seed": -1},
         {"rows": 2.5},
         {"schema": 7},

@@ -43,7 +43,7 @@ class Allowance:
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         self.left -= cost
-        noisy = self._table.count([partition], cost)
+        noisy = self._table.count(partition, cost)
         return NoisyCounts(noisy.values, noisy.sigma + _ROUNDING)
 
     def keys(self, key: Key, cost: float) -> NoisyKeys:

@@ -1,10 +1,11 @@
 """Merges a histogram's fine cells into the few bins that a model works on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from dpsynth.arrays import Floats, Ints
+from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.density import Density
 from dpsynth.encoding.findings import Measured
@@ -28,16 +29,41 @@ class BinnedColumn:
 
     name: str
     bins: Bins
-    counts: Floats
+    cells: Floats
+    """The rows in each of the fine cells that the bins merge."""
+    drawn: Bools
+    """The fine cells that synthetic rows can hold, which a required column's gaps are not."""
     variance: Floats
     ordered: int
     """The first this many bins are ranges in rising order. The rest stand alone."""
+
+    @cached_property
+    def counts(self) -> Floats:
+        return np.bincount(self.bins.bin_of_cell, self.cells).astype(np.float64)
+
+    @cached_property
+    def single(self) -> Bools:
+        """Which bins are all but wholly one fine cell that holds one value."""
+        fine = self.bins.fine
+        one_value = self.drawn.copy()
+        if isinstance(fine, Ranges):
+            one_value[2:-1] &= np.diff(fine.cuts) == 1
+        fullest = np.zeros(self.size)
+        np.maximum.at(fullest, self.bins.bin_of_cell, self.cells * one_value)
+        return fullest > 0.95 * self.counts
+
+    @property
+    def clear_cells(self) -> Bools:
+        """The fine cells that are such bins."""
+        return self.single[self.bins.bin_of_cell] & (
+            self.cells > self.counts[self.bins.bin_of_cell] / 2
+        )
 
     @property
     def size(self) -> int:
         return len(self.counts)
 
-    @property
+    @cached_property
     def shares(self) -> Floats:
         return np.asarray(self.counts / self.counts.sum())
 
@@ -55,16 +81,18 @@ def bin_column(
     group_mass = np.bincount(groups, mass)
     groups = np.where(group_mass[groups] > 0, groups, group_mass.argmax())
     kept, bin_of_cell = np.unique(groups, return_inverse=True)
+    since = partition.quantity.since if isinstance(partition, Ranges) else None
+    start, bounds = since.column if since else None, (field.minimum, field.maximum)
+    codebook = Codebook(measured.histogram, bin_of_cell, field.required, start, bounds)
     column = BinnedColumn(
         field.name,
         Bins(measured.partition, bin_of_cell),
-        np.bincount(bin_of_cell, mass).astype(np.float64),
+        mass,
+        codebook.weights.any(axis=0),
         np.bincount(bin_of_cell, measured.variance * (mass > 0)).astype(np.float64),
         ordered=0 if isinstance(partition, Labels) else int(np.sum(kept < len(groups))),
     )
-    since = partition.quantity.since if isinstance(partition, Ranges) else None
-    start, bounds = since.column if since else None, (field.minimum, field.maximum)
-    return Codebook(measured.histogram, bin_of_cell, field.required, start, bounds), column
+    return codebook, column
 
 
 def _group_labels(mass: Floats, resolution: Resolution) -> Ints:

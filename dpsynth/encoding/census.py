@@ -38,7 +38,7 @@ def take_census(table: PrivateTable, columns: int, grouped: bool, max_rows: int 
         height = noisy.values / noisy.sigma
         people = noisy.values * spread(height > PHANTOM, height > 2)
         table.limit_rows(max_rows or _best_cap(people, columns, budget))
-    noisy = table.count([Whole()], _COUNT_SHARE * budget)
+    noisy = table.count(Whole(), _COUNT_SHARE * budget)
     kept_rows = max(float(noisy.values[0]), 1.0)
     rows = kept_rows + float(people @ np.maximum(_TYPICAL - table.max_rows, 0))
     if kept_rows < PHANTOM * noisy.sigma:  # noise alone must not order millions of rows

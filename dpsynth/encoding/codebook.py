@@ -43,9 +43,12 @@ class Codebook:
         weights[weights.sum(axis=1) == 0] = self._filled
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def draw(self, bins: Ints, random: np.random.Generator) -> Floats:
-        cells = choose(self.weights, bins, random.random(len(bins)))
-        return self.histogram.draw(cells, random)
+    def cells(self, bins: Ints, random: np.random.Generator) -> Ints:
+        return choose(self.weights, bins, random.random(len(bins)))
+
+    def cells_of(self, values: Floats) -> Ints:
+        distinct, index = np.unique(values, return_inverse=True)
+        return np.array([self.histogram.chance_of(value).argmax() for value in distinct])[index]
 
     def draw_filled(self, count: int, random: np.random.Generator) -> Floats:
         """Values from the whole column, none of them missing."""

@@ -1,6 +1,6 @@
 """Turns a model's codes into a table of the user's own types."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.histograms import Histogram, Placeholder, RangeHistogram
+from dpsynth.encoding.links import Link, reconcile
 from dpsynth.tables.stored import restore
 from dpsynth.tables.writing import as_text
 
@@ -19,6 +20,7 @@ Draft = dict[str, Floats]
 @dataclass(frozen=True)
 class Decoder:
     columns: Mapping[str, Codebook | Placeholder]
+    links: Sequence[Link] = ()
 
     @property
     def modelled(self) -> dict[str, Codebook]:
@@ -33,6 +35,15 @@ class Decoder:
     def draft(self, codes: Ints, fixed: Draft, random: np.random.Generator) -> Draft:
         """Draw a value for each code, except in the columns whose values are `fixed`."""
         bins = dict(zip(self.modelled, codes.T, strict=True))
+        only_bin = np.zeros(len(codes), np.intp)
+        codebooks = {name: c for name, c in self.columns.items() if isinstance(c, Codebook)}
+        cells = {
+            name: column.cells_of(fixed[name])
+            if name in fixed
+            else column.cells(bins.get(name, only_bin), random)
+            for name, column in codebooks.items()
+        }
+        reconcile(self.links, codebooks, cells, fixed, random)
         draft = dict(fixed)
 
         def draw(name: str) -> Floats:
@@ -42,7 +53,7 @@ class Decoder:
             if isinstance(column, Placeholder):
                 draft[name] = column.draw(len(codes), random)
             else:
-                drawn = column.draw(bins.get(name, np.zeros(len(codes), np.intp)), random)
+                drawn = column.histogram.draw(cells[name], random)
                 starts = draw(column.since) if column.since else None
                 draft[name] = self._placed(column, drawn, starts, random)
             return draft[name]

@@ -45,6 +45,15 @@ def with_total(counts: Floats, total: float) -> Floats:
     return np.asarray(np.maximum(counts - lowering, 0.0))
 
 
+def shrunk_toward(forecast: Floats, counts: Floats, sigma: float) -> Floats:
+    """Average counts with an independent forecast of them, as far as the two prove to agree."""
+    surprise = counts - forecast
+    usual = np.abs(surprise) < CLEAR * sigma
+    misfit = max(float(np.mean(np.minimum(surprise**2, (2 * CLEAR * sigma) ** 2))), 1.4 * sigma**2)
+    estimate = counts - usual * surprise * sigma**2 / misfit
+    return np.asarray(estimate * (estimate > sigma / 2))
+
+
 def smooth_faint(counts: Floats, sigma: float) -> Floats:
     """Estimate counts in ordered cells: keep clear ones, and average faint ones with their like.
 

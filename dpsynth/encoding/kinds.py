@@ -67,7 +67,7 @@ def count_kinds(field: Field, allowance: Allowance) -> Tally:
     if settled or (field.type == "integer" and ungrouped):
         return Tally(np.zeros(len(Kind)))
     kinds = Kinds(field.name)
-    counts = believed(allowance.count(kinds, allowance.price(1 / 150, 0.05 if field.type else 0.2)))
+    counts = believed(allowance.count(kinds, allowance.price(1 / 150, 0.03 if field.type else 0.2)))
     if not (field.type or np.delete(counts, Kind.MISSING).any()):
         # A sparse column's few cells need a closer look. Any type is better than none.
         closer = believed(allowance.count(kinds, 0.4 * allowance.left), false_alarms=0.02)

@@ -1,5 +1,6 @@
 """Pays to learn roughly where on the number line a column's rows lie."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from dpsynth.private.partitions import MAX_TICK, MISSING
 _DOUBLING = 2 ** np.arange(1, MAX_TICK.bit_length() - 1)
 _MOST_ZOOMS = 6
 _ZOOM = 32
+_FAINT = 150
 
 
 def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
@@ -37,14 +39,16 @@ def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
         mass *= max(filled, noisy.sigma) / max(mass.sum(), 1e-9)
     elif filled - mass.sum() > CLEAR * doubt:
         mass = _widened(mass, noisy)
-    return ruler, Density(edges, mass)
+    return ruler, _bridged(Density(edges, mass), noisy)
 
 
 def zoom(ruler: Ruler, density: Density, allowance: Allowance) -> Density:
     """Count again in narrower ranges while one holds most of the rows, as years or latitudes do."""
     for _ in range(_MOST_ZOOMS):
         ranges = density.mass[~density.points]
-        crowded = ranges.max(initial=0) > max(0.4 * ranges.sum(), 0.05 * density.mass.sum())
+        # A faint column cannot afford to look twice unless one range holds nearly everything.
+        most = 0.4 if ranges.sum() > _FAINT * allowance.sigma else 0.75
+        crowded = ranges.max(initial=0) > max(most * ranges.sum(), 0.05 * density.mass.sum())
         if few_ticks(density) or not crowded:
             break
         edges = ruler.edges(cuts(density, _ZOOM, least_mass=0))
@@ -97,6 +101,20 @@ def _widened(mass: Floats, noisy: NoisyCounts) -> Floats:
     counts = noisy.values[1:]
     near = np.convolve(mass > 0, np.ones(3))[1:-1] > 0
     return np.asarray(np.maximum(counts, 0) * spread(near, counts > noisy.sigma))
+
+
+def _bridged(density: Density, noisy: NoisyCounts) -> Density:
+    """Fill each hole that is too narrow to have shown, as the grid's cells near zero are."""
+    mass, widths = density.mass.copy(), density.widths
+    found = np.flatnonzero((mass > 0) & ~density.points)
+    for left, right in itertools.pairwise(found):
+        hole = left + 1 + np.flatnonzero(mass[left + 1 : right] == 0)
+        fill = widths[hole] * min(mass[left] / widths[left], mass[right] / widths[right])
+        narrow = widths[hole].sum() <= 2 * (widths[left] + widths[right])
+        shortfall = fill.sum() - noisy.values[1:][hole].sum()
+        if narrow and shortfall < 2 * noisy.sigma * math.sqrt(len(hole)):
+            mass[hole] = fill
+    return Density(density.edges, mass)
 
 
 def _best_guess(noisy: NoisyCounts, edges: Ints, bounded: bool) -> Floats:

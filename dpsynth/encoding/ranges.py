@@ -8,7 +8,7 @@ import numpy as np
 from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.allowance import Allowance
 from dpsynth.encoding.density import Density
-from dpsynth.encoding.evidence import CLEAR, PHANTOM, bar, smooth_faint
+from dpsynth.encoding.evidence import CLEAR, PHANTOM, bar, shrunk_toward, smooth_faint
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import RangeHistogram
 from dpsynth.encoding.locating import cuts, few_ticks, locate, zoom
@@ -79,10 +79,15 @@ def _measure(
 def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floats:
     """A count needs little proof where the prior expects rows, and much where it does not."""
     fine = prior.split(edges)
-    expected = np.bincount(_ranges_of(fine, edges), fine.mass) > 0
-    mass = counts * (counts > np.where(expected, 1, bar(len(counts), 1e-3)) * sigma)
-    if few_ticks(prior) and expected.any():
-        mass[expected] = smooth_faint(counts[expected], sigma)
+    forecast = np.bincount(_ranges_of(fine, edges), fine.mass).astype(np.float64)
+    expected = forecast > 0
+    mass = counts * (counts > bar(len(counts), 1e-3) * sigma)
+    if expected.any():
+        mass[expected] = (
+            smooth_faint(counts[expected], sigma)
+            if few_ticks(prior)
+            else shrunk_toward(forecast[expected], counts[expected], sigma)
+        )
     return np.asarray(mass)
 
 

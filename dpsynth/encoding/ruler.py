@@ -108,7 +108,8 @@ def find_ruler(
     if notation.type == "integer" and most - least < MOST_UNIT_CELLS:
         return ruler, None
     steps = Steps(quantity, TIME_STEPS if notation.type in TIME_TYPES else NUMBER_STEPS)
-    counts = StepCounts(steps, allowance.count(steps, allowance.price(1 / 200, most=0.15)))
+    cost = max(allowance.price(1 / 20, most=0.15), allowance.price(1 / 200, most=0.04))
+    counts = StepCounts(steps, allowance.count(steps, cost))
     step = counts.common_step(allowance.rows) or _likely_step(ruler)
     if notation.type == "integer" or notation.places:
         step = max(step, float(f"1e-{notation.places or 0}"))

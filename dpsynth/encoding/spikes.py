@@ -1,5 +1,6 @@
 """Pays to learn the exact values that many rows share, such as 0, 40 hours or 999."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from dpsynth.encoding.ruler import Ruler
 from dpsynth.private.keys import Values
 
 _MOST_SPIKES = 512
+_WORTH_ASKING = 10
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,12 @@ class Spikes:
 
 
 def find_spikes(ruler: Ruler, density: Density, allowance: Allowance) -> Spikes:
-    spikes = _ask(ruler, allowance, cost := allowance.price(1 / 250, most=0.25))
+    cost = allowance.price(1 / 250, most=0.25)
+    sigma = allowance.sigma * math.sqrt(allowance.left / cost)
+    # A spike holds no more than its range does, so there may be none tall enough to be released.
+    if 0 < density.mass.max() < _WORTH_ASKING * sigma:
+        return Spikes({}, sigma)
+    spikes = _ask(ruler, allowance, cost)
     # Several spikes that hold many of the rows suggest codes, of which more are worth finding.
     coded = len(spikes.counts) > 2 and sum(spikes.counts.values()) > 0.3 * density.mass.sum()
     if coded and allowance.left > 4 * cost:

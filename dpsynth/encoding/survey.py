@@ -15,7 +15,6 @@ from dpsynth.encoding.kinds import Tally, count_kinds
 from dpsynth.encoding.ruler import MOST_UNIT_CELLS
 from dpsynth.private.columns import Quantity
 from dpsynth.private.partitions import MISSING, OTHER, Labels, Ranges
-from dpsynth.private.spellings import HeldAsText
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 from dpsynth.tables.fields import Field
@@ -24,6 +23,7 @@ from dpsynth.tables.rules import Rule, in_order
 from dpsynth.tables.stored import value_type_of
 
 STAGE = "Measuring each column"
+_FRAME_SPELLINGS = ("%Y-%m-%d", "%H:%M:%S")
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,7 @@ class Source:
     fields: Sequence[Field]
     rules: Sequence[Rule]
     stored_types: Mapping[str, pa.DataType]
-    typed: bool
-    """Whether its format tells text from other values, cell by cell."""
+    is_frame: bool
 
 
 @dataclass(frozen=True)
@@ -71,34 +70,26 @@ def survey(
     place = {name: place for place, name in enumerate(starts)}
     findings: dict[str, Finding] = {}
     for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
-        holding = _holding(field, source, allowances[field])
         discovery = Discovery(field, allowances[field], kinds[field], table_kinds)
         found = discovery.measure(_quantity(findings.get(starts.get(field.name, ""))))
         origin = _origin(field, found, discovery.notes)
-        findings[field.name] = Finding(field, _held(found, *holding), origin)
+        findings[field.name] = Finding(field, _held(found, field, source), origin)
         progress(STAGE, len(findings), len(fields))
     return [findings[field.name] for field in fields]
 
 
-def _holding(field: Field, source: Source, allowance: Allowance) -> tuple[bool, str | None]:
-    """Whether the source held the column as text although it has types, and its stored type."""
+def _held(found: Measured | Placeholder, field: Field, source: Source) -> Measured | Placeholder:
+    """Give values back as the source held them, as far as that is public or has been paid for."""
+    notation = found.notation if isinstance(found, Placeholder) else found.histogram.notation
     if (stored := source.stored_types.get(field.name)) is not None:
         as_declared = field.type and field.type == value_type_of(stored)
-        return not field.type, str(stored) if as_declared else None
-    if field.type or not source.typed:
-        return False, None
-    _, typed, text = allowance.count(HeldAsText(field.name), allowance.price(1 / 16, 0.1)).values
-    return bool(text > typed), None
-
-
-def _held(
-    found: Measured | Placeholder, as_text: bool, stored: str | None
-) -> Measured | Placeholder:
+        kept = str(stored) if as_declared else None
+        notation = replace(notation, held_as_text=not field.type, stored=kept)
+    elif source.is_frame and notation.pattern and not field.type:
+        # A frame's own dates and times are spelled in ISO order, so any other was text.
+        notation = replace(notation, held_as_text=not notation.pattern.startswith(_FRAME_SPELLINGS))
     if isinstance(found, Placeholder):
-        return replace(
-            found, notation=Notation() if as_text else replace(found.notation, stored=stored)
-        )
-    notation = replace(found.histogram.notation, held_as_text=as_text, stored=stored)
+        return replace(found, notation=Notation() if notation.held_as_text else notation)
     return replace(found, histogram=replace(found.histogram, notation=notation))
 
 

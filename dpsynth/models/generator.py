@@ -1,6 +1,6 @@
 """What every neural generator shares: noise in, a chance for each column's bins out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,15 @@ from dpsynth.models.mixture import Mixture
 
 _LARGEST_LOGIT = 25.0
 _COMPONENTS = 4096
+
+
+def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
+    """A source of standard normal noise that covers its space more evenly than chance would.
+
+    A batch's own scatter is what most limits a generator that is matched on moments.
+    """
+    sobol = SobolEngine(size, True, int(random.integers(2**31)))  # type: ignore[no-untyped-call]
+    return lambda count: torch.special.ndtri(sobol.draw(count).clamp(1e-6, 1 - 1e-6))
 
 
 class Generator(nn.Module):
@@ -41,16 +50,9 @@ class Generator(nn.Module):
         odds = (self.logits(noise) + self.offset).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
         return odds * ((odds @ self.membership).reciprocal() @ self.membership.T)
 
-    def generate(self, count: int) -> Tensor:
-        """Chances for `count` rows, to train on."""
-        chances: Tensor = self(torch.randn(count, self.noise_size))
-        return chances
-
     @torch.no_grad()
     def mixture(self, random: np.random.Generator) -> Mixture:
-        seed = int(random.integers(2**31))
-        even = SobolEngine(self.noise_size, True, seed)  # type: ignore[no-untyped-call]
-        chances = self(torch.special.ndtri(even.draw(_COMPONENTS).clamp(1e-6, 1 - 1e-6)))
+        chances = self(even_noise(self.noise_size, random)(_COMPONENTS))
         columns = [part.numpy() for part in chances.split(self.widths, dim=1)]
         return Mixture(np.full(_COMPONENTS, 1 / _COMPONENTS), columns)
 
@@ -59,6 +61,7 @@ class Generator(nn.Module):
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Generator":
-        generator = cls(widths)
+        with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
+            generator = cls(widths)
         generator.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
         return generator.eval()

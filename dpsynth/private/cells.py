@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Ints
+from dpsynth.tables.reading.columns import float_texts
 
 # `None` and `-` are left out: both are common as real labels.
 USUAL_MISSING = (
     *("NA", "N/A", "n/a", "N/a", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "Null"),
     *("null", "\\N", "?", ".", "#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"),
 )
+_DECIMAL = r"^(?:[+-]?(?:(?:0|[1-9]\d*)\.\d*|\.\d+)(?:[eE][+-]?\d{1,3})?|\+[1-9]\d{0,14})$"
 _DIGITS_AS_NINES = bytes.maketrans(b"012345678", b"999999999")
 
 
@@ -24,12 +26,13 @@ class Cells:
     """
 
     def __init__(
-        self, column: pa.DictionaryArray, missing: Collection[str] | None, typed: Bools | None
+        self, column: pa.DictionaryArray, missing: Collection[str] | None, by_value: bool = False
     ) -> None:
         texts = pc.utf8_trim_whitespace(column.dictionary.fill_null(""))
+        if by_value:
+            texts = _as_values(texts)
         self.texts: pa.StringArray = pa.concat_arrays([texts, pa.array([""])])
         self.index: Ints = column.indices.fill_null(len(texts)).to_numpy()
-        self.typed = np.zeros(len(column), dtype=bool) if typed is None else typed
         spellings = ["", *(USUAL_MISSING if missing is None else missing)]
         self.missing = as_bools(pc.is_in(self.texts, pa.array(spellings)))
 
@@ -56,6 +59,18 @@ class Cells:
         """Which texts have a shape that matches `pattern` in full."""
         shapes, shape_of_text = self.shapes
         return as_bools(pc.match_substring_regex(shapes, f"^(?:{pattern})$"))[shape_of_text]
+
+
+def _as_values(texts: pa.StringArray) -> pa.StringArray:
+    """Spell `12.50` and `TRUE` as a frame's numbers and booleans are spelled.
+
+    One person's stray cell makes a loader keep a whole column as text. That must not show.
+    """
+    decimal = pc.match_substring_regex(texts, _DECIMAL)
+    numbers = pc.utf8_ltrim(texts.filter(decimal), "+").cast(pa.float64())
+    texts = pc.replace_with_mask(texts, decimal, float_texts(numbers))
+    truth = pc.is_in(texts, pa.array(["True", "TRUE", "False", "FALSE"]))
+    return pc.if_else(truth, pc.ascii_lower(texts), texts)
 
 
 def as_bools(array: pa.BooleanArray) -> Bools:

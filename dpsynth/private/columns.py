@@ -1,6 +1,6 @@
 """The real columns, read on demand as text or as numbers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.private.cells import Cells
 from dpsynth.private.numbers import read_numbers
 from dpsynth.private.times import read_times
+from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, TIME_TYPES, Notation
 from dpsynth.tables.reading import RawTable
 
@@ -26,10 +27,15 @@ class Quantity:
 
 
 class Columns:
-    def __init__(self, raw: RawTable, missing: Mapping[str, Collection[str] | None]) -> None:
+    def __init__(self, raw: RawTable, fields: Sequence[Field]) -> None:
+        declared = {field.name: field for field in fields}
         self._cells = {
-            name: Cells(raw.cells[name], missing.get(name), raw.typed.get(name))
-            for name in raw.names
+            field.name: Cells(
+                raw.cells[field.name],
+                field.missing,
+                by_value=raw.library is not None and not (field.labels or field.type == "string"),
+            )
+            for field in (declared.get(name, Field(name)) for name in raw.names)
         }
         self._readings: dict[tuple[object, ...], Floats] = {}
         self.rows = len(raw.cells[raw.names[0]])

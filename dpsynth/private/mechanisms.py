@@ -25,6 +25,9 @@ class NoisyCounts:
     values: Floats
     sigma: float
 
+    def over(self, unit: float) -> "NoisyCounts":
+        return NoisyCounts(self.values / unit, self.sigma / unit)
+
 
 @dataclass(frozen=True)
 class NoisyKeys:

@@ -94,11 +94,32 @@ class Ranges:
 
 
 @dataclass(frozen=True, eq=False)
+class Crossed:
+    """One cell for each pair of two partitions' cells."""
+
+    first: Partition
+    second: Partition
+
+    @property
+    def size(self) -> int:
+        return self.first.size * self.second.size
+
+    def assign(self, columns: Columns) -> Ints:
+        first = self.first.assign(columns).astype(np.intp)
+        return first * self.second.size + self.second.assign(columns)
+
+
+@dataclass(frozen=True, eq=False)
 class Bins:
     """A finer partition's cells, merged."""
 
     fine: Partition
     bin_of_cell: Ints
+
+    def __post_init__(self) -> None:
+        # Failing later, on the first row in a bad cell, would betray that row.
+        if len(self.bin_of_cell) != self.fine.size or self.bin_of_cell.min() < 0:
+            raise ValueError("Every fine cell needs a bin.")
 
     @property
     def size(self) -> int:

@@ -122,15 +122,3 @@ class Steps:
             micros = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
             cells[telling] = sum(micros % round(step * 1e6) == 0 for step in self.steps[1:])
         return cells
-
-
-@dataclass(frozen=True)
-class HeldAsText:
-    """Missing, held as a typed value, held as text. A frame's dtypes are private too."""
-
-    column: str
-    size = 3
-
-    def assign(self, columns: Columns) -> Ints:
-        cells = columns[self.column]
-        return np.where(cells.missing[cells.index], 0, 2 - cells.typed)

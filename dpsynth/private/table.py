@@ -13,6 +13,7 @@ from dpsynth.private.keys import Key
 from dpsynth.private.mechanisms import Mechanisms, NoisyCounts, NoisyKeys
 from dpsynth.private.partitions import Bins, Partition
 from dpsynth.private.people import People
+from dpsynth.private.products import Products, clipping, features_of
 from dpsynth.tables.fields import Field
 from dpsynth.tables.reading import RawTable
 
@@ -24,7 +25,10 @@ if TYPE_CHECKING:  # both need torch, which only PATE should have to load
 # sum stays below 2**24, up to which float32 holds every integer.
 _VOTE_GRID = 2**15
 _PEOPLE_PER_BLOCK = 128
-_FLOAT32_MARGIN = 1 - 2**-10
+_PRODUCT_GRID = 2**24
+_PRODUCT_ROWS = 1024
+_LARGEST = 1e20  # no product of such numbers overflows, so no row can give a NaN
+_MARGIN = 1 - 2**-10  # room for rounding in the arithmetic that bounds a contribution
 
 
 class PrivateTable:
@@ -36,7 +40,7 @@ class PrivateTable:
     def __init__(
         self, raw: RawTable, fields: Sequence[Field], budget: Cost, person: str | None = None
     ) -> None:
-        self._columns = Columns(raw, {field.name: field.missing for field in fields})
+        self._columns = Columns(raw, fields)
         self._people = People(self._columns.rows, self._columns[person] if person else None)
         self._mechanisms = Mechanisms(budget)
         self._codes: dict[Bins, Ints] = {}
@@ -69,9 +73,10 @@ class PrivateTable:
         counts = np.bincount(cell, minlength=len(sizes) + 1)[1:]
         return self._mechanisms.gaussian(counts, 1, cost)
 
-    def count(self, partitions: Sequence[Partition], cost: float) -> NoisyCounts:
-        """The rows in each combination of cells. At worst a person's rows all share one."""
-        return self._mechanisms.gaussian(self._true_counts(partitions), self.max_rows, cost)
+    def count(self, partition: Partition, cost: float) -> NoisyCounts:
+        """The rows in each cell. At worst a person's rows all share one."""
+        counts = np.bincount(self._assign(partition), minlength=partition.size)
+        return self._mechanisms.gaussian(counts, self.max_rows, cost)
 
     def keys(self, key: Key, cost: Cost) -> NoisyKeys:
         """The keys that many rows hold, and about how many hold each."""
@@ -82,19 +87,32 @@ class PrivateTable:
         counts = np.bincount(distinct.indices.to_numpy(), rows[held]).astype(np.int64)
         return self._mechanisms.threshold(distinct.dictionary, counts, self.max_rows, cost)
 
+    def sum_products(self, query: Products, cost: float) -> NoisyCounts:
+        """Sum each row's vector of weighted terms, scaled down if need be to unit length."""
+        bases = [np.asarray(basis, dtype=np.float64) for basis in query.bases]
+        if not all(np.abs(part).max(initial=0) < _LARGEST for part in (*bases, query.weights)):
+            raise ValueError("Features and weights must be finite and of moderate size.")
+        total = np.zeros(len(query.weights))
+        for codes, _ in self._blocks(query.columns, max(1, _PRODUCT_ROWS // self.max_rows)):
+            features = features_of(codes, bases)
+            total += query.sums(features, clipping(query.squared_lengths(features)))
+        ticks = np.rint(total * query.weights * (_PRODUCT_GRID * _MARGIN)).astype(np.int64)
+        # Rounding moves each term by up to one more tick.
+        sensitivity = self.max_rows * _PRODUCT_GRID + math.sqrt(len(ticks))
+        return self._mechanisms.gaussian(ticks, sensitivity, cost).over(_PRODUCT_GRID * _MARGIN)
+
     def vote(self, teachers: "QuadraticTeachers", cost: float) -> NoisyCounts:
         """Each person is a teacher, whose scores are scaled to unit length and then summed."""
         total = np.zeros(teachers.queries, dtype=np.int64)
-        for codes, starts in self._blocks(teachers.columns):
+        for codes, starts in self._blocks(teachers.columns, _PEOPLE_PER_BLOCK):
             scores = teachers.score(codes)
             if len(starts) < len(scores):
                 scores = np.add.reduceat(scores, starts)
             total += _unit_ticks(scores).sum(axis=0).astype(np.int64)
-        noisy = self._mechanisms.gaussian(total, _VOTE_GRID, cost)
-        return NoisyCounts(noisy.values / _VOTE_GRID, noisy.sigma / _VOTE_GRID)
+        return self._mechanisms.gaussian(total, _VOTE_GRID, cost).over(_VOTE_GRID)
 
     def convene(
-        self, columns: Sequence[Bins], shards: int, schedule: LaplaceVotes
+        self, columns: Sequence[Partition], shards: int, schedule: LaplaceVotes
     ) -> "ShardTeachers":
         """Pay for a whole schedule of votes, and split the people among teachers for good."""
         from dpsynth.private.shard_teachers import ShardTeachers
@@ -104,14 +122,6 @@ class PrivateTable:
         widths = [column.size for column in columns]
         return ShardTeachers(codes, widths, self._roster, shards, schedule, self._mechanisms)
 
-    def _true_counts(self, partitions: Sequence[Partition]) -> Ints:
-        shape = [partition.size for partition in partitions]
-        cells = self._assign(partitions[0]).astype(np.intp)
-        for partition in partitions[1:]:
-            cells *= partition.size
-            cells += self._assign(partition)
-        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
-
     def _assign(self, partition: Partition) -> Ints:
         if not isinstance(partition, Bins):
             return partition.assign(self._columns)[self._roster.rows]
@@ -120,11 +130,11 @@ class PrivateTable:
             self._codes[partition] = codes.astype(np.min_scalar_type(partition.size))
         return self._codes[partition]
 
-    def _blocks(self, columns: Sequence[Bins]) -> Iterator[tuple[Ints, Ints]]:
+    def _blocks(self, columns: Sequence[Bins], people: int) -> Iterator[tuple[Ints, Ints]]:
         """A few people's codes at a time, and where each person's rows start among them."""
         codes = np.column_stack([self._assign(column) for column in columns])
-        for first in range(0, len(self._roster.persons), _PEOPLE_PER_BLOCK):
-            starts = self._roster.starts[first : first + _PEOPLE_PER_BLOCK + 1]
+        for first in range(0, len(self._roster.persons), people):
+            starts = self._roster.starts[first : first + people + 1]
             yield codes[starts[0] : starts[-1]], starts[:-1] - starts[0]
 
 
@@ -135,6 +145,6 @@ def _unit_ticks(scores: Floats) -> Floats:
         squares = np.einsum("ij,ij->i", scores, scores)
         # Too small a sum of squares may have lost some of its terms to underflow.
         measurable = np.isfinite(squares) & (squares > 1e-20)
-        scores *= (_VOTE_GRID * _FLOAT32_MARGIN / np.sqrt(squares))[:, None]
+        scores *= (_VOTE_GRID * _MARGIN / np.sqrt(squares))[:, None]
     scores[~measurable] = 0
     return np.trunc(scores, out=scores)

@@ -11,6 +11,8 @@ from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.models.mixture import Mixture
 
 _RARITY_FLOOR = 0.03
+PULL = 0.6
+"""The weight of `drift` against `gap`, for each column."""
 
 
 class Features:
@@ -52,6 +54,10 @@ class Features:
         weighted = queries * self.scales
         return (weighted - (weighted * self.shares) @ self.membership @ self.membership.T).T
 
-    def drift(self, first: Tensor, second: Tensor) -> Tensor:
-        """The squared error in the bins' shares. Two batches keep their own noise out of it."""
-        return self(first.mean(dim=0)) @ self(second.mean(dim=0))
+    def drift(self, chances: Tensor) -> Tensor:
+        """The squared error in the bins' shares."""
+        return self(chances.mean(dim=0)).square().sum()
+
+    def gap(self, chances: Tensor, pairs: Tensor) -> Tensor:
+        """The squared error in the mean pair features."""
+        return (self.pairs(chances) - pairs).square().sum()

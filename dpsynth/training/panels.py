@@ -1,6 +1,7 @@
 """The two ways of polling teachers. Each pairs its teachers with the student that suits them."""
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,8 +11,9 @@ from torch import Tensor
 from accounting import LaplaceVotes, affordable_votes
 from dpsynth.arrays import Ints
 from dpsynth.models.mixture import Mixture
+from dpsynth.private.partitions import Crossed, Partition
 from dpsynth.private.quadratic_teachers import QuadraticTeachers
-from dpsynth.training.features import Features
+from dpsynth.training.features import PULL, Features
 from dpsynth.training.settings import PateSettings
 from dpsynth.training.students import NetworkStudent, QuadraticStudent
 from dpsynth.training.task import Task
@@ -19,7 +21,8 @@ from dpsynth.training.task import Task
 _REHEARSAL_ROWS = 4096
 _ROWS_PER_BLOCK = 128
 _MOST_LAPLACE_ROUNDS = 1000
-_MOST_TEACHER_WEIGHTS = 4_000_000
+_MOST_TEACHER_WEIGHTS = 2_000_000
+_MOST_PAIR_CELLS = 1000
 
 
 class Panel(Protocol):
@@ -33,8 +36,8 @@ class Panel(Protocol):
         """Have the teachers vote on generated rows, and the student learn from the votes."""
         ...
 
-    def loss(self, first: Tensor, second: Tensor) -> Tensor:
-        """The student's verdict on two halves of a generated batch. Lower is more real."""
+    def loss(self, chances: Tensor) -> Tensor:
+        """The student's verdict on a generated batch. Lower is more real."""
         ...
 
 
@@ -45,7 +48,7 @@ class GaussianPanel:
         self, task: Task, features: Features, settings: PateSettings, start: Tensor | None
     ):
         self.rounds, self.steps = settings.rounds or 8, settings.steps or 70
-        self.pull = 0.6 * len(task.columns)
+        self.pull = PULL * len(task.columns)
         self._task, self._features = task, features
         self._queries = settings.queries or 2048
         self._cost = task.table.remaining.mu_squared / self.rounds
@@ -100,8 +103,14 @@ class LaplacePanel:
         votes = affordable_votes(inverse_scale, mu, budget.delta)
         votes = min(votes, self._queries * (settings.rounds or _MOST_LAPLACE_ROUNDS))
         shards = settings.teachers or round(min(max(task.people / 10, 2), 20 / inverse_scale + 2))
-        shards = min(shards, _MOST_TEACHER_WEIGHTS // len(features.shares))
-        columns = [column.bins for column in task.columns]
+        # One layer cannot relate two columns by itself, so the teachers see pairs of them too.
+        self._widths, self._pairs = np.array(task.widths), _small_pairs(task.widths)
+        bins = [column.bins for column in task.columns]
+        columns: list[Partition] = [
+            *bins,
+            *(Crossed(bins[first], bins[second]) for first, second in self._pairs),
+        ]
+        shards = min(shards, _MOST_TEACHER_WEIGHTS // sum(column.size for column in columns))
         self._teachers = task.table.convene(columns, shards, LaplaceVotes(inverse_scale, votes))
         self._student = NetworkStudent(features)
         self.loss = self._student.loss
@@ -110,5 +119,18 @@ class LaplacePanel:
 
     def teach(self, generated: Mixture, random: np.random.Generator) -> None:
         queries = generated.sample(min(self._queries, self._teachers.votes_left), random)
-        labels = self._teachers.vote(generated.sample(self._queries, random), queries)
+        practice = generated.sample(self._queries, random)
+        labels = self._teachers.vote(self._with_pairs(practice), self._with_pairs(queries))
         self._student.learn(self._features(self._features.one_hot(queries)), torch.tensor(labels))
+
+    def _with_pairs(self, codes: Ints) -> Ints:
+        first, second = self._pairs.T
+        return np.hstack([codes, codes[:, first] * self._widths[second] + codes[:, second]])
+
+
+def _small_pairs(widths: Sequence[int]) -> Ints:
+    """The pairs of columns with the fewest cells, as many as the teachers have room for."""
+    pairs = np.transpose(np.triu_indices(len(widths), 1))
+    cells = np.take(widths, pairs).prod(axis=1)
+    order = np.argsort(cells, kind="stable")
+    return pairs[order[np.cumsum(cells[order]) <= _MOST_PAIR_CELLS]]

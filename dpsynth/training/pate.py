@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from dpsynth.models.generator import Generator
+from dpsynth.models.generator import Generator, even_noise
 from dpsynth.models.mixture import Mixture
 from dpsynth.training.descent import Descent
 from dpsynth.training.features import Features
@@ -23,6 +23,12 @@ def train(
     warm_start: Mixture | None = None,
 ) -> Generator:
     """Spend all that is left of the budget, and return the average of the generator's weights."""
+    clarity = task.clarity(task.table.remaining.mu_squared)
+    # Clearer votes are worth following with less batch noise.
+    batch_size = settings.batch_size or (
+        512 if clarity < 3000 else 1024 if clarity < 9000 else 2048
+    )
+    noise = even_noise(generator.noise_size, random)
     features = Features(task.columns)
     start = None if warm_start is None else features.pairs_of(warm_start)
     panel: Panel = (
@@ -32,8 +38,8 @@ def train(
     )
 
     def loss() -> torch.Tensor:
-        halves = generator.generate(settings.batch_size).tensor_split(2)
-        return panel.loss(*halves) + panel.pull * features.drift(*halves)
+        chances = generator(noise(batch_size))
+        return panel.loss(chances) + panel.pull * features.drift(chances)
 
     descent = Descent(generator, generator.learning_rate)
     for done in range(panel.rounds):

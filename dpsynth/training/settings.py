@@ -24,7 +24,7 @@ class PateSettings:
     rounds: int | None = _within(1, 1000)
     queries: int | None = _within(2, 8192)
     steps: int | None = _within(1, 10_000)
-    batch_size: int = _within(2, 16_384, default=512)
+    batch_size: int | None = _within(2, 16_384)
     teachers: int | None = _within(1, 100_000)
     inverse_scale: float | None = _within(1e-6, 10.0)
 
@@ -35,8 +35,9 @@ class PateSettings:
 
 @dataclass(frozen=True)
 class MarginalSettings:
-    marginals: int | None = _within(1, 5000)
+    rounds: int = _within(1, 50, default=4)
     components: int | None = _within(1, 8192)
+    steps: int | None = _within(1, 10_000)
 
 
 def read_settings(kind: type[S], given: Mapping[str, object], method: str) -> S:

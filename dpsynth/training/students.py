@@ -43,11 +43,8 @@ class QuadraticStudent:
         decided = columns.T @ (information / (information + stiffness)) @ columns
         self._prior = columns @ ((moved + 1e-4) / (decided + 1e-2)).clamp(min=1e-5) @ columns.T
 
-    def loss(self, first: Tensor, second: Tensor) -> Tensor:
-        """Each half of a batch is scored against the other, which keeps batch noise out."""
-        target = self._start + self._change
-        gaps = [self._features.pairs(half) - target for half in (first, second)]
-        return (gaps[0] * gaps[1]).sum()
+    def loss(self, chances: Tensor) -> Tensor:
+        return self._features.gap(chances, self._start + self._change)
 
     def _solve(self, stiffness: Tensor, preconditioner: Tensor) -> None:
         """Conjugate gradients on the ridge regression, from the last round's answer."""
@@ -99,5 +96,5 @@ class NetworkStudent:
 
         self._descent.run(loss, _STUDENT_STEPS)
 
-    def loss(self, first: Tensor, second: Tensor) -> Tensor:
-        return softplus(-self._network(self._features(torch.cat([first, second])))).mean()
+    def loss(self, chances: Tensor) -> Tensor:
+        return softplus(-self._network(self._features(chances))).mean()

@@ -1,11 +1,14 @@
 """What every trainer is given."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
+
+_MOST_CLARITY = 50_000  # past this, noise is no longer what limits a model
 
 
 @dataclass(frozen=True)
@@ -22,3 +25,8 @@ class Task:
     @property
     def widths(self) -> list[int]:
         return [column.size for column in self.columns]
+
+    def clarity(self, budget: float) -> float:
+        """The rows, in units of the noise on each count if `budget` bought a histogram a column."""
+        sigma = self.table.max_rows * math.sqrt(len(self.columns) / budget)
+        return min(max(self.rows / sigma, 1), _MOST_CLARITY)

@@ -50,7 +50,7 @@ def synthesize(run):
     """A short fit of real.csv. Of an option that is given twice, the later counts."""
 
     def synthesize(options="", *more):
-        usual = "real.csv --epsilon 1 --out out.csv --set marginals=2 --set components=4"
+        usual = "real.csv --epsilon 1 --out out.csv --set steps=2 --set components=4"
         return run(f"synthesize {usual} {options}", *more)
 
     return synthesize

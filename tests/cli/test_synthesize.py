@@ -46,7 +46,7 @@ def test_a_person_column_is_noticed_and_named(synthesize, folder):
 def test_a_renamed_and_reordered_file_is_charged_to_the_same_account(synthesize, run):
     first = synthesize("--json").json
     pd.read_csv("real.csv").iloc[::-1, ::-1].to_csv("other.csv", index=False)
-    second = run("synthesize other.csv --epsilon 1 --out out.csv --set marginals=2 --json").json
+    second = run("synthesize other.csv --epsilon 1 --out out.csv --set steps=2 --json").json
     assert second["dataset"] == first["dataset"]
     assert second["spent_epsilon"] > first["spent_epsilon"]
 
@@ -98,7 +98,7 @@ def test_what_was_paid_for_is_kept_when_a_folder_vanishes_during_the_fit(
 
 @pytest.mark.parametrize("options", ["", "--method pategan --set aggregator=laplace"])
 def test_no_privacy_needs_an_account_with_no_cap(run, options):
-    settings = "--warm-start 0 --set rounds=2" if options else "--set marginals=2"
+    settings = "--warm-start 0 --set rounds=2" if options else "--set steps=2"
     line = f"synthesize real.csv --epsilon inf --dataset control --out out.csv {options} {settings}"
     refused = run(line)
     assert refused.code == 3

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from dpsynth.private.columns import Columns, Quantity
 from dpsynth.private.keys import Texts, TimeLayouts, Values
 from dpsynth.private.partitions import Labels, Ranges
-from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, HeldAsText, Kinds, Places, Steps
+from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps
+from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import Notation
 from dpsynth.tables.reading import read_table
 from tests.encoding.fits import texts
@@ -24,7 +25,6 @@ TIMES = [
 ]
 PARTITIONS = [
     Kinds("x"),
-    HeldAsText("x"),
     Labels("x", ()),
     Labels("x", ("a", "İ", "7", "1.5")),
     *(Places("x", mark) for mark in ".,"),
@@ -53,7 +53,7 @@ CELLS = st.one_of(
 
 
 def columns_of(cells: list[str | None]) -> Columns:
-    return Columns(read_table(texts(x=cells)), {})
+    return Columns(read_table(texts(x=cells)), [Field("x")])
 
 
 def answers(cells: list[str | None]) -> list[tuple[object, ...]]:

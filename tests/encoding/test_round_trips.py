@@ -211,7 +211,6 @@ def test_a_file_comes_back_with_the_same_types(suffix: str, random: Random, tmp_
     before, after = read_table(real), read_table(synthetic)
     check_like_typed_table(pa.table({n: c.dictionary_decode() for n, c in after.cells.items()}))
     assert after.stored_types == before.stored_types
-    assert [t.any() for t in after.typed.values()] == [t.any() for t in before.typed.values()]
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])

@@ -3,7 +3,7 @@
 _BRIEF = {"rounds": 2, "steps": 2, "queries": 32, "batch_size": 16}
 
 METHODS = {
-    "marginal": {"method": "marginal", "settings": {"marginals": 3, "components": 4}},
+    "marginal": {"method": "marginal", "settings": {"steps": 3, "components": 4}},
     "pategan from scratch": {"method": "pategan", "warm_start": 0, "settings": _BRIEF},
     "pategan": {"method": "pategan", "settings": _BRIEF},
     "pategan laplace": {

@@ -30,7 +30,7 @@ def teachers_who_score(*scores):
 
 
 QUERIES = {
-    "count": lambda table, cost: table.count([Whole()], cost),
+    "count": lambda table, cost: table.count(Whole(), cost),
     "count_people": lambda table, cost: table.count_people([1, 2], cost),
     "keys": lambda table, cost: table.keys(Texts("x"), Cost(cost, 1e-9)),
     "vote": lambda table, cost: table.vote(teachers_who_score([1, 0]), cost),
@@ -63,7 +63,7 @@ def test_delta_cannot_be_overspent_either():
 def test_a_senseless_cost_buys_nothing(cost, draws):
     table = door({"x": ["a"]}, Cost(1.0))
     with pytest.raises((ValueError, ZeroDivisionError, OverspendError)):
-        table.count([Whole()], cost)
+        table.count(Whole(), cost)
     assert (draws, table.spent) == ([], Cost(0.0))
 
 
@@ -86,14 +86,14 @@ def test_no_persons_vote_is_longer_than_one(size):
 
 def test_the_cap_keeps_rows_by_chance_and_not_by_position():
     columns = {"who": np.repeat(np.arange(2000), 4), "x": list("abcd") * 2000}
-    counts = door(columns, person="who").count([Labels("x", tuple("abcd"))], EXACT).values[2:]
+    counts = door(columns, person="who").count(Labels("x", tuple("abcd")), EXACT).values[2:]
     assert counts.sum() == 2000
     assert counts == pytest.approx(500, abs=130)
 
 
 def test_rows_with_no_identifier_are_left_out():
     table = door({"who": ["a", None, "", "NA", " a "]}, person="who", max_rows=5)
-    assert table.count([Whole()], EXACT).values.tolist() == [2]
+    assert table.count(Whole(), EXACT).values.tolist() == [2]
     assert table.count_people([1, 2, 3], EXACT).values.tolist() == [0, 1, 0]
 
 

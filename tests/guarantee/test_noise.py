@@ -37,7 +37,7 @@ def assert_normal(draws, sigma):
 @pytest.mark.parametrize("max_rows", [1, 4])
 def test_counts(max_rows):
     table = door({"who": ["a"], "x": [None]}, person="who", max_rows=max_rows)
-    noisy = table.count([Labels("x", tuple(LABELS))], 1 / 50**2)
+    noisy = table.count(Labels("x", tuple(LABELS)), 1 / 50**2)
     assert table.spent.mu_squared == pytest.approx(1 / 50**2)
     assert noisy.sigma == pytest.approx(50 * max_rows)
     assert_normal(noisy.values[2:], 50 * max_rows)

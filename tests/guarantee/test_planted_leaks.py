@@ -39,7 +39,7 @@ def test_an_unnoised_maximum_as_a_bound(monkeypatch):
     def leak(table, census):
         age = Quantity("age", Notation("integer"))
         oldest = np.nanmax(table._columns.values(age)[0])
-        table.count([Ranges(age, 1.0, np.array([int(oldest)]))], 1e-6)
+        table.count(Ranges(age, 1.0, np.array([int(oldest)])), 1e-6)
         return census
 
     plant_in_census(monkeypatch, leak)
@@ -63,7 +63,7 @@ def test_the_true_row_count_from_a_query_that_skips_the_noise(monkeypatch):
 
 def test_a_doubled_sensitivity(monkeypatch):
     def leak(table, census):
-        table._mechanisms.gaussian(2 * table._true_counts([Whole()]), table.max_rows, 1e-6)
+        table._mechanisms.gaussian(2 * np.bincount(table._assign(Whole())), table.max_rows, 1e-6)
         return census
 
     plant_in_census(monkeypatch, leak)

@@ -96,7 +96,7 @@ def test_first_accent_far_down(save, encoding):
 def test_cells_keep_their_text(save):
     table = read_table(save('note,n\n"two\nlines",1\n5\'10" tall,2\n pad\0 ,\n\'a\\,3\n'))
     assert table.cells["note"].to_pylist() == ["two\nlines", "5'10\" tall", " pad\0 ", "'a\\"]
-    assert (table.typed, table.stored_types, table.library) == ({}, {}, None)
+    assert (table.stored_types, table.library) == ({}, None)
     assert repr(table) == "RawTable(names=('note', 'n'))"
 
 

@@ -50,7 +50,6 @@ def test_sheet_with_title_margin_and_gaps(workbook):
     path = workbook(data=[[], [None, "Ward report"], [], header, first, [], [None, " "], second])
     table = read_table(path)
     assert texts(table) == TEXTS
-    assert table.typed["code"].tolist() == [False, True]
     assert read_header(path) == table.names
 
 
@@ -88,7 +87,6 @@ def test_json_lines(json_lines):
     path = json_lines('{"a": 1.0, "b": "x"}', "", '{"b": true, "a": "1"}', '{"a": NaN, "b": [1]}')
     table = read_table(path)
     assert texts(table) == {"a": ["1", "1", None], "b": ["x", "true", "[1]"]}
-    assert table.typed["a"].tolist() == [True, False, False]
     assert read_header(path) == ("a", "b")
 
 
@@ -119,7 +117,6 @@ def test_parquet_keeps_its_stored_types(tmp_path, rows):
     assert texts(table) == {name: cells[:rows] for name, cells in expected.items()}
     assert "unused" not in table.cells["a"].dictionary.to_pylist()
     assert table.stored_types == {"a.b": pa.float32(), "a": pa.string(), "c": pa.string()}
-    assert table.typed == {}
 
 
 def test_unpacked_size(workbook, tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ SPELLINGS = [
 def column_of(frame):
     table = read_table(frame)
     assert table.cells["x"].type == pa.dictionary(pa.int32(), pa.string())
-    return list(zip(table.cells["x"].to_pylist(), table.typed["x"].tolist(), strict=True))
+    return table.cells["x"].to_pylist()
 
 
 @pytest.mark.parametrize(("value", "text"), SPELLINGS, ids=repr)
@@ -61,7 +61,7 @@ def test_a_cell_reads_the_same_whatever_holds_it(value, text):
     if not isinstance(getattr(value, "tzinfo", None), dt.timezone):  # Polars turns these to UTC
         frames.append(pl.DataFrame({"x": [value, None]}))
     for frame in frames:
-        assert column_of(frame)[:2] == [(text, not isinstance(value, str)), (None, False)]
+        assert column_of(frame)[:2] == [text, None]
 
 
 def test_floats_agree_on_both_paths_and_read_back():
@@ -69,7 +69,7 @@ def test_floats_agree_on_both_paths_and_read_back():
     values = rng.normal(size=3_000) * 10.0 ** rng.integers(-30, 30, 3_000)
     fast = column_of(pd.DataFrame({"x": values}))
     assert fast == column_of(pd.DataFrame({"x": values.astype(object)}))
-    assert [float(text) for text, _ in fast] == values.tolist()
+    assert [float(text) for text in fast] == values.tolist()
 
 
 def test_widening_a_column_changes_nothing():
@@ -80,7 +80,7 @@ def test_widening_a_column_changes_nothing():
 def test_one_fraction_leaves_other_timestamps_alone():
     times = pd.Series([pd.Timestamp(WHEN), pd.Timestamp("2024-01-31 13:05:00.000000001")])
     for series in (times, times.astype(object)):
-        texts = [text for text, _ in column_of(pd.DataFrame({"x": series}))]
+        texts = column_of(pd.DataFrame({"x": series}))
         assert texts == ["2024-01-31 13:05:00", "2024-01-31 13:05:00.000000001"]
 
 
@@ -102,15 +102,15 @@ def test_no_cell_raises():
     loop = []
     loop.append(loop)
     odd = [10**5000, "\ud800", b"\xff", [1, 2.0], Unprintable(), loop, Decimal("sNaN"), 1j]
-    texts = [text for text, _ in column_of(pd.DataFrame({"x": pd.Series(odd, dtype=object)}))]
+    texts = column_of(pd.DataFrame({"x": pd.Series(odd, dtype=object)}))
     assert texts == ["1" + "0" * 5000, "?", "\ufffd", "[1, 2]", None, None, None, "1j"]
     for kind in (pa.timestamp("s", "Europe/Paris"), pa.timestamp("ms"), pa.duration("s")):
-        assert column_of(pa.table({"x": pa.array([2**63 - 1], kind)})) == [(None, False)]
-    assert column_of(pl.DataFrame({"x": pl.Series([2**100], dtype=pl.Int128)}))[0][0] == str(2**100)
+        assert column_of(pa.table({"x": pa.array([2**63 - 1], kind)})) == [None]
+    assert column_of(pl.DataFrame({"x": pl.Series([2**100], dtype=pl.Int128)}))[0] == str(2**100)
 
 
 def test_one_persons_key_does_not_show_in_another_struct():
-    assert column_of(pa.table({"x": [{"a": 1}, {"b": 2}]}))[0][0] == "{a: 1}"
+    assert column_of(pa.table({"x": [{"a": 1}, {"b": 2}]}))[0] == "{a: 1}"
 
 
 def test_names_library_and_index():

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
+from python_calamine import CalamineWorkbook
 
 from dpsynth.errors import InputError
 from dpsynth.tables.atomic import atomically, check_writable
@@ -118,7 +119,9 @@ def test_sheet_cells_have_their_own_types_and_no_formulas(tmp_path):
         assert b'"0.000"' in book.read("xl/styles.xml")
     read = read_table(tmp_path / "out.xlsx")
     assert read.cells["=note"].to_pylist() == notes
-    assert [typed[0] for typed in read.typed.values()] == [False, True, True, False]
+    book = CalamineWorkbook.from_path(tmp_path / "out.xlsx")
+    first = book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1]
+    assert [isinstance(cell, str) for cell in first] == [True, False, False, True]
 
 
 def test_frames():

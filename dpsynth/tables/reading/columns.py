@@ -4,56 +4,50 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from dpsynth.tables.reading import spelling
 from dpsynth.tables.reading.clock import Clock, spell_each
 from dpsynth.tables.reading.grid import compacted
-from dpsynth.tables.reading.raw import Column
 
 
-def from_objects(values: Sequence[object]) -> Column:
+def from_objects(values: Sequence[object]) -> pa.DictionaryArray:
     with warnings.catch_warnings(action="ignore"):
         texts = [value if type(value) is str else spelling.cell_text(value) for value in values]
     try:
         array = pa.array(texts, pa.string())
     except UnicodeError:  # a lone surrogate
         array = pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
-    is_typed = {kind: issubclass(kind, spelling.TYPED) for kind in set(map(type, values))}
-    typed = np.fromiter(map(is_typed.__getitem__, map(type, values)), np.bool_, len(values))
-    return Column(array.dictionary_encode(), typed & _is_valid(array))
+    return array.dictionary_encode()
 
 
-def from_arrow(values: pa.Array | pa.ChunkedArray) -> Column:
+def from_arrow(values: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
     kind = values.type
     if is_text(kind):
         values = values.cast(pa.large_string())
     if isinstance(values, pa.ChunkedArray):
         if pa.types.is_dictionary(kind) and values.num_chunks > 1:
-            return _joined([from_arrow(chunk) for chunk in values.chunks])
+            return pa.chunked_array(list(map(from_arrow, values.chunks))).combine_chunks()
         values = values.combine_chunks()
     if pa.types.is_dictionary(kind):
         return take(from_arrow(values.dictionary), values.indices)
     if is_text(kind):
         encoded = values.dictionary_encode()
         texts = encoded.dictionary.cast(pa.string())
-        return _uniform(pa.DictionaryArray.from_arrays(encoded.indices, texts), typed=False)
+        return pa.DictionaryArray.from_arrays(encoded.indices, texts)
     if pa.types.is_floating(kind):
         values = values.cast(pa.float64())  # as pandas would, were one wider cell to join them
     elif not (pa.types.is_integer(kind) or pa.types.is_boolean(kind) or is_moment(kind)):
         return from_objects(python_values(values))
     distinct = values.dictionary_encode()
     texts = _typed_texts(distinct.dictionary).dictionary_encode()
-    return _uniform(texts.take(distinct.indices), typed=True)
+    return texts.take(distinct.indices)
 
 
-def take(categories: Column, codes: pa.Array) -> Column:
+def take(categories: pa.DictionaryArray, codes: pa.Array) -> pa.DictionaryArray:
     """The column that `codes` spell out. Unused categories leave no trace."""
-    typed = pa.array(categories.typed).take(codes).fill_null(False)
-    return Column(compacted(categories.cells.take(codes)), typed.to_numpy(zero_copy_only=False))
+    return compacted(categories.take(codes))
 
 
 def float_texts(values: pa.Array) -> pa.Array:
@@ -98,18 +92,3 @@ def _moment_texts(moments: pa.Array) -> pa.Array:
     elif zone := moments.type.tz:
         parts += [spell_each(clock.offsets, spelling.offset_text), spelling.zone_text(zone)]
     return pc.binary_join_element_wise(*parts, "")
-
-
-def _joined(chunks: Sequence[Column]) -> Column:
-    cells = pa.chunked_array([chunk.cells for chunk in chunks]).combine_chunks()
-    return Column(cells, np.concatenate([chunk.typed for chunk in chunks]))
-
-
-def _uniform(cells: pa.DictionaryArray, *, typed: bool) -> Column:
-    if typed and cells.null_count:
-        return Column(cells, _is_valid(cells))
-    return Column(cells, np.broadcast_to(typed, len(cells)))
-
-
-def _is_valid(array: pa.Array) -> NDArray[np.bool_]:
-    return np.asarray(array.is_valid(), dtype=np.bool_)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dpsynth.errors import InputError
 from dpsynth.tables.reading import columns
-from dpsynth.tables.reading.raw import Column, RawTable, checked_names
+from dpsynth.tables.reading.raw import RawTable, checked_names
 
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -46,7 +46,7 @@ def _is_frame_of(library: str, frame: object) -> bool:
     return module is not None and isinstance(frame, module.DataFrame)
 
 
-def _from_pandas(series: Any) -> Column:
+def _from_pandas(series: Any) -> pa.DictionaryArray:
     import pandas as pd
 
     dtype = series.dtype
@@ -59,7 +59,7 @@ def _from_pandas(series: Any) -> Column:
     return columns.from_objects(series.to_numpy(dtype=object).tolist())
 
 
-def _from_polars(series: Any) -> Column:
+def _from_polars(series: Any) -> pa.DictionaryArray:
     if not series.dtype.is_object():
         with suppress(pa.ArrowException):  # Arrow lacks 128-bit integers
             return columns.from_arrow(series.to_arrow())

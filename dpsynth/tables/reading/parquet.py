@@ -58,7 +58,7 @@ def _cells(values: pa.ChunkedArray) -> pa.DictionaryArray:
     values.validate(full=True)
     if pa.types.is_float32(values.type):  # the width is public here, so 0.1 can stay 0.1
         values = values.cast(pa.string()).cast(pa.float64())
-    return columns.from_arrow(values).cells
+    return columns.from_arrow(values)
 
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:

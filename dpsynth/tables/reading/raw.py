@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
@@ -16,11 +14,6 @@ Library = Literal["pandas", "polars", "arrow"]
 CELLS = pa.dictionary(pa.int32(), pa.string())
 
 
-class Column(NamedTuple):
-    cells: pa.DictionaryArray
-    typed: NDArray[np.bool_]
-
-
 @dataclass(frozen=True, eq=False)
 class RawTable:
     """`names`, `stored_types` and `library` are public. The rest is private, lengths included."""
@@ -28,19 +21,17 @@ class RawTable:
     names: tuple[str, ...]
     cells: Mapping[str, pa.DictionaryArray] = field(repr=False)
     """Each cell's text, or null. A dictionary holds just the texts in use, each once."""
-    typed: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
-    """Whether the source held each cell as a number, boolean, date or time. False for nulls."""
     stored_types: Mapping[str, pa.DataType] = field(default_factory=dict, repr=False)
     library: Library | None = field(default=None, repr=False)
 
     @classmethod
     def of(
-        cls, names: tuple[str, ...], columns: Iterable[Column], library: Library | None = None
+        cls,
+        names: tuple[str, ...],
+        columns: Iterable[pa.DictionaryArray],
+        library: Library | None = None,
     ) -> "RawTable":
-        named = dict(zip(names, columns, strict=True))
-        cells = {name: column.cells for name, column in named.items()}
-        typed = {name: column.typed for name, column in named.items()}
-        return cls(names, cells, typed, library=library)
+        return cls(names, dict(zip(names, columns, strict=True)), library=library)
 
 
 def trim_name(name: str) -> str:

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-TYPED = (bool, np.bool_, Real, Decimal, dt.date, dt.time, dt.timedelta, np.datetime64)
-
 _POSITIONAL_EXPONENTS = range(-20, 400)
 _UTC_NAMES = {"UTC", "Etc/UTC", "utc"}
 

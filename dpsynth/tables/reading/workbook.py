@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import python_calamine as calamine
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
 from dpsynth.tables.reading import columns, grid
 from dpsynth.tables.reading.header import Row, declared_header, find_header, first_rows
-from dpsynth.tables.reading.raw import Column, RawTable
+from dpsynth.tables.reading.raw import RawTable
 from dpsynth.tables.reading.spelling import cell_text
 
 # A tag that closes itself is a cell with only a style, which takes no room.
@@ -40,13 +39,10 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
         if number > header.number and row.count(None) < len(row)
     ]
     body = [rows[number - 1] for number in numbers]
-    below = [columns.from_objects([row[at] for row in body]) for at in range(len(rows[0]))]
-    cells = [column.cells for column in below]
+    cells = [columns.from_objects([row[at] for row in body]) for at in range(len(rows[0]))]
     grid.check(header, cells, lambda row: f"Row {numbers[row]}")
     records = grid.record_mask(header, cells)
-    kept = slice(None) if records is None else np.asarray(records)
-    named = (Column(grid.keep(cells[at], records), below[at].typed[kept]) for at in header.filled)
-    return RawTable.of(header.names, named)
+    return RawTable.of(header.names, (grid.keep(cells[at], records) for at in header.filled))
 
 
 def read_names(path: Path) -> tuple[str, ...]:

@@ -1,0 +1,98 @@
+"""Marginals, written as sums of products of features.
+
+A column's features are linear in its one-hot code, so the mean products of two or three columns'
+features are their marginal in another basis. That basis lets one query spend unequally on the
+parts of many marginals, and makes a typical row's contribution far shorter than the worst row's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpsynth.arrays import Bools, Floats, Ints
+from dpsynth.private.partitions import Bins
+
+T = TypeVar("T", bound=np.generic)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Products of three features: `left[h]`, `right[h]` and `tails[t]` wherever `wanted[h, t]`.
+
+    Feature 0 is always one, which gives the products of one and of two.
+    """
+
+    left: Ints
+    right: Ints
+    tails: Ints
+    wanted: Bools
+
+    @property
+    def factors(self) -> Ints:
+        """The three features of each term."""
+        heads, tails = np.nonzero(self.wanted)
+        return np.stack([self.left[heads], self.right[heads], self.tails[tails]])
+
+    def grid(self, values: NDArray[T]) -> NDArray[T]:
+        """One value for each term, laid out by head and tail."""
+        grid = np.zeros(self.wanted.shape, dtype=values.dtype)
+        grid[self.wanted] = values
+        return grid
+
+    def heads(self, features: Floats) -> Floats:
+        heads = features[self.right]
+        if self.left.any():
+            heads *= features[self.left]
+        return heads
+
+    def sums(self, features: Floats, row_weights: Floats) -> Floats:
+        """Each term's weighted sum over the rows, which are the columns of `features`."""
+        grid = self.heads(features) @ (features[self.tails] * row_weights).T
+        return np.asarray(grid[self.wanted])
+
+
+class Products:
+    """A query: each term times its weight. It holds public values only.
+
+    `bases[column][feature, bin]` gives the features, numbered from 1 across the columns.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[Bins],
+        bases: Sequence[Floats],
+        terms: Sequence[Terms],
+        weights: Sequence[Floats],
+    ) -> None:
+        self.columns, self.bases, self.terms = tuple(columns), tuple(bases), tuple(terms)
+        self.weights = np.concatenate(weights)
+        self._squares = [part.grid(w**2) for part, w in zip(terms, weights, strict=True)]
+
+    def squared_lengths(self, features: Floats) -> Floats:
+        """The squared length of each row's vector of weighted terms, without forming it."""
+        squares = features**2
+        return sum(
+            (
+                np.einsum("tr,tr->r", grid.T @ part.heads(squares), squares[part.tails])
+                for part, grid in zip(self.terms, self._squares, strict=True)
+            ),
+            np.zeros(1),
+        )
+
+    def sums(self, features: Floats, row_weights: Floats) -> Floats:
+        """The terms' sums, before their weights."""
+        return np.concatenate([part.sums(features, row_weights) for part in self.terms])
+
+
+def features_of(codes: Ints, bases: Sequence[Floats]) -> Floats:
+    """A column of features for each row of `codes`."""
+    parts = (basis.take(column, axis=1) for basis, column in zip(bases, codes.T, strict=True))
+    return np.concatenate([np.ones((1, len(codes)), dtype=bases[0].dtype), *parts])
+
+
+def clipping(squared_lengths: Floats) -> Floats:
+    """The factor that brings each row's length down to one at most."""
+    return np.asarray(np.maximum(squared_lengths, 1) ** -0.5)

@@ -1,0 +1,109 @@
+"""Fits a mixture of product distributions to the beliefs. The gradients are written out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dpsynth.arrays import Floats, Ints
+from dpsynth.encoding.binning import BinnedColumn
+from dpsynth.models.mixture import Mixture
+from dpsynth.private.products import Terms
+from dpsynth.training.adam import Adam, settling
+from dpsynth.training.marginals.beliefs import Beliefs
+from dpsynth.training.marginals.directions import Directions
+
+_LEARNING_RATE = 0.07
+_LARGEST_LOGIT = 20.0
+
+
+class Pull:
+    """Half the precision-weighted squared error of one set of terms."""
+
+    def __init__(self, beliefs: Beliefs, floor: float, strength: float) -> None:
+        terms = self._terms = beliefs.terms
+        self._targets = terms.grid(beliefs.mean.astype(np.float32))
+        weights = strength * beliefs.trust / (beliefs.variance + floor)
+        self._weights = terms.grid(weights.astype(np.float32))
+        self._to_left, self._to_right = _gather(terms.left), _gather(terms.right)
+
+    def add_gradient(self, features: Floats, gradient: Floats) -> None:
+        """Add the gradient in each component's mean features, times the number of components."""
+        terms = self._terms
+        heads, tails = terms.heads(features), features[terms.tails]
+        error = self._weights * (heads @ tails.T / features.shape[1] - self._targets)
+        gradient[terms.tails] += error.T @ heads
+        through_heads = error @ tails
+        if not terms.left.any():
+            gradient[terms.right] += through_heads
+            return
+        for (rows, matrix), other in ((self._to_left, terms.right), (self._to_right, terms.left)):
+            gradient[rows] += matrix @ (through_heads * features[other])
+
+
+def _gather(indices: Ints) -> tuple[Ints, Floats]:
+    """The distinct indices, and the matrix that sums rows by them."""
+    rows = np.unique(indices)
+    return rows, (rows[:, None] == indices).astype(np.float32)
+
+
+class Estimator:
+    """Components of equal weight, each held toward the columns' own shares.
+
+    That hold fills in whatever was not measured with as little structure as it can.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[BinnedColumn],
+        directions: Directions,
+        components: int,
+        random: np.random.Generator,
+    ) -> None:
+        widths = [column.size for column in columns]
+        self._ends = np.cumsum(widths)[:-1]
+        self._membership = np.repeat(np.eye(len(widths), dtype=np.float32), widths, axis=1)
+        self._to_features = directions.matrix
+        shares = np.concatenate([column.shares for column in columns])
+        self._log_shares = np.log(shares, dtype=np.float32)[:, None]
+        self._random = random
+        self._tilts = random.standard_normal((len(shares), components), dtype=np.float32)
+
+    @property
+    def mixture(self) -> Mixture:
+        chances = self._chances()
+        weights = np.full(chances.shape[1], 1 / chances.shape[1])
+        return Mixture(weights, [part.T for part in np.split(chances, self._ends)])
+
+    def predict(self, terms: Terms) -> Floats:
+        features = self._to_features @ self._chances()
+        return terms.sums(features, np.ones(1) / features.shape[1])
+
+    def grow(self, components: int) -> None:
+        """Split the components into that many, each a little apart from its twins."""
+        self._tilts = self._tilts[:, np.arange(components) % self._tilts.shape[1]].copy()
+        self._tilts += 0.5 * self._random.standard_normal(self._tilts.shape, dtype=np.float32)
+
+    def fit(self, beliefs: Sequence[Beliefs], steps: int, floor: float, hold: float) -> None:
+        """`floor` is added to every variance, and `hold` weighs the components' divergence."""
+        pulls = [Pull(belief, floor, 1 / hold) for belief in beliefs]
+        adam = Adam(self._tilts)
+        for step in range(steps):
+            adam.step(self.gradient(pulls), _LEARNING_RATE * settling(step, steps))
+            np.clip(self._tilts, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=self._tilts)
+
+    def gradient(self, pulls: Sequence[Pull]) -> Floats:
+        chances = self._chances()
+        features = self._to_features @ chances
+        in_features = np.zeros_like(features)
+        for pull in pulls:
+            pull.add_gradient(features, in_features)
+        gradient = self._to_features.T @ in_features
+        gradient += self._tilts
+        gradient *= chances
+        gradient -= chances * (self._membership.T @ (self._membership @ gradient))
+        return gradient
+
+    def _chances(self) -> Floats:
+        odds = np.exp(self._tilts + self._log_shares)
+        odds *= self._membership.T @ (1 / (self._membership @ odds))
+        return np.asarray(odds)
