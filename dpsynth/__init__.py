@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from accounting import BudgetExceededError, Ledger, LedgerError
     from dpsynth.errors import InputError
+    from dpsynth.planning import plan
     from dpsynth.receipt import Receipt
     from dpsynth.synthesizer import Synthesizer, load, synthesize
 
@@ -17,6 +18,7 @@ __all__ = [
     "Receipt",
     "Synthesizer",
     "load",
+    "plan",
     "synthesize",
 ]
 
@@ -25,6 +27,7 @@ _HOMES = {
     **dict.fromkeys(("BudgetExceededError", "Ledger", "LedgerError"), "accounting"),
     **dict.fromkeys(("Synthesizer", "load", "synthesize"), "dpsynth.synthesizer"),
     "InputError": "dpsynth.errors",
+    "plan": "dpsynth.planning",
     "Receipt": "dpsynth.receipt",
 }
 

@@ -59,14 +59,13 @@ class Model:
             self._refuse_if_rare(conditions.unmodelled_chance * chance * passing, where)
             _refuse_if_endless(passing, where)
         most_batch = max(_LEAST_BATCH, _BATCH_CELLS // len(names))
-        drafts: list[Draft] = []
-        wanted = rows
-        while wanted > 0:
-            drafts.append(draw(min(max(round(wanted / passing), least_batch), most_batch))[0])
-            wanted -= len(drafts[-1][names[0]])
-        return self.decoder.finish(
-            {name: np.concatenate([draft[name] for draft in drafts])[:rows] for name in names}
-        )
+        batches: list[pa.Table] = []
+        done = 0
+        while done < rows:
+            draft, _ = draw(min(max(round((rows - done) / passing), least_batch), most_batch))
+            batches.append(self.decoder.finish(draft, rows_before=done))
+            done += len(batches[-1])
+        return pa.concat_tables(batches).slice(0, rows)
 
     def _refuse_if_rare(self, share: float, where: Where | None) -> None:
         if where and share * self.receipt.estimated_rows < _FEWEST_MATCHES:

@@ -4,15 +4,26 @@ import numpy as np
 
 from dpsynth.arrays import Floats, Ints
 
+_MOST_SLOTS = 1024
+
 
 def choose(chances: Floats, rows: Ints, uniform: Floats) -> Ints:
     """For each of `rows`, the column of `chances` on which its `uniform` draw falls."""
     row, column = np.nonzero(chances)
     if len(row) == len(chances):
-        return column[rows]
+        return column.take(rows)
     ends = np.cumsum(chances, axis=1, dtype=np.float64)
     ends = (ends / ends[:, -1:])[row, column] + row
-    return column[np.searchsorted(ends, rows + uniform * (1 - 1e-9), side="right")]
+    # Most draws are settled by a look-up in slots; only a slot with an end in it needs a search.
+    slots = min(2 ** (len(rows) // len(chances)).bit_length(), _MOST_SLOTS)
+    slot_of_end = (ends * slots).astype(np.intp)
+    guide = np.repeat(column, np.diff(slot_of_end, prepend=0))
+    guide[slot_of_end[ends % 1 > 0]] = -1
+    chosen = guide.take(rows * np.intp(slots) + (uniform * slots).astype(np.intp))
+    unsettled = np.flatnonzero(chosen < 0)
+    spots = rows[unsettled] + uniform[unsettled] * (1 - 1e-9)
+    chosen[unsettled] = column[np.searchsorted(ends, spots, side="right")]
+    return chosen
 
 
 def evenly(chances: Floats, count: int, random: np.random.Generator) -> Ints:

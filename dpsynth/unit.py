@@ -23,12 +23,16 @@ class Unit:
         return "row" if self.column is None else f"person:{self.column}"
 
 
-def choose_unit(names: Sequence[str], person: str | None, max_rows: int | None) -> Unit:
+def check_max_rows(max_rows: int | None) -> None:
     if max_rows is not None and max_rows not in range(1, MOST_ROWS_PER_PERSON + 1):
         raise InputError(
             f"The most rows for each person must be a whole number from 1 to "
             f"{MOST_ROWS_PER_PERSON:,}, not {max_rows!r}."
         )
+
+
+def choose_unit(names: Sequence[str], person: str | None, max_rows: int | None) -> Unit:
+    check_max_rows(max_rows)
     guessed = person is None
     if person is None:
         likely = [name for name in names if names_a_person(name)]

@@ -60,11 +60,12 @@ class Decoder:
 
         return {name: draw(name) for name in self.columns}
 
-    def finish(self, draft: Draft) -> pa.Table:
+    def finish(self, draft: Draft, rows_before: int = 0) -> pa.Table:
         fields, arrays = [], []
         for name, values in draft.items():
-            notation = self.values_of(name).notation
-            field, array = notation.arrow_field(name), self.values_of(name).array(values)
+            source = self.values_of(name)
+            notation, field = source.notation, source.notation.arrow_field(name)
+            array = source.array(values, rows_before) if isinstance(source, Placeholder) else source.array(values)
             if notation.held_as_text:
                 array = as_text(array, field)
             elif notation.stored:

@@ -58,8 +58,8 @@ class LabelHistogram:
     def array(self, values: Floats) -> pa.Array:
         if self.notation.type != "string":
             return self.notation.array(values)
-        cells = np.where(np.isnan(values), MISSING, values).astype(np.int32)
-        return pa.array([None, POOLED_LABEL, *self.labels], pa.string()).take(cells)
+        indices = pa.array(np.fmax(values - OTHER, 0).astype(np.int32), mask=np.isnan(values))
+        return pa.DictionaryArray.from_arrays(indices, [POOLED_LABEL, *self.labels], safe=False)
 
     @cached_property
     def _cell_of(self) -> dict[object, float]:
@@ -141,9 +141,9 @@ class Placeholder:
     def read(self, text: str) -> float | None:
         return None
 
-    def array(self, values: Floats) -> pa.Array:
+    def array(self, values: Floats, rows_before: int) -> pa.Array:
         first, last = self.notation.serials
-        numbers = first + np.arange(len(values)) % (last - first + 1)
+        numbers = first + (rows_before + np.arange(len(values))) % (last - first + 1)
         serials = pa.array(numbers, mask=np.isnan(values))
         if self.notation.type == "integer":
             return serials

@@ -58,9 +58,13 @@ class Mixture:
         components = evenly(self.weights, count, random)
         order = random.permutation(count)
         codes = np.empty((count, len(self.chances)), dtype=np.int16, order="F")
+        sizes = np.bincount(components, minlength=len(self.weights))
+        positions = np.arange(count, dtype=np.float64)
         for column, stride in enumerate(_strides(len(self.chances))):
-            uniform = np.arange(count) * stride + random.random(len(self.weights))[components]
-            codes[:, column] = choose(self.chances[column], components, uniform % 1)[order]
+            uniform = positions * stride + np.repeat(random.random(len(sizes)), sizes)
+            uniform -= np.floor(uniform)
+            drawn = choose(self.chances[column], components, uniform)
+            codes[:, column] = drawn.astype(np.int16).take(order)
         return codes
 
 

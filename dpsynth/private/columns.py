@@ -1,6 +1,6 @@
 """The real columns, read on demand as text or as numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,9 @@ class Columns:
         }
         self._readings: dict[tuple[object, ...], Floats] = {}
         self.rows = len(raw.cells[raw.names[0]])
+
+    def __iter__(self) -> Iterator[Cells]:
+        return iter(self._cells.values())
 
     def __getitem__(self, name: str) -> Cells:
         return self._cells[name]

@@ -5,7 +5,7 @@ alone calls `assign`.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +22,21 @@ MAX_TICK = 2**61
 _NUMBER = Notation("number")
 
 
+class Assignment(NamedTuple):
+    """A cell for each of a column's distinct values, and which of those each row holds."""
+
+    cells: Ints
+    index: Ints
+
+    def by_row(self) -> Ints:
+        return self.cells.take(self.index)
+
+
 class Partition(Protocol):
     @property
     def size(self) -> int: ...
 
-    def assign(self, columns: Columns) -> Ints:
+    def assign(self, columns: Columns) -> Assignment:
         """Each row's cell, below `size`."""
         ...
 
@@ -37,8 +47,8 @@ class Whole:
 
     size = 1
 
-    def assign(self, columns: Columns) -> Ints:
-        return np.zeros(columns.rows, dtype=np.int8)
+    def assign(self, columns: Columns) -> Assignment:
+        return Assignment(np.zeros(1, dtype=np.intp), np.zeros(columns.rows, dtype=np.intp))
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ class Labels:
     def size(self) -> int:
         return FIRST_LABEL + len(self.labels)
 
-    def assign(self, columns: Columns) -> Ints:
+    def assign(self, columns: Columns) -> Assignment:
         cells = columns[self.column]
         labels = pa.array(self.labels, pa.string())
         exact = pc.index_in(cells.texts, labels)
@@ -67,7 +77,8 @@ class Labels:
             values, _ = columns.values(Quantity(self.column, self.notation))
             alike = pc.coalesce(alike, pc.index_in(pa.array(values), wanted))
         otherwise = pc.if_else(cells.missing, MISSING, pc.add(alike, FIRST_LABEL).fill_null(OTHER))
-        return np.asarray(pc.coalesce(pc.add(exact, FIRST_LABEL), otherwise))[cells.index]
+        found = pc.coalesce(pc.add(exact, FIRST_LABEL), otherwise)
+        return Assignment(np.asarray(found), cells.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +96,12 @@ class Ranges:
     def size(self) -> int:
         return len(self.cuts) + 2
 
-    def assign(self, columns: Columns) -> Ints:
+    def assign(self, columns: Columns) -> Assignment:
         values, index = columns.values(self.quantity)
         missing = np.isnan(values)
         ticks = np.rint(np.where(missing, 0, values) / self.step).clip(-MAX_TICK, MAX_TICK)
         ranges = np.searchsorted(self.cuts, ticks.astype(np.int64), side="right")
-        return np.where(missing, MISSING, 1 + ranges)[index]
+        return Assignment(np.where(missing, MISSING, 1 + ranges), index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +115,9 @@ class Crossed:
     def size(self) -> int:
         return self.first.size * self.second.size
 
-    def assign(self, columns: Columns) -> Ints:
-        first = self.first.assign(columns).astype(np.intp)
-        return first * self.second.size + self.second.assign(columns)
+    def assign(self, columns: Columns) -> Assignment:
+        first, second = (part.assign(columns).by_row() for part in (self.first, self.second))
+        return Assignment(np.arange(self.size), first.astype(np.intp) * self.second.size + second)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,5 +136,6 @@ class Bins:
     def size(self) -> int:
         return int(self.bin_of_cell.max()) + 1
 
-    def assign(self, columns: Columns) -> Ints:
-        return self.bin_of_cell[self.fine.assign(columns)]
+    def assign(self, columns: Columns) -> Assignment:
+        cells, index = self.fine.assign(columns)
+        return Assignment(self.bin_of_cell[cells].astype(np.min_scalar_type(-self.size)), index)

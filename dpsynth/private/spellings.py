@@ -10,6 +10,7 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.private import numbers, times
 from dpsynth.private.cells import as_bools
 from dpsynth.private.columns import Columns, Quantity
+from dpsynth.private.partitions import Assignment
 from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, Notation
 
 MAX_FIXED_PLACES = 6
@@ -43,7 +44,7 @@ class Kinds:
     column: str
     size = len(Kind)
 
-    def assign(self, columns: Columns) -> Ints:
+    def assign(self, columns: Columns) -> Assignment:
         cells = columns[self.column]
         point, comma = numbers.fitting_marks(cells)
         zero_led = cells.shaped("99+") & as_bools(pc.starts_with(cells.figures, "0"))
@@ -64,7 +65,7 @@ class Kinds:
                 [Kind.DAY_FIRST, Kind.MONTH_FIRST],
                 Kind.TIME,
             )
-        return kinds[cells.index]
+        return Assignment(kinds, cells.index)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Places:
     decimal_mark: str
     size = MAX_FIXED_PLACES + 3
 
-    def assign(self, columns: Columns) -> Ints:
+    def assign(self, columns: Columns) -> Assignment:
         cells, mark = columns[self.column], self.decimal_mark
         values, _ = columns.values(Quantity(self.column, Notation("number", mark)))
         tests = {
@@ -89,7 +90,7 @@ class Places:
             **{n: cells.shaped(f".*[{mark}]9{{{n}}}[^9]*") for n in range(1, MAX_FIXED_PLACES + 1)},
         }
         places = np.select(list(tests.values()), list(tests), self.size - 2)
-        return np.asarray(places[cells.index])
+        return Assignment(places, cells.index)
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,9 @@ class Steps:
     def size(self) -> int:
         return len(self.steps) + 1
 
-    def assign(self, columns: Columns) -> Ints:
+    def assign(self, columns: Columns) -> Assignment:
         values, index = columns.values(self.quantity)
-        return self.cells_of(values)[index]
+        return Assignment(self.cells_of(values), index)
 
     def cells_of(self, values: Floats) -> Ints:
         telling = (np.abs(values) >= self.steps[0]) & (np.abs(values) < LARGEST_NUMBER)

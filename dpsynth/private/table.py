@@ -43,7 +43,6 @@ class PrivateTable:
         self._columns = Columns(raw, fields)
         self._people = People(self._columns.rows, self._columns[person] if person else None)
         self._mechanisms = Mechanisms(budget)
-        self._codes: dict[Bins, Ints] = {}
         self.limit_rows(1)
 
     @property
@@ -65,7 +64,8 @@ class PrivateTable:
 
     def limit_rows(self, max_rows: int) -> None:
         self._roster = self._people.roster(max_rows)
-        self._codes.clear()
+        self._codes: dict[Partition, Ints] = {}
+        self._tallies: dict[int, Ints | None] = {id(cells.index): None for cells in self._columns}
 
     def count_people(self, sizes: Sequence[int], cost: float) -> NoisyCounts:
         """How many people have at least each of the rising `sizes` of rows, but not the next."""
@@ -75,13 +75,14 @@ class PrivateTable:
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         """The rows in each cell. At worst a person's rows all share one."""
-        counts = np.bincount(self._assign(partition), minlength=partition.size)
+        cells, index = partition.assign(self._columns)
+        counts = np.bincount(cells, self._tally(index, len(cells)), partition.size).astype(np.int64)
         return self._mechanisms.gaussian(counts, self.max_rows, cost)
 
     def keys(self, key: Key, cost: Cost) -> NoisyKeys:
         """The keys that many rows hold, and about how many hold each."""
         keys, index = key.assign(self._columns)
-        rows = np.bincount(index[self._roster.rows], minlength=len(keys))
+        rows = self._tally(index, len(keys))
         held = (rows > 0) & np.asarray(keys.is_valid())
         distinct = keys.filter(held).dictionary_encode()
         counts = np.bincount(distinct.indices.to_numpy(), rows[held]).astype(np.int64)
@@ -122,12 +123,18 @@ class PrivateTable:
         widths = [column.size for column in columns]
         return ShardTeachers(codes, widths, self._roster, shards, schedule, self._mechanisms)
 
+    def _tally(self, index: Ints, size: int) -> Ints:
+        """How many rows hold each value. A column's own index is tallied only once."""
+        tally = self._tallies.get(id(index))
+        if tally is None:
+            tally = np.bincount(index[self._roster.rows], minlength=size)
+            if id(index) in self._tallies:
+                self._tallies[id(index)] = tally
+        return tally
+
     def _assign(self, partition: Partition) -> Ints:
-        if not isinstance(partition, Bins):
-            return partition.assign(self._columns)[self._roster.rows]
-        if partition not in self._codes:  # models ask about the same bins again and again
-            codes = partition.assign(self._columns)[self._roster.rows]
-            self._codes[partition] = codes.astype(np.min_scalar_type(partition.size))
+        if partition not in self._codes:  # trainers ask about the same bins round after round
+            self._codes[partition] = partition.assign(self._columns).by_row()[self._roster.rows]
         return self._codes[partition]
 
     def _blocks(self, columns: Sequence[Bins], people: int) -> Iterator[tuple[Ints, Ints]]:

@@ -61,7 +61,7 @@ def answers(cells: list[str | None]) -> list[tuple[object, ...]]:
     columns = columns_of(cells)
     found = []
     for partition in PARTITIONS:
-        found.append(partition.assign(columns).tolist())
+        found.append(partition.assign(columns).by_row().tolist())
         assert all(0 <= cell < partition.size for cell in found[-1])
     for key in KEYS:
         keys, index = key.assign(columns)

@@ -12,6 +12,7 @@ from dpsynth.errors import InputError
 from dpsynth.tables.atomic import atomically, check_writable
 from dpsynth.tables.reading.formats import Format, format_of, is_gzipped, usual_separator
 from dpsynth.tables.writing import lines
+from dpsynth.tables.writing.frames import with_plain_labels
 
 _SHEET_RECORDS = 2**20 - 1
 
@@ -39,7 +40,7 @@ def write_table(table: pa.Table, path: str | os.PathLike[str]) -> None:
             case Format.PARQUET:
                 import pyarrow.parquet as pq
 
-                pq.write_table(table, draft)
+                pq.write_table(with_plain_labels(table, pa.string()), draft)
             case Format.XLSX:
                 from dpsynth.tables.writing.workbook import write_workbook
 

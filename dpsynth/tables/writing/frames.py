@@ -9,7 +9,8 @@ from dpsynth.tables.reading import Library
 
 def to_frame(table: pa.Table, library: Library) -> Any:
     """Labels come back as plain text, however the table stores them."""
-    table = pa.table([_decoded(column) for column in table.columns], names=table.column_names)
+    # pandas holds text with 64-bit offsets, and would otherwise copy all of it to get them.
+    table = with_plain_labels(table, pa.large_string() if library == "pandas" else pa.string())
     match library:
         case "arrow":
             return table
@@ -20,11 +21,16 @@ def to_frame(table: pa.Table, library: Library) -> Any:
         case "pandas":
             import pandas as pd
 
-            return pd.DataFrame({name: _series(table[name]) for name in table.column_names})
+            return pd.DataFrame({name: _series(table[name]) for name in table.column_names}, copy=False)
 
 
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+def with_plain_labels(table: pa.Table, text: pa.DataType) -> pa.Table:
+    labels = pa.dictionary(pa.int32(), text)
+    columns = [
+        column.cast(labels).cast(text) if pa.types.is_dictionary(column.type) else column
+        for column in table.columns
+    ]
+    return pa.table(columns, names=table.column_names)
 
 
 def _series(column: pa.ChunkedArray) -> Any:

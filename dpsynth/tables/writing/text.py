@@ -25,7 +25,7 @@ def as_text(column: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array:
         return moment_texts(column, _setting(field, b"format"))
     if columns.is_text(kind):
         return column.cast(pa.string())
-    return columns.from_arrow(column).cells.dictionary_decode()
+    return columns.from_arrow(column).dictionary_decode()
 
 
 def is_number(kind: pa.DataType) -> bool:

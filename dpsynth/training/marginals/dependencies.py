@@ -20,6 +20,7 @@ from dpsynth.training.task import Task
 _SHARE = 0.004
 _SHARE_WITH_RARE_LABELS = 0.04
 _MOST_SHARE = 0.12
+_MOST_PAIRS = 400
 _MOST_CELLS = 200_000
 _SUSPICIOUS = 0.3
 """A dependency is worth checking once the model leaves it this share of a blind guess's errors."""
@@ -61,9 +62,7 @@ def find_links(task: Task, model: Mixture, budget: float) -> list[Link]:
 
 
 def _suspects(task: Task, model: Mixture) -> Iterator[Suspect]:
-    plain = [at for at, column in enumerate(task.columns) if column.single.any()]
-    marked = {at: _marked_bins(task.columns[at]) for at in plain}
-    for first, second in itertools.permutations(plain, 2):
+    for first, second in _closest_pairs(task, model):
         parent, child = task.columns[first], task.columns[second]
         if len(parent.cells) * len(child.cells) > _MOST_CELLS:
             continue
@@ -77,10 +76,24 @@ def _suspects(task: Task, model: Mixture) -> Iterator[Suspect]:
         blurred = 2 if parent.size >= 16 else 1  # the model is vaguer about many small groups
         if telling and misses < blurred * _SUSPICIOUS:
             yield Suspect(parent, child, joint, None, misses)
-        for i, j in itertools.product(marked[first], marked[second]):
+        for i, j in itertools.product(_marked_bins(parent), _marked_bins(child)):
             apart = joint[i].sum() + joint[:, j].sum() - 2 * joint[i, j]
             if (misses := apart / max(_blind_misses(joint, (i, j)), 1e-9)) < _SUSPICIOUS:
                 yield Suspect(parent, child, joint, (i, j), misses)
+
+
+def _closest_pairs(task: Task, model: Mixture) -> list[tuple[int, int]]:
+    """In both orders, the pairs of columns in which two single values go together the most."""
+    singles = [chances[:, c.single] for chances, c in zip(model.chances, task.columns, strict=True)]
+    chances = np.hstack(singles)
+    owner = np.repeat(np.arange(len(singles)), [part.shape[1] for part in singles])
+    shares = chances.mean(axis=0)
+    scaled = (chances - shares) / np.sqrt(len(chances) * (shares * (1 - shares) + 1e-9))
+    correlation = np.abs(scaled.T @ scaled) * (owner[:, None] != owner)
+    first, second = np.nonzero(correlation > 0.3)
+    order = np.argsort(-correlation[first, second], kind="stable")
+    pairs = zip(owner[first[order]].tolist(), owner[second[order]].tolist(), strict=True)
+    return list(dict.fromkeys(pairs))[:_MOST_PAIRS]
 
 
 def _marked_bins(column: BinnedColumn) -> set[int]:
