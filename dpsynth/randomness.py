@@ -19,7 +19,7 @@ def choose(chances: Floats, rows: Ints, uniform: Floats) -> Ints:
     slot_of_end = (ends * slots).astype(np.intp)
     guide = np.repeat(column, np.diff(slot_of_end, prepend=0))
     guide[slot_of_end[ends % 1 > 0]] = -1
-    chosen = guide.take(rows * np.intp(slots) + (uniform * slots).astype(np.intp))
+    chosen: Ints = guide.take(rows * np.intp(slots) + (uniform * slots).astype(np.intp))
     unsettled = np.flatnonzero(chosen < 0)
     spots = rows[unsettled] + uniform[unsettled] * (1 - 1e-9)
     chosen[unsettled] = column[np.searchsorted(ends, spots, side="right")]

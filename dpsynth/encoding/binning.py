@@ -88,7 +88,7 @@ def bin_column(
         field.name,
         Bins(measured.partition, bin_of_cell),
         mass,
-        codebook.weights.any(axis=0),
+        codebook.weights.sum(axis=0) > 0,
         np.bincount(bin_of_cell, measured.variance * (mass > 0)).astype(np.float64),
         ordered=0 if isinstance(partition, Labels) else int(np.sum(kept < len(groups))),
     )

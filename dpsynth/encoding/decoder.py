@@ -65,7 +65,11 @@ class Decoder:
         for name, values in draft.items():
             source = self.values_of(name)
             notation, field = source.notation, source.notation.arrow_field(name)
-            array = source.array(values, rows_before) if isinstance(source, Placeholder) else source.array(values)
+            array = (
+                source.array(values, rows_before)
+                if isinstance(source, Placeholder)
+                else source.array(values)
+            )
             if notation.held_as_text:
                 array = as_text(array, field)
             elif notation.stored:

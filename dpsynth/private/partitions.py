@@ -26,10 +26,10 @@ class Assignment(NamedTuple):
     """A cell for each of a column's distinct values, and which of those each row holds."""
 
     cells: Ints
-    index: Ints
+    held: Ints
 
     def by_row(self) -> Ints:
-        return self.cells.take(self.index)
+        return self.cells.take(self.held)
 
 
 class Partition(Protocol):

@@ -14,6 +14,9 @@ from torch.nn.functional import embedding_bag
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.partitions import Bins
 
+MOST_QUERIES = 8192
+"""Past this NumPy sums a row in pieces, whose rounding depends on the rows beside it."""
+
 
 class QuadraticTeachers:
     """Holds public values only, and keeps nothing of the rows that it scores.
@@ -22,6 +25,8 @@ class QuadraticTeachers:
     """
 
     def __init__(self, columns: Sequence[Bins], likeness: torch.Tensor) -> None:
+        if likeness.shape[1] > MOST_QUERIES:
+            raise ValueError(f"Teachers score at most {MOST_QUERIES} queries at a time.")
         self.columns = tuple(columns)
         self.queries = likeness.shape[1]
         self._first_bins = np.cumsum([0, *(column.size for column in columns[:-1])])

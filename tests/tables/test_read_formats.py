@@ -84,7 +84,7 @@ def test_sheet_refusals(workbook, sheets, message):
 
 
 def test_json_lines(json_lines):
-    path = json_lines('{"a": 1.0, "b": "x"}', "", '{"b": true, "a": "1"}', '{"a": NaN, "b": [1]}')
+    path = json_lines('{"a": 1.0, "b": "x"}', "", '{"a": "1", "b": true}', '{"a": NaN, "b": [1]}')
     table = read_table(path)
     assert texts(table) == {"a": ["1", "1", None], "b": ["x", "true", "[1]"]}
     assert read_header(path) == ("a", "b")
@@ -95,7 +95,8 @@ def test_one_persons_key_never_makes_a_column(json_lines):
     with pytest.raises(InputError, match=r"^Line 1 has different keys") as caught:
         read_table(path)
     assert "SECRET" not in str(caught.value)
-    assert texts(read_table(path, expected=["a", "b"])) == {"a": ["1", "2", "3"], "b": [None] * 3}
+    declared = read_table(path, expected=["SECRET", "a"])
+    assert texts(declared) == {"SECRET": ["2", None, None], "a": ["1", "2", "3"]}
 
 
 @pytest.mark.parametrize("line", ["[1]", '{"a": SECRET}', "[" * 5_000], ids=lambda line: line[:9])

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from dpsynth.tables.reading.formats import is_gzipped
 _HEAD_BYTES = 2**22
 _BLOCK_BYTES = 2**12
 _SAMPLE_BYTES = 2**16
+_UTF8_LINE = re.compile(r"(?<![^\r\n])[^\r\n\x80-\U0010ffff]*+[^\r\n\udc80-\udcff]++(?![^\r\n])")
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
@@ -44,9 +46,8 @@ def _telling_part(data: bytes) -> bytes:
 
 
 def _decode(data: bytes, sample: bytes, path: Path, is_whole: bool) -> str:
-    encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)[
-        "encoding"
-    ]
+    detected = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
+    encoding = "utf-8" if _has_utf8_line(data) else detected["encoding"]
     if encoding is None:
         raise InputError(
             f"{path} is not a text file. Give it the ending of its real format, "
@@ -60,6 +61,12 @@ def _decode(data: bytes, sample: bytes, path: Path, is_whole: bool) -> str:
             f"Line {line} is not valid {encoding}, the encoding of the rest of the file. "
             "Save the whole file as UTF-8."
         ) from None
+
+
+def _has_utf8_line(data: bytes) -> bool:
+    """One person's stray byte must be an error, not a reason to read everyone else differently."""
+    is_wide = b"\0" in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return not is_wide and bool(_UTF8_LINE.search(data.decode(errors="surrogateescape")))
 
 
 def _unpack(path: Path, head_only: bool) -> bytes:

@@ -31,7 +31,7 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
     header = file.header(expected)
     columns = file.columns_below(header)
     if b'"' in file.data and any(map(_spans_lines, columns)):
-        dialect.check_quotes(file.data, file.separator)
+        dialect.check_quotes(file.data, file.separator, len(header.cells))
     grid.check(header, columns, lambda row: f"Line {file.line_of(row, header)}")
     records = grid.record_mask(header, columns)
     cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
@@ -46,18 +46,22 @@ def read_names(path: Path) -> tuple[str, ...]:
 class _Delimited:
     data: bytes
     separator: str
+    declared: bool
+    """Whether a `sep=` line named the separator."""
 
     @classmethod
     def open(cls, path: Path, *, head_only: bool = False) -> "_Delimited":
         data = read_utf8(path, head_only=head_only)
-        separator, data = dialect.split_separator(data, usual_separator(path))
-        return cls(dialect.unpad_quotes(data, separator), separator)
+        separator, body = dialect.split_separator(data, usual_separator(path))
+        return cls(dialect.unpad_quotes(body, separator), separator, len(body) < len(data))
 
     def header(self, expected: Collection[str]) -> Row:
         header = find_header(first_rows(self._rows()), expected)
-        # A wrong separator leaves the right one inside the names.
-        suspects = set(dialect.SEPARATORS if len(header.names) == 1 else "\t") - {self.separator}
-        if any(suspects & set(name) for name in header.names if name not in expected):
+        # The header has the last word, so that no one's row can change the names.
+        line = next(islice(_LINE.finditer(self.data), header.number - 1, None))[0]
+        agreed = self.declared or dialect.favoured_by(line) in (None, self.separator)
+        tabbed = self.separator != "\t" and any("\t" in name for name in header.names)
+        if (tabbed or not agreed) and not set(header.names) <= set(expected):
             raise InputError(
                 f"Cannot tell which separator line {header.number} uses. Put a line such as sep=; "
                 "above it, or declare the names in a schema if they contain a separator."

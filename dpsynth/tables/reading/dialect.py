@@ -1,5 +1,6 @@
 """A delimited file's separator, and the quoting mistakes that would merge people's rows."""
 
+import math
 import re
 from itertools import islice
 
@@ -30,23 +31,35 @@ def split_separator(data: bytes, usual: str) -> tuple[str, bytes]:
     return (dialect and dialect.delimiter) or usual, data
 
 
+def favoured_by(header: bytes) -> str | None:
+    """The separator that a header line alone suggests: its commonest, or of those the rarest."""
+    unquoted = re.sub(rb'"[^"]*"', b"", header)
+    best = max("\t;,|", key=lambda separator: unquoted.count(separator.encode()))
+    return best if best.encode() in unquoted else None
+
+
 def unpad_quotes(data: bytes, separator: str) -> bytes:
     """Remove the spaces in `a, "b, c"`, which would make the quotes part of the text."""
-    if b'"' not in data or not re.search(re.escape(separator.encode()) + b' +"', data):
+    if b' "' not in data:
         return data
     return _quoted_cell(separator).sub(rb"\g<cell>", data)
 
 
-def check_quotes(data: bytes, separator: str) -> None:
-    """Refuse a quote that runs over the end of its line and does not close as a cell should."""
+def check_quotes(data: bytes, separator: str, width: float = math.inf) -> None:
+    """Refuse a quote that runs over the end of its line and does not close as a cell should.
+
+    One that takes in a row's worth of separators may have been closed by somebody else's quote.
+    """
     cell_end = re.compile(rb" *(?:[%s\r\n]|\Z)" % re.escape(separator.encode()))
     for quoted in _quoted_cell(separator).finditer(data):
         closes = quoted["closing"] and cell_end.match(data, quoted.end())
-        if not closes and re.search(rb"[\r\n]", quoted["cell"]):
+        holds_a_row = quoted["cell"].count(separator.encode()) >= width - 1
+        if (holds_a_row or not closes) and re.search(rb"[\r\n]", quoted["cell"]):
             line = len(data[: quoted.start() + 1].splitlines())
             raise InputError(
                 f"Line {line} opens a quote that is not closed. Close it, or double any quote "
-                "that is part of the text and put quotes around its cell."
+                "that is part of the text and put quotes around its cell. If the cell is meant to "
+                "span lines that look like rows, save the table as .xlsx or .parquet."
             )
 
 

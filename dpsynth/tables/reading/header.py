@@ -54,6 +54,8 @@ def declared_header(rows: Sequence[Row], expected: Collection[str]) -> Row | Non
         # One name alone could be somebody's cell, so it must also start a block of rows.
         if names == declared and (at == 0 or _gap_between(rows[at - 1], row)):
             return row
+        if declared and declared <= names:  # a record lower down must never outbid this row
+            return None
     return None
 
 

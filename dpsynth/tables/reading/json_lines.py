@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ class _Record(NamedTuple):
 
 def read(path: Path, expected: Collection[str]) -> RawTable:
     records = list(_records(read_utf8(path)))
-    names = checked_names(expected or _shared_keys(records))
+    names = checked_names(_columns(records, expected))
     limits.check_cells(len(names) * len(records), limits.MAX_CELLS)
     rows = [_in_order(record, names) for record in records]
     values = ([row[at] for row in rows] for at in range(len(names)))
@@ -29,7 +30,7 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
 
 
 def read_names(path: Path) -> tuple[str, ...]:
-    return checked_names(_shared_keys(list(_records(read_utf8(path, head_only=True)))))
+    return checked_names(_columns(list(_records(read_utf8(path, head_only=True))), ()))
 
 
 def _records(data: bytes) -> Iterator[_Record]:
@@ -52,15 +53,20 @@ def _records(data: bytes) -> Iterator[_Record]:
         yield _Record(line, layouts[keys], tuple(record.values()))
 
 
-def _shared_keys(records: Sequence[_Record]) -> tuple[str, ...]:
+def _columns(records: Sequence[_Record], expected: Collection[str]) -> Collection[str]:
+    """Unless the schema declares every key, all records must agree, even on the order."""
     if not records:
-        raise InputError("The file has no records to name its columns. Declare them in a schema.")
-    [(usual, _)] = Counter(record.keys for record in records).most_common(1)
+        raise InputError("The file has no records to name its columns. Add some.")
+    layouts = Counter(record.keys for record in records)
+    if expected and set(expected).issuperset(chain(*layouts)):
+        return expected
+    [(usual, _)] = layouts.most_common(1)
     for record in records:
-        if record.keys != usual and sorted(record.keys) != sorted(usual):
+        if record.keys != usual:
             raise InputError(
                 f"Line {record.line} has different keys from the other records. Give every record "
-                "the same keys, with null for a missing value, or declare the columns in a schema."
+                "the same keys in the same order, with null for a missing value, or declare every "
+                "key in a schema."
             )
     return usual
 

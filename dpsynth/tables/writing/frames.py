@@ -21,7 +21,9 @@ def to_frame(table: pa.Table, library: Library) -> Any:
         case "pandas":
             import pandas as pd
 
-            return pd.DataFrame({name: _series(table[name]) for name in table.column_names}, copy=False)
+            return pd.DataFrame(
+                {name: _series(table[name]) for name in table.column_names}, copy=False
+            )
 
 
 def with_plain_labels(table: pa.Table, text: pa.DataType) -> pa.Table:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -41,16 +40,6 @@ class Directions:
             np.concatenate([[1], *variances]),
             np.concatenate([[1], *(promise / promise.max() for promise in promises)]),
         )
-
-    @cached_property
-    def matrix(self) -> Floats:
-        """Takes all columns' chances, stacked, to the mean of every feature."""
-        ends = np.cumsum([basis.shape[1] for basis in self.bases])
-        matrix = np.zeros((len(self.column), ends[-1]), dtype=np.float32)
-        matrix[0] = 1 / len(self.bases)
-        for number, (basis, end) in enumerate(zip(self.bases, ends, strict=True), start=1):
-            matrix[self.column == number, end - basis.shape[1] : end] = basis
-        return matrix
 
 
 def _principal_directions(column: BinnedColumn) -> tuple[Floats, Floats]:

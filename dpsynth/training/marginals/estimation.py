@@ -10,6 +10,7 @@ from dpsynth.models.mixture import Mixture
 from dpsynth.private.products import Terms
 from dpsynth.training.adam import Adam, settling
 from dpsynth.training.marginals.beliefs import Beliefs
+from dpsynth.training.marginals.blocks import BlockDiagonal
 from dpsynth.training.marginals.directions import Directions
 
 _LEARNING_RATE = 0.07
@@ -61,8 +62,8 @@ class Estimator:
     ) -> None:
         widths = [column.size for column in columns]
         self._ends = np.cumsum(widths)[:-1]
-        self._membership = np.repeat(np.eye(len(widths), dtype=np.float32), widths, axis=1)
-        self._to_features = directions.matrix
+        self._totals = BlockDiagonal([np.ones((1, width)) for width in widths])
+        self._bases = BlockDiagonal(directions.bases)
         shares = np.concatenate([column.shares for column in columns])
         self._log_shares = np.log(shares, dtype=np.float32)[:, None]
         self._random = random
@@ -75,7 +76,7 @@ class Estimator:
         return Mixture(weights, [part.T for part in np.split(chances, self._ends)])
 
     def predict(self, terms: Terms) -> Floats:
-        features = self._to_features @ self._chances()
+        features = self._features(self._chances())
         return terms.sums(features, np.ones(1) / features.shape[1])
 
     def grow(self, components: int) -> None:
@@ -93,17 +94,20 @@ class Estimator:
 
     def gradient(self, pulls: Sequence[Pull]) -> Floats:
         chances = self._chances()
-        features = self._to_features @ chances
+        features = self._features(chances)
         in_features = np.zeros_like(features)
         for pull in pulls:
             pull.add_gradient(features, in_features)
-        gradient = self._to_features.T @ in_features
+        gradient = self._bases.transposed_times(in_features[1:])
         gradient += self._tilts
         gradient *= chances
-        gradient -= chances * (self._membership.T @ (self._membership @ gradient))
+        gradient -= chances * self._totals.transposed_times(self._totals.times(gradient))
         return gradient
+
+    def _features(self, chances: Floats) -> Floats:
+        return np.vstack([np.ones_like(chances[:1]), self._bases.times(chances)])
 
     def _chances(self) -> Floats:
         odds = np.exp(self._tilts + self._log_shares)
-        odds *= self._membership.T @ (1 / (self._membership @ odds))
+        odds *= self._totals.transposed_times(1 / self._totals.times(odds))
         return np.asarray(odds)

@@ -1,0 +1,59 @@
+"""One person's line may get a file refused. It may never change how the others are read."""
+
+from contextlib import suppress
+
+import pandas as pd
+import pytest
+
+from dpsynth import InputError
+from dpsynth.private.columns import Columns
+from dpsynth.tables.reading import read_table
+
+CITIES = "city,âge\n".encode() + "Zürich,40\nBern,51\n".encode() * 100
+SURVEY = b"id,smoker,diabetic,age,city\n" + b"1,yes,no,40,Leeds\n2,no,no,51,York\n" * 70
+HEIGHTS = b"id,note\n" + b"1,short\n2,tall\n" * 50 + b'5,height 6"\n'
+PADDED = b"city,n\n" + b' "Leeds",1\n' * 50
+WEIGHTS = b"city;weight, kg\n" + b"Leeds;60,0\n" * 20
+RECORDS = b'{"a": 1, "b": 2}\n' * 20
+
+CASES = {
+    "a byte of another encoding": ("csv", CITIES, b"Gen\xe8ve,3\n", ()),
+    "a record of declared names": (
+        "csv",
+        SURVEY,
+        b",smoker,diabetic,47,Ely\n",
+        ("smoker", "diabetic"),
+    ),
+    "a quote that another person closes": ("csv", HEIGHTS, b'7,"tall\n', ()),
+    "a padded quote": ("csv", PADDED, b'York, "1"\n', ()),
+    "another separator": ("csv", WEIGHTS, b"y,a\n", ()),
+    "keys in another order": ("jsonl", RECORDS, b'{"b": 1, "a": 2}\n' * 30, ()),
+    "an undeclared key": ("jsonl", RECORDS, b'{"a": 1, "b": 2, "c": 3}\n', ("a",)),
+}
+
+
+def rows_of(table):
+    return list(zip(*(table.cells[name].to_pylist() for name in table.names), strict=True))
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(("suffix", "others", "person", "declared"), CASES.values(), ids=CASES)
+def test_everyone_else_reads_the_same(tmp_path, suffix, others, person, declared, first):
+    path = tmp_path / f"table.{suffix}"
+    path.write_bytes(others)
+    without = read_table(path, expected=declared)
+    at = others.index(b"\n") + 1 if first else len(others)
+    path.write_bytes(others[:at] + person + others[at:])
+    with suppress(InputError):
+        added = read_table(path, expected=declared)
+        assert added.names == without.names
+        assert (rows_of(added)[1:] if first else rows_of(added)[:-1]) == rows_of(without)
+
+
+def test_a_cell_that_stops_a_loader_parsing_a_column_changes_no_other():
+    def texts(cells):
+        column = Columns(read_table(pd.DataFrame({"x": cells})), [])["x"]
+        return column.texts.take(column.index).to_pylist()
+
+    assert texts(["1.50", "2.0", "+3", ".5", "oops"])[:-1] == texts([1.5, 2.0, 3, 0.5])
+    assert texts(["True", "FALSE", "oops"])[:-1] == texts([True, False])
