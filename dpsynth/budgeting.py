@@ -12,6 +12,7 @@ from dpsynth.encoding.survey import weight
 from dpsynth.tables.fields import Field
 
 _MOST_BINS = 2048
+_MOST_NEURAL_BINS = 600
 _TOO_FAINT = 60
 
 
@@ -49,7 +50,8 @@ class Outlook:
         return min(max(odds / (1 + odds), 0.05), 0.85)
 
     def resolution(self, neural: bool) -> Resolution:
-        most = max(2, _MOST_BINS // len(self.fields))
-        # A network gains nothing from finer bins, since its own fit is then the limit.
+        # A network is compared on every pair of bins, and gains nothing from very fine ones.
+        most = max(2, (_MOST_NEURAL_BINS if neural else _MOST_BINS) // len(self.fields))
         ranges = 20 if self.clarity > 8000 and not neural else 10 if self.clarity > 200 else 5
-        return Resolution(min(ranges, most), min(max(most, 8), 128), max(1, 6 * self.sigma))
+        labels = min(max(most, 4 if neural else 8), 128)
+        return Resolution(min(ranges, most), labels, least_mass=max(1, 4 * self.sigma))

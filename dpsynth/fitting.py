@@ -16,7 +16,7 @@ from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.links import Link
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
-from dpsynth.methods import GENERATORS, generator_class
+from dpsynth.methods import generator_class
 from dpsynth.model import Model
 from dpsynth.models.mixture import Sampler
 from dpsynth.private.table import PrivateTable
@@ -51,6 +51,7 @@ def fit(
 ) -> Model:
     """Check all that can be checked, charge the ledger, and only then open the private table."""
     source = _describe(raw, schema, unit, target)
+    recipe.check_width(len(raw.names))
     charge = ledger.charge(
         columns=raw.names,
         epsilon=recipe.epsilon,
@@ -69,7 +70,7 @@ def fit(
 
     survey_budget = Cost(outlook.survey_share * outlook.mu_squared, 0.8 * budget.delta)
     findings = survey(table, source, census, survey_budget, progress)
-    decoder, columns = _encode(findings, outlook.resolution(recipe.method in GENERATORS))
+    decoder, columns = _encode(findings, outlook.resolution(recipe.neural))
     stages.close("column histograms")
 
     target_at = next((at for at, column in enumerate(columns) if column.name == target), None)

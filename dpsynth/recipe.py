@@ -11,6 +11,7 @@ from dpsynth.training.settings import MarginalSettings, PateSettings, read_setti
 LEAST_EPSILON = 1e-3
 DELTA_RANGE = (1e-30, 1e-3)
 DEFAULT_WARM_START = 0.8
+MOST_NEURAL_COLUMNS = 400
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,17 @@ class Recipe:
     warm_start: float
     """The share of the training budget that goes to marginals before a network trains."""
     settings: PateSettings | MarginalSettings
+
+    @property
+    def neural(self) -> bool:
+        return self.method in GENERATORS
+
+    def check_width(self, columns: int) -> None:
+        if self.neural and columns > MOST_NEURAL_COLUMNS:
+            raise InputError(
+                f"{self.method} takes at most {MOST_NEURAL_COLUMNS} columns. Use the default "
+                "method, or keep only the columns that you need."
+            )
 
 
 def check_guarantee(epsilon: float, delta: float) -> None:

@@ -18,7 +18,6 @@ from dpsynth.training.settings import PateSettings
 from dpsynth.training.students import NetworkStudent, QuadraticStudent
 from dpsynth.training.task import Task
 
-_REHEARSAL_ROWS = 4096
 _ROWS_PER_BLOCK = 128
 _MOST_LAPLACE_ROUNDS = 1000
 _MOST_TEACHER_WEIGHTS = 2_000_000
@@ -51,6 +50,7 @@ class GaussianPanel:
         self.pull = PULL * len(task.columns)
         self._task, self._features = task, features
         self._queries = settings.queries or 2048
+        self._rehearsal_rows = 4096 * task.effort
         self._cost = task.table.remaining.mu_squared / self.rounds
         self._student = (
             QuadraticStudent(features, torch.zeros_like(features.apart), spread=0.1)
@@ -64,11 +64,11 @@ class GaussianPanel:
         columns = [column.bins for column in self._task.columns]
         teachers = QuadraticTeachers(columns, self._features.likeness(queries))
         votes = self._task.table.vote(teachers, self._cost)
-        length, tilt = _rehearse(teachers, generated.sample(_REHEARSAL_ROWS, random))
+        length, tilt = _rehearse(teachers, generated.sample(self._rehearsal_rows, random))
         scale = length / self._task.people
         scores = torch.from_numpy(votes.values * scale).float() + tilt
         # The rehearsal has sampling noise of its own, which is what is left as ε grows.
-        rehearsal_sigma = 0.3 * length / math.sqrt(self._queries * _REHEARSAL_ROWS)
+        rehearsal_sigma = 0.3 * length / math.sqrt(self._queries * self._rehearsal_rows)
         self._student.learn(queries, scores, math.hypot(votes.sigma * scale, rehearsal_sigma))
 
 

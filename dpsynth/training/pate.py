@@ -23,11 +23,7 @@ def train(
     warm_start: Mixture | None = None,
 ) -> Generator:
     """Spend all that is left of the budget, and return the average of the generator's weights."""
-    clarity = task.clarity(task.table.remaining.mu_squared)
-    # Clearer votes are worth following with less batch noise.
-    batch_size = settings.batch_size or (
-        512 if clarity < 3000 else 1024 if clarity < 9000 else 2048
-    )
+    batch_size = settings.batch_size or 512 * task.effort
     noise = even_noise(generator.noise_size, random)
     features = Features(task.columns)
     start = None if warm_start is None else features.pairs_of(warm_start)

@@ -30,3 +30,9 @@ class Task:
         """The rows, in units of the noise on each count if `budget` bought a histogram a column."""
         sigma = self.table.max_rows * math.sqrt(len(self.columns) / budget)
         return min(max(self.rows / sigma, 1), _MOST_CLARITY)
+
+    @property
+    def effort(self) -> int:
+        """A factor on batch sizes: clearer answers are worth following with less batch noise."""
+        clarity = self.clarity(self.table.remaining.mu_squared)
+        return 1 if clarity < 3000 else 2 if clarity < 9000 else 4

@@ -174,7 +174,7 @@ def test_declared_names_settle_the_header(save):
         (("a,b\n" + "é,1\n" * 30_000).encode() + b"SECRET\xe9,1\n", "Line 30002 is not valid"),
         ("a,b\nSECRET" + "x" * 100_000 + ",1\n", "Column 'a' has a cell of more than"),
         ("a,b\nSECRET" + "x" * 200_000 + ",1\n", "Line 2 has a cell of more than"),
-        (",".join(f"c{n}" for n in range(5_001)), "more than 5,000 columns"),
+        (",".join(f"c{n}" for n in range(2_001)), "more than 2,000 columns"),
     ],
     ids=lambda value: value[:30],
 )
