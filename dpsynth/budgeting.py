@@ -13,7 +13,8 @@ from dpsynth.tables.fields import Field
 
 _MOST_BINS = 2048
 _MOST_NEURAL_BINS = 600
-_TOO_FAINT = 60
+_TOO_FAINT = 120
+"""Below about this clarity, benchmark tables come out no closer than their shuffled columns."""
 
 
 @dataclass(frozen=True)

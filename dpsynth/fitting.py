@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 import accounting
 from accounting import Charge, Cost, Ledger
 from dpsynth.budgeting import Outlook
@@ -13,30 +11,23 @@ from dpsynth.encoding.census import take_census
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import Placeholder
-from dpsynth.encoding.links import Link
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
-from dpsynth.methods import generator_class
 from dpsynth.model import Model
-from dpsynth.models.mixture import Sampler
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
-from dpsynth.receipt import Receipt, Stage
+from dpsynth.receipt import Receipt
 from dpsynth.recipe import Recipe
+from dpsynth.stages import Stages, train
 from dpsynth.tables.declarations import require_column
 from dpsynth.tables.reading import RawTable
 from dpsynth.tables.rules import in_order
 from dpsynth.tables.schema import Schema
-from dpsynth.training import marginals
-from dpsynth.training.settings import MarginalSettings, PateSettings
 from dpsynth.training.task import Task
 from dpsynth.unit import Unit
 
 # With this much budget every noise rounds to zero, so ε=inf needs no code path of its own.
 _UNLIMITED_MU_SQUARED = 1e12
-# Training is post-processing, so its randomness is public. Fixing it makes the model a function
-# of the noisy answers alone, which record and replay relies on.
-_TRAINING_SEED = 0
 
 
 def fit(
@@ -62,7 +53,7 @@ def fit(
     )
     budget = Cost(min(charge.mu_squared, _UNLIMITED_MU_SQUARED), charge.sliver)
     table = PrivateTable(raw, source.fields, budget, unit.column)
-    stages = _Stages(table)
+    stages = Stages(table)
 
     census = take_census(table, len(source.fields), unit.column is not None, unit.max_rows)
     outlook = Outlook(source.fields, census.kept_rows, table.remaining.mu_squared, table.max_rows)
@@ -75,7 +66,7 @@ def fit(
 
     target_at = next((at for at, column in enumerate(columns) if column.name == target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
-    method, sampler, links = _train(task, recipe, stages)
+    method, sampler, links = train(task, recipe, stages)
     decoder = replace(decoder, links=links)
 
     receipt = Receipt(
@@ -118,46 +109,6 @@ def _encode(findings: list[Finding], resolution: Resolution) -> tuple[Decoder, l
             codebooks[name], binned[name] = bin_column(finding.field, finding.found, resolution)
     decoder = Decoder(codebooks)
     return decoder, [binned[name] for name in decoder.modelled]
-
-
-def _train(task: Task, recipe: Recipe, stages: "_Stages") -> tuple[str, Sampler, list[Link]]:
-    random = np.random.default_rng(_TRAINING_SEED)
-    settings, budget = recipe.settings, task.table.remaining.mu_squared
-    if not isinstance(settings, PateSettings) or len(task.columns) < 2:
-        # With fewer than two columns to relate, a network has nothing to learn.
-        settings = settings if isinstance(settings, MarginalSettings) else MarginalSettings()
-        mixture, links = marginals.train(task, settings, budget, random)
-        stages.close("marginals")
-        return "marginal", mixture, links
-
-    import torch
-
-    from dpsynth.training import pate, warm_start
-
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        torch.default_generator.manual_seed(_TRAINING_SEED)
-        generator, start, links = generator_class(recipe.method)(task.widths), None, []
-        generator.start_from(np.concatenate([column.shares for column in task.columns]))
-        if recipe.warm_start > 0:
-            cost = recipe.warm_start * budget
-            start, links = marginals.train(task, MarginalSettings(), cost, random)
-            generator = warm_start.imitate(generator, start, task, random)
-            stages.close("warm start on marginals")
-        if recipe.warm_start < 1:
-            generator = pate.train(generator, task, settings, random, start)
-            stages.close("teachers' votes")
-    return recipe.method, generator, links
-
-
-class _Stages:
-    def __init__(self, table: PrivateTable) -> None:
-        self.closed: tuple[Stage, ...] = ()
-        self._table = table
-        self._budget = table.remaining.mu_squared
-
-    def close(self, name: str) -> None:
-        share = self._table.spent.mu_squared / self._budget - sum(s.share for s in self.closed)
-        self.closed += (Stage(name, share),)
 
 
 def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
