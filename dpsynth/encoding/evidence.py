@@ -71,4 +71,15 @@ def smooth_faint(counts: Floats, sigma: float) -> Floats:
     average = kernel @ counts
     deviation = sigma * np.sqrt((kernel**2).sum(axis=1))
     there = spread(low | (average > seed_bar * deviation), average > deviation)
-    return np.where(clear, counts, average * there)
+    return np.where(clear, _evened(counts, sigma, clear), average * there)
+
+
+def _evened(counts: Floats, sigma: float, clear: Bools) -> Floats:
+    """Draw each count toward its neighbours', as far as they prove to forecast it."""
+    offsets = np.arange(len(counts))[:, None] - np.arange(len(counts))
+    kernel = np.exp(-0.5 * (offsets / 1.5) ** 2) * (offsets != 0) * (counts < _TOWERING * sigma)
+    forecast = kernel @ counts / np.maximum(kernel.sum(axis=1), 1e-300)
+    evened, low = counts.copy(), clear & (counts < _TOWERING * sigma)
+    if low.any():
+        evened[low] = shrunk_toward(forecast[low], counts[low], sigma)
+    return evened

@@ -81,10 +81,12 @@ class StepCounts:
     def common_step(self, rows: float) -> float | None:
         """The largest step that divides all but a negligible share of the values."""
         counts = believed(self.noisy, 1e-4)
-        # Coarse steps divide some values by chance, so the counts must account for most rows.
-        if counts[:-1].any() and rows - counts.sum() < counts[:-1].sum() / 3:
-            return self.partition.steps[int(np.flatnonzero(counts)[0])]
-        return None
+        if not counts[:-1].any():
+            return None
+        finest = int(np.flatnonzero(counts)[0])
+        # Coarse steps divide some values by chance, so this one must account for most rows.
+        counts[finest : finest + 3] = self.noisy.values[finest : finest + 3]
+        return self.partition.steps[finest] if rows - counts.sum() < counts[:-1].sum() / 3 else None
 
     def without(self, spikes: Mapping[float, int], sigma: float) -> "StepCounts":
         """As if the rows of these spikes, each counted with noise `sigma`, had no step."""
@@ -108,7 +110,7 @@ def find_ruler(
     if notation.type == "integer" and most - least < MOST_UNIT_CELLS:
         return ruler, None
     steps = Steps(quantity, TIME_STEPS if notation.type in TIME_TYPES else NUMBER_STEPS)
-    cost = max(allowance.price(1 / 20, most=0.15), allowance.price(1 / 200, most=0.04))
+    cost = max(allowance.price(1 / 40, most=0.15), allowance.price(1 / 200, most=0.04))
     counts = StepCounts(steps, allowance.count(steps, cost))
     step = counts.common_step(allowance.rows) or _likely_step(ruler)
     if notation.type == "integer" or notation.places:

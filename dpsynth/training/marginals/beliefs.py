@@ -8,8 +8,8 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.private.products import Terms
 
 # A marginal's terms have the prior variance size · promise ** decay, for some pair of these.
-SIZES = np.repeat(10.0 ** np.arange(-4.5, 0.1, 0.5), 3)
-_DECAYS = np.tile([0.4, 0.7, 1.0], 10)
+SIZES = np.repeat(10.0 ** np.arange(-4.5, 0.1, 0.5), 4)
+_DECAYS = np.tile([0.1, 0.4, 0.7, 1.0], 10)
 _PRIOR_MARGINALS = 10
 
 
