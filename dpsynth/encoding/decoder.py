@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 import numpy as np
 import pyarrow as pa
@@ -45,20 +46,18 @@ class Decoder:
         }
         reconcile(self.links, codebooks, cells, fixed, random)
         draft = dict(fixed)
-
-        def draw(name: str) -> Floats:
-            column = self.columns[name]
-            if name in draft:
-                return draft[name]
-            if isinstance(column, Placeholder):
-                draft[name] = column.draw(len(codes), random)
-            else:
-                drawn = column.histogram.draw(cells[name], random)
-                starts = draw(column.since) if column.since else None
-                draft[name] = self._placed(column, drawn, starts, random)
-            return draft[name]
-
-        return {name: draw(name) for name in self.columns}
+        starts = {name: [c.since] if c.since else [] for name, c in codebooks.items()}
+        for name in TopologicalSorter(starts).static_order():
+            if name not in fixed:
+                column = codebooks[name]
+                drawn = column.histogram.draw(cells.pop(name), random)
+                draft[name] = self._placed(column, drawn, draft.get(column.since or ""), random)
+        return {
+            name: column.draw(len(codes), random)
+            if isinstance(column, Placeholder)
+            else draft[name]
+            for name, column in self.columns.items()
+        }
 
     def finish(self, draft: Draft, rows_before: int = 0) -> pa.Table:
         fields, arrays = [], []
