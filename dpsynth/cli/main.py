@@ -1,5 +1,6 @@
 """The `dpsynth` command, and its exit codes."""
 
+import io
 import sys
 
 import typer
@@ -26,6 +27,8 @@ app.add_typer(budget.app, name="budget")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe or an ASCII locale has no ε
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="dpsynth")
     except Exception as error:

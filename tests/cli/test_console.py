@@ -1,0 +1,14 @@
+import io
+import sys
+
+import pytest
+
+from dpsynth.cli.main import main
+
+
+@pytest.mark.parametrize("line", ["--help", "plan --schema schema.json --rows 300 --epsilon 1"])
+def test_output_that_cannot_spell_epsilon_is_no_crash(line, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit) as ending:
+        main(line.split())
+    assert ending.value.code == 0
