@@ -34,6 +34,7 @@ def get(holder: Mapping[str, Any], key: str, kind: type[T], place: str) -> T | N
 
 def require_column(name: str, names: Sequence[str], who_asks: str) -> None:
     if name not in names:
-        close = difflib.get_close_matches(name, names, n=1)
+        close = [known for known in names if known.casefold() == name.casefold()]
+        close = close or difflib.get_close_matches(name, names, n=1)
         remedy = f"Did you mean {close[0]!r}?" if close else "Correct the name, or leave it out."
         raise InputError(f"{who_asks} the column {name!r}, which the table lacks. {remedy}")

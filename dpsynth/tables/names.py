@@ -7,15 +7,19 @@ _PEOPLE = (
     "|bene|enrollee|user|employee|emp|staff|worker|student|pupil|subject|subj|participant"
     "|respondent|citizen|resident|taxpayer|voter|applicant|borrower|claimant|donor|insured"
     "|policyholder|cardholder|accountholder|nhs|medical ?record|social ?security|national|passport"
+    "|patienten|kunden|personen|personal(?= ?n)|mitarbeiter|mitglieds|versicherten|teilnehmer"
 )
-_NUMBERED = "id|identifier|number|nbr|num|no|nr|key|uuid|guid|ref"
+_NUMBERED = "id|identifier|number|nummer|nbr|num|no|nr|key|uuid|guid|ref"
 _PERSONAL = "mrn|ssn|nino|empi|mpi|usubjid"
-_NAME_PARTS = "first|last|middle|given|family|full|maiden|sur|fore|nick"
+_NAME_PARTS = "first|last|middle|given|family|full|maiden|sur|fore|nick|vor|nach|familien"
 _RECORDS = (
     "record|account|acct|claim|case|policy|invoice|order|encounter|visit|transaction|card"
     "|serial|reference|phone|telephone|mobile"
 )
-_CODES = "id|code|cd|zip|zipcode|postcode|postal|fips|icd|icd9|icd10|diag|dx|cpt|drg|ndc|naics"
+_CODES = (
+    "id|code|cd|zip|zipcode|postcode|postal|plz|postleitzahl|fips|icd|icd9|icd10|diag|dx|cpt|drg"
+    "|ndc|naics"
+)
 
 
 def _words(name: str) -> str:

@@ -12,6 +12,7 @@ from dpsynth.unit import Unit, choose_unit
     [
         *("patient_id", "customer_nbr", "MRN", "PatientID", "PATIENTID", "Patient #", "id_client"),
         *("mrn_number", "NHSNumber", "hashed_member_id", "Medical Record Number", "user.uuid"),
+        *("Kundennummer", "Patienten-Nr.", "PersonalNr"),
     ],
 )
 def test_a_persons_identifier_is_recognised(name: str) -> None:
@@ -23,7 +24,7 @@ def test_a_persons_identifier_is_recognised(name: str) -> None:
     "name",
     [
         *("admission_type_id", "encounter_id", "num_patients", "id", "patient_age", "n_user_ids"),
-        *("number_inpatient", "customer_type_id", "dept_no", "paid"),
+        *("number_inpatient", "customer_type_id", "dept_no", "paid", "Artikelnummer"),
     ],
 )
 def test_other_names_leave_each_row_a_person(name: str) -> None:
@@ -32,11 +33,16 @@ def test_other_names_leave_each_row_a_person(name: str) -> None:
 
 def test_identifiers_codes_and_names_are_told_from_amounts() -> None:
     assert all(map(names_an_identifier, ["id", "Invoice No", "home_phone"]))
-    assert all(map(names_a_code, ["ZIP", "diag_1", "dx2", "payer_code"]))
-    assert all(map(names_a_name, ["Surname", "firstName", "patient name"]))
+    assert all(map(names_a_code, ["ZIP", "diag_1", "dx2", "payer_code", "PLZ"]))
+    assert all(map(names_a_name, ["Surname", "firstName", "patient name", "Nachname"]))
     for name in ("paid", "number_of_visits", "lipid", "drug_name"):
         assert not names_a_code(name)
         assert not names_a_name(name)
+
+
+def test_a_short_name_in_the_wrong_case_is_suggested() -> None:
+    with pytest.raises(InputError, match="Did you mean 'ID'"):
+        choose_unit(["ID", "age"], "id", None)
 
 
 def test_the_option_overrules_the_names() -> None:
