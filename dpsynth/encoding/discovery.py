@@ -12,7 +12,7 @@ from dpsynth.encoding.evidence import believed
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.kinds import Tally
-from dpsynth.encoding.ranges import measure_ranges, spread_of
+from dpsynth.encoding.ranges import measure_ranges, middle_of, spread_of
 from dpsynth.encoding.ruler import MOST_UNIT_CELLS
 from dpsynth.private.columns import Quantity
 from dpsynth.private.partitions import MISSING, Labels, Ranges
@@ -22,6 +22,16 @@ from dpsynth.tables.names import names_a_code, names_a_name, names_an_identifier
 from dpsynth.tables.notation import LARGEST_INTEGER, NUMBER_TYPES, TIME_TYPES, Notation
 
 Found = Measured | Placeholder
+
+_IDENTIFIER = "It was taken for an identifier or a name, and is filled with artificial values."
+_NO_COMMON_VALUES = (
+    "Its values are too rare to release at this ε, so it is filled with artificial ones. Unless "
+    "it holds identifiers or free text, declare its labels, or its type and bounds, in a schema."
+)
+_COMPACT_DATES = (
+    "It may hold dates like 20240131, but was learnt as numbers, which need not be valid dates. "
+    'If so, declare "type": "date" and "format": "%Y%m%d".'
+)
 
 
 @dataclass
@@ -94,7 +104,11 @@ class Discovery:
         notation = find(field, self.kinds, self.table_kinds, allowance, self.notes)
         quantity = Quantity(field.name, notation)
         if since is None or _precision(since.notation) != _precision(notation):
-            return measure_ranges(quantity, field.minimum, field.maximum, allowance)
+            found = measure_ranges(quantity, field.minimum, field.maximum, allowance)
+            low, high = middle_of(found)
+            if notation.type == "integer" and 1900_00_00 <= low <= high < 2100_00_00:
+                self.notes.append(_COMPACT_DATES)
+            return found
         # A discharge is best told by the stay, but a visit is not best told by the birth before it.
         direct = measure_ranges(quantity, field.minimum, field.maximum, allowance.part(0.4))
         gap = measure_ranges(replace(quantity, since=since), 0, None, allowance.part(1))
@@ -102,6 +116,8 @@ class Discovery:
 
     def _placeholder(self, missing: float | None = None) -> Placeholder:
         field, kinds = self.field, self.kinds
+        identifies = missing is None or names_an_identifier(field.name)
+        self.notes.append(_IDENTIFIER if identifies else _NO_COMMON_VALUES)
         if missing is None:
             gaps = self.allowance.count(Labels(field.name, ()), self.allowance.left)
             missing = believed(gaps, 1e-6)[MISSING]
@@ -113,8 +129,7 @@ class Discovery:
         return Placeholder(notation, share)
 
     def _find_labels(self, cost: float) -> Measured:
-        missing = self.kinds.of(Kind.MISSING)
-        return labels.find_labels(self.field.name, missing, self.allowance, cost)
+        return labels.find_labels(self.field.name, self.kinds, self.allowance, cost)
 
     def _keeps_texts(self, found: Measured) -> bool:
         """Whether labels give back any of the words that numbers would lose."""

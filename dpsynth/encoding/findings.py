@@ -16,6 +16,8 @@ class Measured:
     variance: Floats
     unlisted_share: float = 0.0
     """Roughly the share of rows whose label the schema does not list."""
+    doubtful_share: float = 0.0
+    """The share that released labels seem to leave over, if noise could also explain it."""
     guessed: bool = False
     """Noise hid where the values lie, so one stand-in takes their place."""
 

@@ -17,6 +17,7 @@ class Tally:
     """How many cells are of each `Kind`, with zero for a count that noise could have made."""
 
     counts: Floats
+    sigma: float = 0.0
 
     @classmethod
     def pooled(cls, tallies: Iterable["Tally"]) -> "Tally":
@@ -67,10 +68,12 @@ def count_kinds(field: Field, allowance: Allowance) -> Tally:
     if settled or (field.type == "integer" and ungrouped):
         return Tally(np.zeros(len(Kind)))
     kinds = Kinds(field.name)
-    counts = believed(allowance.count(kinds, allowance.price(1 / 150, 0.03 if field.type else 0.2)))
+    noisy = allowance.count(kinds, allowance.price(1 / 150, 0.03 if field.type else 0.2))
+    counts = believed(noisy)
     if not (field.type or np.delete(counts, Kind.MISSING).any()):
         # A sparse column's few cells need a closer look. Any type is better than none.
-        closer = believed(allowance.count(kinds, 0.4 * allowance.left), false_alarms=0.02)
+        noisy = allowance.count(kinds, 0.4 * allowance.left)
+        closer = believed(noisy, false_alarms=0.02)
         closer[Kind.MISSING] = counts[Kind.MISSING]
-        return Tally(closer)
-    return Tally(counts)
+        counts = closer
+    return Tally(counts, noisy.sigma)

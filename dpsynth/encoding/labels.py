@@ -11,13 +11,17 @@ from dpsynth.encoding.allowance import Allowance
 from dpsynth.encoding.evidence import CLEAR, PHANTOM, believed, strays, with_total
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import LabelHistogram
+from dpsynth.encoding.kinds import Tally
 from dpsynth.private.keys import Texts
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Labels
+from dpsynth.private.spellings import Kind
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import USUAL_TRUTHS, Notation
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_SUGGESTIVE = 2.3
+"""Standard deviations at which left-over rows earn a note, though not yet a pool."""
 
 
 def measure_listed(field: Field, allowance: Allowance) -> Measured:
@@ -48,23 +52,31 @@ def measure_boolean(field: Field, allowance: Allowance) -> Measured:
     return _measure(Labels(field.name, tuple(listed)), tuple(listed.values()), notation, allowance)
 
 
-def find_labels(name: str, missing: float, allowance: Allowance, cost: float) -> Measured:
-    """Release the labels that pass the threshold. The rows that they leave over are the pool.
-
-    `missing` is an earlier count of the gaps, in case they are too few to pass.
-    """
+def find_labels(name: str, kinds: Tally, allowance: Allowance, cost: float) -> Measured:
+    """Release the labels that pass the threshold. The rows that they leave over are the pool."""
     found = allowance.keys(Texts(name), cost)
     counts = {str(label): count for label, count in found.counts.items()}
-    missing = counts.pop("", missing)
-    pool = allowance.rows - missing - sum(counts.values())
-    pool_variance = (len(counts) + bool(missing)) * found.sigma**2 + allowance.rows_sigma**2
+    missing = counts.pop("", kinds.of(Kind.MISSING))  # gaps may be too few to pass
+    # Two earlier answers tell how many cells are filled. In a small table the second is sharper.
+    fills = [(allowance.rows - missing, allowance.rows_sigma**2 + bool(missing) * found.sigma**2)]
+    if (filled := np.delete(kinds.counts, Kind.MISSING)).any():
+        fills.append((filled.sum(), np.count_nonzero(filled) * kinds.sigma**2))
+    pools = [
+        (cells - sum(counts.values()), variance + len(counts) * found.sigma**2)
+        for cells, variance in fills
+    ]
+    pool, pool_variance = max(pools, key=lambda each: each[0] / math.sqrt(each[1]))
+    doubtful = 0.0
     if (counts or missing) and pool < (CLEAR + 0.5) * math.sqrt(pool_variance) + 0.5:
+        if pool > max(_SUGGESTIVE * math.sqrt(pool_variance), 0.02 * allowance.rows):
+            doubtful = min(float(pool) / allowance.rows, 1.0)
         pool = 0
     mass = np.array([missing, pool, *counts.values()], dtype=np.float64)
     variance = np.full(len(mass), found.sigma**2)
     variance[OTHER] = pool_variance
     labels = tuple(counts)
-    return Measured(LabelHistogram(Notation(), mass, labels), Labels(name, labels), variance)
+    histogram = LabelHistogram(Notation(), mass, labels)
+    return Measured(histogram, Labels(name, labels), variance, doubtful_share=doubtful)
 
 
 def coverage(found: Measured) -> float:

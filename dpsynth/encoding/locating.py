@@ -13,18 +13,22 @@ from dpsynth.encoding.evidence import CLEAR, bar, spread
 from dpsynth.encoding.ruler import MOST_UNIT_CELLS, Ruler
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.partitions import MAX_TICK, MISSING
+from dpsynth.tables.notation import SECONDS_PER_DAY
 
 _DOUBLING = 2 ** np.arange(1, MAX_TICK.bit_length() - 1)
 _MOST_ZOOMS = 6
 _ZOOM = 32
 _FAINT = 150
+_GENERATION = 20 * 365 * SECONDS_PER_DAY
 
 
 def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
     """Count on a public grid. If rows lie past its last tick, again with a coarser step."""
     while True:
+        most = 0.2 if ruler.bounded else 0.3
+        cost = max(allowance.price(1 / 60, most=0.3), allowance.price(1 / 250, most))
         edges = _grid(ruler)
-        noisy = allowance.count(ruler.partition(edges), allowance.price(1 / 250, most=0.3))
+        noisy = allowance.count(ruler.partition(edges), cost)
         # Without bounds a false alarm is a value like 10**17, so it has to be far rarer.
         mass = _located(noisy, 3e-3 if ruler.bounded else 1e-6)
         far = np.maximum(-edges[:-1], edges[1:]) >= MAX_TICK
@@ -45,7 +49,7 @@ def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
 def zoom(ruler: Ruler, density: Density, allowance: Allowance) -> Density:
     """Count again in narrower ranges while one holds most of the rows, as years or latitudes do."""
     for _ in range(_MOST_ZOOMS):
-        ranges = density.mass[~density.points]
+        ranges = density.mass[~density.points] if ruler.bounded else _rejoined(density)
         # A faint column cannot afford to look twice unless one range holds nearly everything.
         most = 0.4 if ranges.sum() > _FAINT * allowance.sigma else 0.75
         crowded = ranges.max(initial=0) > max(most * ranges.sum(), 0.05 * density.mass.sum())
@@ -84,10 +88,21 @@ def _grid(ruler: Ruler) -> Ints:
     """Logarithmic about zero, with even cells too between bounds."""
     doubling, near_zero = _DOUBLING, np.array([-1, 0, 1, 2])
     if not ruler.bounded:
+        if ruler.quantity.notation.type in ("date", "datetime") and not ruler.quantity.since:
+            # Dates do not crowd around 1970, so narrow cells there would only hide births in noise.
+            doubling = doubling[doubling * ruler.step > _GENERATION]
+            return ruler.edges(-doubling, doubling)
         return ruler.edges(-doubling, near_zero, doubling)
     doubling = doubling[doubling > (ruler.high - ruler.low) / 2**14]
     even = np.linspace(ruler.low, ruler.high, 9)
     return ruler.edges(-doubling, near_zero, doubling, even, np.array([ruler.low + 1]))
+
+
+def _rejoined(density: Density) -> Floats:
+    """The mass of each range, taking those that only a spike parts as one."""
+    spike = density.points & (density.mass > 0)
+    starts = ~spike & ~np.append(False, spike[:-1])
+    return np.bincount(np.cumsum(starts), density.mass * ~density.points).astype(np.float64)
 
 
 def _located(noisy: NoisyCounts, false_alarms: float) -> Floats:

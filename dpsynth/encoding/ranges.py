@@ -12,10 +12,13 @@ from dpsynth.encoding.evidence import CLEAR, PHANTOM, bar, shrunk_toward, smooth
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import RangeHistogram
 from dpsynth.encoding.locating import cuts, few_ticks, locate, zoom
+from dpsynth.encoding.recounting import recounted
 from dpsynth.encoding.ruler import MOST_UNIT_CELLS, Ruler, find_ruler
 from dpsynth.encoding.spikes import find_spikes
 from dpsynth.private.columns import Quantity
 from dpsynth.private.partitions import MISSING
+
+_MOST_TICKS_COUNTED_ONCE = 32
 
 
 def measure_ranges(
@@ -37,12 +40,17 @@ def measure_ranges(
 
 
 def spread_of(measured: Measured) -> float:
-    """The width of the middle four fifths of the values."""
+    low, high = middle_of(measured)
+    return high - low
+
+
+def middle_of(measured: Measured) -> tuple[float, float]:
+    """The ends of the middle four fifths of the values."""
     histogram = measured.histogram
     if measured.guessed or not (isinstance(histogram, RangeHistogram) and histogram.mass[1:].any()):
-        return math.inf
+        return -math.inf, math.inf
     low, high = Density(histogram.edges, histogram.mass[1:]).quantiles(np.array([0.1, 0.9]))
-    return float(high - low) * histogram.step
+    return float(low) * histogram.step, float(high) * histogram.step
 
 
 def _measure(
@@ -55,7 +63,8 @@ def _measure(
     """Spend all that is left on one histogram, as fine as its noise allows."""
     pieces = round(2 * (prior.mass.sum() / allowance.sigma) ** 0.4)
     edges = ruler.edges(cuts(prior, min(max(pieces, 4), 256), CLEAR * allowance.sigma))
-    noisy = allowance.count(ruler.partition(edges), allowance.left)
+    recount = few_ticks(prior) and len(edges) > _MOST_TICKS_COUNTED_ONCE
+    noisy = allowance.count(ruler.partition(edges), allowance.left / (2 if recount else 1))
     sigma = noisy.sigma
     missing = noisy.values[MISSING] * (noisy.values[MISSING] > PHANTOM * sigma)
     density = prior.reweighted(edges, _denoised(noisy.values[1:], sigma, edges, prior))
@@ -69,10 +78,14 @@ def _measure(
         guessed = not (prior.mass.any() or density.mass.any())
         density = _topped_up(density, max(unseen, 1), prior, ruler)
 
+    variance = sigma**2 * _shares_within(edges, density)
+    if recount and density.mass.any():
+        density, variance = recounted(ruler, density, variance, sigma, allowance)
+
     notation = replace(ruler.quantity.notation, grid=grid if grid and grid > ruler.step else None)
     mass = np.append(missing, density.mass)
     histogram = RangeHistogram(notation, mass, ruler.step, density.edges, spikes)
-    variance = sigma**2 * np.append(1, _shares_within(edges, density))
+    variance = np.append(sigma**2, variance)
     return Measured(histogram, ruler.partition(density.edges), variance, guessed=guessed)
 
 

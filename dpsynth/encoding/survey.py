@@ -103,7 +103,6 @@ def _quantity(finding: Finding | None) -> Quantity | None:
 def _origin(field: Field, found: Measured | Placeholder, notes: list[str]) -> ColumnOrigin:
     facts = {"type": bool(field.type)}
     if isinstance(found, Placeholder):
-        notes.append("No values were learnt. It is filled with artificial ones.")
         return ColumnOrigin(field.name, found.notation.type, *_split(facts), 0, True, tuple(notes))
     mass = found.histogram.mass
     if isinstance(found.partition, Labels):
@@ -123,6 +122,11 @@ def _origin(field: Field, found: Measured | Placeholder, notes: list[str]) -> Co
         notes.append(
             f"About {_percent(found.unlisted_share)} of its cells hold a label that the schema "
             "does not list, and were taken as missing."
+        )
+    if found.doubtful_share:
+        notes.append(
+            f"Perhaps {_percent(found.doubtful_share)} of its cells hold labels too rare to learn, "
+            "which were left out. List its labels in a schema to keep them."
         )
     if field.required and mass[MISSING]:
         notes.append(
