@@ -7,12 +7,13 @@ import accounting
 from accounting import Charge, Cost, Ledger
 from dpsynth.budgeting import Outlook
 from dpsynth.encoding.binning import BinnedColumn, Resolution, bin_column
-from dpsynth.encoding.census import take_census
+from dpsynth.encoding.census import Census, take_census
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
+from dpsynth.errors import InputError
 from dpsynth.model import Model
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
@@ -83,7 +84,7 @@ def fit(
         estimated_rows=round(census.rows),
         stages=stages.closed,
         columns=tuple(finding.origin for finding in findings),
-        notes=_notes(unit, outlook, schema, decoder),
+        notes=_notes(unit, census, outlook, schema, decoder),
     )
     return Model(decoder, sampler, schema.rules, receipt, raw.library or "pandas")
 
@@ -91,6 +92,8 @@ def fit(
 def _describe(raw: RawTable, schema: Schema, unit: Unit, target: str | None) -> Source:
     if target is not None:
         require_column(target, raw.names, "--target names")
+        if target == unit.column:
+            raise InputError(f"{target!r} identifies people, so is never learnt. Drop --target.")
     fields = [
         replace(field, unique=True, required=True) if field.name == unit.column else field
         for field in schema.fields_for(raw.names, raw.stored_types)
@@ -117,7 +120,9 @@ def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
     return accounting.moments_epsilon(table.events, delta)
 
 
-def _notes(unit: Unit, outlook: Outlook, schema: Schema, decoder: Decoder) -> tuple[str, ...]:
+def _notes(
+    unit: Unit, census: Census, outlook: Outlook, schema: Schema, decoder: Decoder
+) -> tuple[str, ...]:
     notes = []
     if unit.guessed:
         notes.append(
@@ -125,10 +130,11 @@ def _notes(unit: Unit, outlook: Outlook, schema: Schema, decoder: Decoder) -> tu
             "Use --person to choose another column, or --person none."
         )
     if outlook.mostly_noise:
+        needed = float(f"{outlook.rows_needed * min(census.people / census.kept_rows, 1):.2g}")
         notes.append(
             "There are too few people for this ε, so the output is mostly noise. It needs about "
-            f"{float(f'{outlook.rows_needed:.2g}'):,.0f} rows. Fewer columns, a larger ε or a "
-            "schema that declares types, bounds and labels would also help."
+            f"{needed:,.0f}. Fewer columns, a larger ε or a schema that declares types, bounds "
+            "and labels would also help."
         )
     notes += [
         f"The rule that {rule.columns[0]!r} is not after {rule.columns[1]!r} was not applied: "

@@ -91,6 +91,7 @@ def test_synthesize_returns_the_kind_of_frame_given_and_warns_of_artificial_colu
         {"schema": 7},
         {"person": "nobody"},
         {"target": "nothing"},
+        {"target": "email", "person": "email"},
         {"progress": True},
         {"data": [[1, 2]]},
     ],

@@ -53,7 +53,7 @@ class Cells:
         _, offsets, data = self.figures.buffers()
         nines = pa.py_buffer(data.to_pybytes().translate(_DIGITS_AS_NINES))
         shapes = pa.StringArray.from_buffers(len(self.figures), offsets, nines).dictionary_encode()
-        return shapes.dictionary, shapes.indices.to_numpy()
+        return shapes.dictionary, shapes.indices.to_numpy().astype(np.intp)
 
     def shaped(self, pattern: str) -> Bools:
         """Which texts have a shape that matches `pattern` in full."""
