@@ -30,7 +30,7 @@ def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
         edges = _grid(ruler)
         noisy = allowance.count(ruler.partition(edges), cost)
         # Without bounds a false alarm is a value like 10**17, so it has to be far rarer.
-        mass = _located(noisy, 3e-3 if ruler.bounded else 1e-6)
+        mass = _located(noisy, 3e-3) if ruler.bounded else _located(noisy, 1e-6, in_threes=True)
         far = np.maximum(-edges[:-1], edges[1:]) >= MAX_TICK
         out_of_reach = max(-ruler.least, ruler.most) > MAX_TICK * ruler.step
         if not (out_of_reach and mass[far].sum() > 0.01 * mass.sum()):
@@ -105,10 +105,19 @@ def _rejoined(density: Density) -> Floats:
     return np.bincount(np.cumsum(starts), density.mass * ~density.points).astype(np.float64)
 
 
-def _located(noisy: NoisyCounts, false_alarms: float) -> Floats:
+def _located(noisy: NoisyCounts, false_alarms: float, in_threes: bool = False) -> Floats:
+    """Cells that are clear alone, or `in_threes` as a low hump is, and the likely ones beside."""
     counts = noisy.values[1:]
-    seeds = counts > bar(len(counts), false_alarms) * noisy.sigma
+    least = bar(len(counts), false_alarms) * noisy.sigma
+    seeds = counts > least
+    if in_threes:
+        seeds |= (_in_threes(counts) > least) & (counts > 2 * noisy.sigma)
     return counts * spread(seeds, counts > 2 * noisy.sigma)
+
+
+def _in_threes(counts: Floats) -> Floats:
+    """Each count with its two neighbours, scaled to have the noise of one."""
+    return np.convolve(counts, np.ones(3))[1:-1] / math.sqrt(3)
 
 
 def _widened(mass: Floats, noisy: NoisyCounts) -> Floats:
@@ -138,7 +147,7 @@ def _best_guess(noisy: NoisyCounts, edges: Ints, bounded: bool) -> Floats:
     if bounded:
         return np.asarray(np.maximum(heights, 1e-3) ** 2)
     # Rows usually fill a few neighbouring cells, and small values are likelier than vast ones.
-    together = np.convolve(heights, np.ones(3))[1:-1] / math.sqrt(3)
+    together = _in_threes(heights)
     doubt = 2.5 + np.log2(np.maximum(-edges[:-1], edges[1:])) / 12
     margin = np.maximum(heights, together) - doubt
     seeds = (margin > 0) & (margin == margin.max())
