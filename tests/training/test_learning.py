@@ -70,6 +70,17 @@ def test_a_correlation_is_kept_and_none_is_invented(fitted):
     assert synthetic.to_numpy() == pytest.approx(real.to_numpy(), abs=0.08)
 
 
+def test_a_table_too_wide_to_pair_every_feature_keeps_each_columns_shares(monkeypatch):
+    monkeypatch.setattr("dpsynth.training.marginals.directions._MOST_PAIRED", 1)
+    random = np.random.default_rng(0)
+    values = random.normal(size=(ROWS, 1)) + 0.2 * random.normal(size=(ROWS, 6))
+    real = pd.DataFrame(values.round(3)).add_prefix("x")
+    synthetic = dpsynth.synthesize(real, epsilon=8)
+    for name in real:
+        counts, _ = np.histogram(synthetic[name], real[name].quantile(np.linspace(0, 1, 11)))
+        assert counts / len(synthetic) == pytest.approx(0.1, abs=0.015)
+
+
 def test_a_relation_that_no_pair_shows_is_learnt():
     rows = dpsynth.synthesize(workers()[["first", "second", "differ"]], epsilon=8)
     assert (rows["differ"] == (rows["first"] ^ rows["second"])).mean() > 0.9

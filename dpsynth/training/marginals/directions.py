@@ -8,7 +8,7 @@ import numpy as np
 from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.binning import BinnedColumn
 
-_MOST_FEATURES = 768
+_MOST_PAIRED = 768
 _ROUGHNESS = 0.005
 
 
@@ -22,23 +22,23 @@ class Directions:
     variance: Floats
     promise: Floats
     """How likely each feature is to relate to other columns, against its column's likeliest."""
+    paired: Ints
+    """The features that are measured against other columns'. All are measured by themselves."""
 
     @classmethod
     def of(cls, columns: Sequence[BinnedColumn]) -> "Directions":
         bases, strengths = zip(*map(_principal_directions, columns), strict=True)
-        # A wide table keeps each column's first direction, and the strongest of the rest.
-        later = np.sort(np.concatenate([strength[1:] for strength in strengths]))[::-1]
-        room = max(0, _MOST_FEATURES - len(columns))
-        weakest = later[room] if room < len(later) else 0
-        kept = [1 + np.sum(strength[1:] > weakest) for strength in strengths]
-        bases = tuple(basis[:count] for basis, count in zip(bases, kept, strict=True))
         variances = [basis**2 @ c.shares + 1e-12 for basis, c in zip(bases, columns, strict=True)]
-        promises = [s[: len(v)] / v for s, v in zip(strengths, variances, strict=True)]
+        promises = [s / v for s, v in zip(strengths, variances, strict=True)]
+        # A wide table pairs each column's first direction, and the strongest of the rest.
+        priority = np.concatenate([np.append(np.inf, strength[1:]) for strength in strengths])
+        paired = np.argsort(-priority, kind="stable")[: max(_MOST_PAIRED, len(columns))]
         return cls(
             bases,
-            np.repeat(np.arange(len(columns) + 1), [1, *kept]),
+            np.repeat(np.arange(len(columns) + 1), [1, *map(len, bases)]),
             np.concatenate([[1], *variances]),
             np.concatenate([[1], *(promise / promise.max() for promise in promises)]),
+            1 + np.sort(paired),
         )
 
 

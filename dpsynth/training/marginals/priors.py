@@ -33,7 +33,7 @@ def singles(task: Task, directions: Directions) -> Beliefs:
 
 
 def pairs(task: Task, directions: Directions) -> Beliefs:
-    features = np.arange(1, len(directions.column))
+    features = directions.paired
     column = directions.column[features]
     terms = Terms(np.zeros_like(features), features, features, column[:, None] < column)
     centre = np.zeros(terms.wanted.sum())
@@ -56,7 +56,7 @@ def triples(
     favour = np.where(column - 1 == task.target, _TARGET_IMPORTANCE**0.5, 1)
     worth = directions.variance * directions.promise**0.7 * np.linalg.norm(ties, axis=0)[column]
     worth *= favour
-    best = 1 + np.sort(np.argsort(-worth[1:], kind="stable")[:tails])
+    best = np.sort(directions.paired[np.argsort(-worth[directions.paired], kind="stable")[:tails]])
     left, right = (best[at] for at in np.nonzero(column[best, None] < column[best]))
     head_worth = worth[left] * worth[right] * np.sqrt(ties[column[left], column[right]] + 0.05)
     chosen = np.argsort(-head_worth, kind="stable")[:heads]
