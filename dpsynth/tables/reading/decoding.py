@@ -16,8 +16,9 @@ _HEAD_BYTES = 2**22
 _BLOCK_BYTES = 2**12
 _SAMPLE_BYTES = 2**16
 _UTF8_LINE = re.compile(r"(?<![^\r\n])[^\r\n\x80-\U0010ffff]*+[^\r\n\udc80-\udcff]++(?![^\r\n])")
+_WIDE_ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("utf-8", "utf-8-sig"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp932", "cp949", "gb18030", "big5"),
 )
@@ -46,8 +47,11 @@ def _telling_part(data: bytes) -> bytes:
 
 
 def _decode(data: bytes, sample: bytes, path: Path, is_whole: bool) -> str:
-    detected = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
-    encoding = "utf-8" if _has_utf8_line(data) else detected["encoding"]
+    # Only the file's first bytes may say that it is wide, or one row could turn the rest to names.
+    is_wide = b"\0" in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    choices = _WIDE_ENCODINGS if is_wide else _ENCODINGS
+    detected = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=choices)
+    encoding = "utf-8" if not is_wide and _has_utf8_line(data) else detected["encoding"]
     if encoding is None:
         raise InputError(
             f"{path} is not a text file. Give it the ending of its real format, "
@@ -65,8 +69,7 @@ def _decode(data: bytes, sample: bytes, path: Path, is_whole: bool) -> str:
 
 def _has_utf8_line(data: bytes) -> bool:
     """One person's stray byte must be an error, not a reason to read everyone else differently."""
-    is_wide = b"\0" in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return not is_wide and bool(_UTF8_LINE.search(data.decode(errors="surrogateescape")))
+    return bool(_UTF8_LINE.search(data.decode(errors="surrogateescape")))
 
 
 def _unpack(path: Path, head_only: bool) -> bytes:

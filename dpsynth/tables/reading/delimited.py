@@ -29,9 +29,11 @@ _CELLS_WORTH_COUNTING = 4 * limits.MAX_CELLS
 def read(path: Path, expected: Collection[str]) -> RawTable:
     file = _Delimited.open(path)
     header = file.header(expected)
+    if len(header.cells) == 1 and not file.declared:  # the rows must not choose the separator
+        file = _Delimited.open(path, detect=False)
     columns = file.columns_below(header)
     if b'"' in file.data and any(map(_spans_lines, columns)):
-        dialect.check_quotes(file.data, file.separator, len(header.cells))
+        dialect.check_quotes(file.data, file.separator, len(header.filled))
     grid.check(header, columns, lambda row: f"Line {file.line_of(row, header)}")
     records = grid.record_mask(header, columns)
     cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
@@ -50,9 +52,10 @@ class _Delimited:
     """Whether a `sep=` line named the separator."""
 
     @classmethod
-    def open(cls, path: Path, *, head_only: bool = False) -> "_Delimited":
+    def open(cls, path: Path, *, head_only: bool = False, detect: bool = True) -> "_Delimited":
         data = read_utf8(path, head_only=head_only)
-        separator, body = dialect.split_separator(data, usual_separator(path))
+        usual = usual_separator(path)
+        separator, body = dialect.split_separator(data, usual) if detect else (usual, data)
         return cls(dialect.unpad_quotes(body, separator), separator, len(body) < len(data))
 
     def header(self, expected: Collection[str]) -> Row:
@@ -70,9 +73,10 @@ class _Delimited:
 
     def columns_below(self, header: Row) -> list[pa.DictionaryArray]:
         """Short rows are padded, and long ones get columns of their own to be checked."""
-        body = pa.py_buffer(self.data).slice(self._end_of(header))
+        # From the header's line ending, or Arrow would strip a byte order mark from one row only.
+        body = pa.py_buffer(self.data).slice(self._end_of(header) - 1)
         width = len(header.cells)
-        if not body.size:
+        if body.size <= 1:
             return [pa.nulls(0, CELLS)] * width
         try:
             return self._parse(body, width)
