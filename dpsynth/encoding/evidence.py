@@ -31,6 +31,12 @@ def believed(noisy: NoisyCounts, false_alarms: float = 1e-3) -> Floats:
     return np.where(noisy.values > least, noisy.values, 0.0)
 
 
+def believed_spellings(noisy: NoisyCounts) -> Floats:
+    """A minority spelling can change a whole column's type, so it needs far more proof."""
+    counts, sure = believed(noisy), believed(noisy, 1e-8)
+    return np.where(counts > counts.sum() / 4, counts, sure)
+
+
 def spread(seeds: Bools, possible: Bools) -> Bools:
     """The runs of `possible` cells that hold a seed. A neighbour needs less proof than a loner."""
     possible = possible | seeds

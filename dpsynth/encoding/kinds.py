@@ -7,7 +7,7 @@ import numpy as np
 
 from dpsynth.arrays import Floats
 from dpsynth.encoding.allowance import Allowance
-from dpsynth.encoding.evidence import believed
+from dpsynth.encoding.evidence import believed, believed_spellings
 from dpsynth.private.spellings import Kind, Kinds
 from dpsynth.tables.fields import Field
 
@@ -69,7 +69,8 @@ def count_kinds(field: Field, allowance: Allowance) -> Tally:
         return Tally(np.zeros(len(Kind)))
     kinds = Kinds(field.name)
     noisy = allowance.count(kinds, allowance.price(1 / 150, 0.03 if field.type else 0.2))
-    counts = believed(noisy)
+    counts = believed_spellings(noisy)
+    counts[Kind.MISSING] = believed(noisy)[Kind.MISSING]
     if not (field.type or np.delete(counts, Kind.MISSING).any()):
         # A sparse column's few cells need a closer look. Any type is better than none.
         noisy = allowance.count(kinds, 0.4 * allowance.left)

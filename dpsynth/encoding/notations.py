@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.encoding.allowance import Allowance
-from dpsynth.encoding.evidence import believed
+from dpsynth.encoding.evidence import believed_spellings
 from dpsynth.encoding.kinds import Tally
 from dpsynth.private.keys import TimeLayouts
 from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Places
@@ -26,7 +26,7 @@ def number_notation(
     if field.type == "integer":
         return Notation("integer", mark)
     noisy = allowance.count(Places(field.name, mark), allowance.price(1 / 100, most=0.05))
-    written = np.flatnonzero(believed(noisy)[:-1]).tolist()
+    written = np.flatnonzero(believed_spellings(noisy)[:-1]).tolist()
     if not written and column.numbers == column.digits > 0:
         written = [0]
     # Places are fixed only if every number is padded to them, as money is.

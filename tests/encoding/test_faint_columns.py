@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpsynth.private.mechanisms import Mechanisms
+from dpsynth.encoding.evidence import believed_spellings
+from dpsynth.private.mechanisms import Mechanisms, NoisyCounts
 from tests.encoding.fits import field, fit, notes, schema, written
 
 
@@ -65,3 +66,9 @@ def test_months_are_read_by_a_declared_format() -> None:
     real = {"month": ["2024-01", "2024-02"] * 500}
     declared = fit(real, schema=schema(field("month", "date") | {"format": "%Y-%m"}))
     assert set(written(declared).month) == {"2024-01", "2024-02"}
+
+
+def test_a_minority_spelling_needs_more_proof_than_the_main_one() -> None:
+    noisy = NoisyCounts(np.array([0.0, 45, 900, 70]), sigma=10)
+    assert believed_spellings(noisy).tolist() == [0, 0, 900, 70]
+    assert believed_spellings(NoisyCounts(np.array([0.0, 45, 3]), sigma=10))[1] == 45
