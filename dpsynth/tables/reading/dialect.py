@@ -40,7 +40,7 @@ def favoured_by(header: bytes) -> str | None:
 
 def unpad_quotes(data: bytes, separator: str) -> bytes:
     """Remove the spaces in `a, "b, c"`, which would make the quotes part of the text."""
-    if b' "' not in data:
+    if b'"' not in data or b' "' not in data:  # the search for one byte is far quicker
         return data
     return _quoted_cell(separator).sub(rb"\g<cell>", data)
 
