@@ -65,7 +65,7 @@ def make_recipe(
     if warm_start is not None and not (isinstance(warm_start, Real) and 0 <= warm_start <= 1):
         raise InputError(f"The warm start is a share from 0 to 1, not {warm_start!r}.")
     if method == "auto":
-        # Marginals lead at every size, width and ε benchmarked, with or without PATE on top.
+        # Marginals lead or draw level on every benchmark table, and PATE on top adds nothing.
         asks_for_a_network = privacy or warm_start is not None or "aggregator" in settings
         method = "pategan" if asks_for_a_network else "marginal"
     if method not in GENERATORS:
