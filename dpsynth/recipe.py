@@ -62,8 +62,12 @@ def make_recipe(
     check_guarantee(epsilon, delta)
     if privacy not in (None, "pate"):
         raise InputError(f"There is no trainer {privacy!r}. The only one is pate.")
-    if warm_start is not None and not (isinstance(warm_start, Real) and 0 <= warm_start <= 1):
-        raise InputError(f"The warm start is a share from 0 to 1, not {warm_start!r}.")
+    # A sliver of a share would leave one of the two stages with no budget to divide.
+    is_share = isinstance(warm_start, Real) and (warm_start in (0, 1) or 0.01 <= warm_start <= 0.99)
+    if warm_start is not None and not is_share:
+        raise InputError(
+            f"The warm start is 0, 1 or a share from 0.01 to 0.99, not {warm_start!r}."
+        )
     if method == "auto":
         # Marginals lead or draw level on every benchmark table, and PATE on top adds nothing.
         asks_for_a_network = privacy or warm_start is not None or "aggregator" in settings

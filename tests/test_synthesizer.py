@@ -84,6 +84,7 @@ def test_synthesize_returns_the_kind_of_frame_given_and_warns_of_artificial_colu
         {"delta": 1},
         {"method": "magic"},
         {"warm_start": "half"},
+        {"warm_start": 1e-30},
         {"settings": {"magic": 1}},
         {"settings": ["steps=3"]},
         {"seed": -1},
