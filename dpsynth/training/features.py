@@ -11,8 +11,6 @@ from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.models.mixture import Mixture
 
 _RARITY_FLOOR = 0.03
-PULL = 0.6
-"""The weight of `drift` against `gap`, for each column."""
 
 
 class Features:
@@ -28,6 +26,8 @@ class Features:
         self.membership = torch.eye(len(columns)).repeat_interleave(widths, dim=0)
         self.apart = 1 - self.membership @ self.membership.T
         """One for each pair of bins that belong to different columns."""
+        self.pull = 0.6 * len(columns)
+        """The weight of `drift` against `gap`."""
         self._first_bins = widths.cumsum(0) - widths
 
     def __call__(self, chances: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from dpsynth.arrays import Ints
 from dpsynth.models.mixture import Mixture
 from dpsynth.private.partitions import Crossed, Partition
 from dpsynth.private.quadratic_teachers import QuadraticTeachers
-from dpsynth.training.features import PULL, Features
+from dpsynth.training.features import Features
 from dpsynth.training.settings import PateSettings
 from dpsynth.training.students import NetworkStudent, QuadraticStudent
 from dpsynth.training.task import Task
@@ -47,7 +47,7 @@ class GaussianPanel:
         self, task: Task, features: Features, settings: PateSettings, start: Tensor | None
     ):
         self.rounds, self.steps = settings.rounds or 8, settings.steps or 70
-        self.pull = PULL * len(task.columns)
+        self.pull = features.pull
         self._task, self._features = task, features
         self._queries = settings.queries or 2048
         self._rehearsal_rows = 4096 * task.effort

@@ -6,7 +6,7 @@ import torch
 from dpsynth.models.generator import Generator, even_noise
 from dpsynth.models.mixture import Mixture
 from dpsynth.training.descent import Descent
-from dpsynth.training.features import PULL, Features
+from dpsynth.training.features import Features
 from dpsynth.training.task import Task
 
 STAGE = "Warm start"
@@ -24,7 +24,7 @@ def imitate(
 
     def loss() -> torch.Tensor:
         chances = generator(noise(_BATCH_SIZE))
-        return features.gap(chances, pairs) + PULL * len(task.columns) * features.drift(chances)
+        return features.gap(chances, pairs) + features.pull * features.drift(chances)
 
     descent = Descent(generator, generator.learning_rate)
     descent.run(loss, _STEPS, settle=True)
