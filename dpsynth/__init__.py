@@ -6,16 +6,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from accounting import BudgetExceededError, Ledger, LedgerError
     from dpsynth.errors import InputError
+    from dpsynth.models.critic import Critic
+    from dpsynth.models.generator import Generator, RowModel
+    from dpsynth.models.layout import Layout
     from dpsynth.planning import plan
     from dpsynth.receipt import Receipt
     from dpsynth.synthesizer import Synthesizer, load, synthesize
 
 __all__ = [
     "BudgetExceededError",
+    "Critic",
+    "Generator",
     "InputError",
+    "Layout",
     "Ledger",
     "LedgerError",
     "Receipt",
+    "RowModel",
     "Synthesizer",
     "load",
     "plan",
@@ -26,6 +33,9 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("BudgetExceededError", "Ledger", "LedgerError"), "accounting"),
     **dict.fromkeys(("Synthesizer", "load", "synthesize"), "dpsynth.synthesizer"),
+    **dict.fromkeys(("Generator", "RowModel"), "dpsynth.models.generator"),
+    "Critic": "dpsynth.models.critic",
+    "Layout": "dpsynth.models.layout",
     "InputError": "dpsynth.errors",
     "plan": "dpsynth.planning",
     "Receipt": "dpsynth.receipt",

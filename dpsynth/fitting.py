@@ -84,7 +84,7 @@ def fit(
         estimated_rows=round(census.rows),
         stages=stages.closed,
         columns=tuple(finding.origin for finding in findings),
-        notes=_notes(unit, census, outlook, schema, decoder),
+        notes=(*_trust(recipe), *_notes(unit, census, outlook, schema, decoder)),
     )
     return Model(decoder, sampler, schema.rules, receipt, raw.library or "pandas")
 
@@ -118,6 +118,15 @@ def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
     if math.isinf(charge.mu_squared):
         return math.inf
     return accounting.moments_epsilon(table.events, delta)
+
+
+def _trust(recipe: Recipe) -> list[str]:
+    if recipe.custom is None:
+        return []
+    return [
+        f"{recipe.custom.__name__} is your own code, which the guarantee takes on trust: it must "
+        "keep nothing of the rows that it sees, and have learnt nothing from them beforehand."
+    ]
 
 
 def _notes(

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dpsynth.arrays import Floats
 from dpsynth.models.mixture import Mixture, Sampler
@@ -10,17 +10,36 @@ from dpsynth.models.mixture import Mixture, Sampler
 if TYPE_CHECKING:
     from dpsynth.models.generator import Generator
 
-# Named rather than imported, since each brings torch with it.
-GENERATORS = {"pategan": "dpsynth.models.pategan:PateGan"}
-METHODS = ("auto", "marginal", *GENERATORS)
+TRAINERS = ("pate", "dpsgd")
+
+
+class Network(NamedTuple):
+    home: str
+    """Named rather than imported, since each brings torch with it."""
+    trainers: tuple[str, ...] = TRAINERS
+    """The first is its default."""
+
+
+NETWORKS = {
+    "pategan": Network("pategan:PateGan", ("pate",)),
+    "ctgan": Network("ctgan:CtGan"),
+    "ctabgan": Network("ctabgan:CtabGan"),
+    "ctabgan-plus": Network("ctabgan:CtabGanPlus"),
+    "tablegan": Network("tablegan:TableGan"),
+    "medgan": Network("medgan:MedGan"),
+    "tvae": Network("tvae:Tvae", ("dpsgd",)),
+}
+METHODS = ("auto", "marginal", *NETWORKS)
+CUSTOM = "custom"
+"""What receipts and the ledger call a user's own generator."""
 
 
 def generator_class(method: str) -> "type[Generator]":
-    found: type[Generator] = pkgutil.resolve_name(GENERATORS[method])
+    found: type[Generator] = pkgutil.resolve_name(f"dpsynth.models.{NETWORKS[method].home}")
     return found
 
 
 def restore_sampler(method: str, tensors: Mapping[str, Floats], widths: Sequence[int]) -> Sampler:
-    if method == "marginal":
+    if method in ("marginal", CUSTOM):
         return Mixture.from_tensors(tensors, widths)
     return generator_class(method).from_tensors(tensors, widths)

@@ -23,7 +23,7 @@ from dpsynth.tables.atomic import atomically
 from dpsynth.tables.notation import Notation
 from dpsynth.tables.rules import read_rule, write_rule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER_KEY = "dpsynth"
 
 

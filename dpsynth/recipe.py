@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from dpsynth.errors import InputError
-from dpsynth.methods import GENERATORS, METHODS
-from dpsynth.training.settings import MarginalSettings, PateSettings, read_settings
+from dpsynth.methods import CUSTOM, METHODS, NETWORKS, TRAINERS
+from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
+
+if TYPE_CHECKING:
+    from dpsynth.models.generator import Generator
 
 LEAST_EPSILON = 1e-3
 DELTA_RANGE = (1e-30, 1e-3)
@@ -21,11 +25,13 @@ class Recipe:
     delta: float
     warm_start: float
     """The share of the training budget that goes to marginals before a network trains."""
-    settings: PateSettings | MarginalSettings
+    settings: MarginalSettings | PateSettings | DpsgdSettings
+    """Their type says which trainer runs."""
+    custom: "type[Generator] | None" = None
 
     @property
     def neural(self) -> bool:
-        return self.method in GENERATORS
+        return not isinstance(self.settings, MarginalSettings)
 
     def check_width(self, columns: int) -> None:
         if self.neural and columns > MOST_NEURAL_COLUMNS:
@@ -50,33 +56,53 @@ def check_guarantee(epsilon: float, delta: float) -> None:
 
 
 def make_recipe(
-    method: str,
+    method: "str | type[Generator]",
     epsilon: float,
     delta: float,
     privacy: str | None,
     warm_start: float | None,
     settings: Mapping[str, object],
 ) -> Recipe:
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
     check_guarantee(epsilon, delta)
-    if privacy not in (None, "pate"):
-        raise InputError(f"There is no trainer {privacy!r}. The only one is pate.")
+    if privacy not in (None, *TRAINERS):
+        raise InputError(f"There is no trainer {privacy!r}. Choose {' or '.join(TRAINERS)}.")
     # A sliver of a share would leave one of the two stages with no budget to divide.
     is_share = isinstance(warm_start, Real) and (warm_start in (0, 1) or 0.01 <= warm_start <= 0.99)
     if warm_start is not None and not is_share:
         raise InputError(
             f"The warm start is 0, 1 or a share from 0.01 to 0.99, not {warm_start!r}."
         )
+    share = DEFAULT_WARM_START if warm_start is None else warm_start
+    if not isinstance(method, str):
+        from dpsynth.custom import check_generator, default_trainer
+
+        kind = check_generator(method)
+        read = _trainer_settings(privacy or default_trainer(kind), settings, kind.__name__)
+        return Recipe(CUSTOM, epsilon, delta, share, read, kind)
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
     if method == "auto":
-        # Marginals lead or draw level on every benchmark table, and PATE on top adds nothing.
+        # Marginals lead or draw level on every benchmark table, and a network on top adds nothing.
         asks_for_a_network = privacy or warm_start is not None or "aggregator" in settings
-        method = "pategan" if asks_for_a_network else "marginal"
-    if method not in GENERATORS:
+        method = "ctgan" if privacy == "dpsgd" else "pategan" if asks_for_a_network else "marginal"
+    if method not in NETWORKS:
         if privacy or warm_start is not None:
             raise InputError(f"{method} trains no network. Leave out the trainer and warm start.")
         return Recipe(
             method, epsilon, delta, 1.0, read_settings(MarginalSettings, settings, method)
         )
-    share = DEFAULT_WARM_START if warm_start is None else warm_start
-    return Recipe(method, epsilon, delta, share, read_settings(PateSettings, settings, method))
+    trainers = NETWORKS[method].trainers
+    if privacy and privacy not in trainers:
+        raise InputError(
+            f"{method} trains only under {trainers[0]}. Leave out the trainer, or use ctgan."
+        )
+    read = _trainer_settings(privacy or trainers[0], settings, method)
+    return Recipe(method, epsilon, delta, share, read)
+
+
+def _trainer_settings(
+    trainer: str, given: Mapping[str, object], method: str
+) -> PateSettings | DpsgdSettings:
+    if trainer == "pate":
+        return read_settings(PateSettings, given, f"{method} under pate")
+    return read_settings(DpsgdSettings, given, f"{method} under dpsgd")

@@ -9,7 +9,7 @@ from dpsynth.private.table import PrivateTable
 from dpsynth.receipt import Stage
 from dpsynth.recipe import Recipe
 from dpsynth.training import marginals
-from dpsynth.training.settings import MarginalSettings, PateSettings
+from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings
 from dpsynth.training.task import Task
 
 # Training is post-processing, so its randomness is public. Fixing it makes the model a function
@@ -32,7 +32,7 @@ def train(task: Task, recipe: Recipe, stages: Stages) -> tuple[str, Sampler, lis
     """Spend the rest of the budget. Returns the method that ran, and what it learnt."""
     random = np.random.default_rng(_TRAINING_SEED)
     settings, budget = recipe.settings, task.table.remaining.mu_squared
-    if not isinstance(settings, PateSettings) or len(task.columns) < 2:
+    if not recipe.neural or len(task.columns) < 2:
         # With fewer than two columns to relate, a network has nothing to learn.
         settings = settings if isinstance(settings, MarginalSettings) else MarginalSettings()
         mixture, links = marginals.train(task, settings, budget, random)
@@ -41,18 +41,34 @@ def train(task: Task, recipe: Recipe, stages: Stages) -> tuple[str, Sampler, lis
 
     import torch
 
-    from dpsynth.training import pate, warm_start
-
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(_TRAINING_SEED)
-        generator, start, links = generator_class(recipe.method)(task.widths), None, []
-        generator.start_from(np.concatenate([column.shares for column in task.columns]))
-        if recipe.warm_start > 0:
-            cost = recipe.warm_start * budget
-            start, links = marginals.train(task, MarginalSettings(), cost, random)
-            generator = warm_start.imitate(generator, start, task, random)
-            stages.close("warm start on marginals")
-        if recipe.warm_start < 1:
-            generator = pate.train(generator, task, settings, random, start)
-            stages.close("teachers' votes")
-    return recipe.method, generator, links
+        return recipe.method, *_train_network(task, recipe, stages, random)
+
+
+def _train_network(
+    task: Task, recipe: Recipe, stages: Stages, random: np.random.Generator
+) -> tuple[Sampler, list[Link]]:
+    from dpsynth.training import dpsgd, pate, warm_start
+    from dpsynth.training.free_loss import FreeLoss
+    from dpsynth.training.layouts import lay_out
+
+    kind = recipe.custom or generator_class(recipe.method)
+    generator, start = kind(lay_out(task, kind.encoding)), None
+    links: list[Link] = []
+    if recipe.warm_start > 0:
+        cost = recipe.warm_start * task.table.remaining.mu_squared
+        start, links = marginals.train(task, MarginalSettings(), cost, random)
+        stages.close("warm start on marginals")
+    free = FreeLoss(generator, task, start, random)
+    if recipe.warm_start > 0:
+        generator = warm_start.imitate(generator, free, task, random)
+    if recipe.warm_start < 1 and isinstance(recipe.settings, PateSettings):
+        generator = pate.train(generator, free, task, recipe.settings, random)
+        stages.close("teachers' votes")
+    if recipe.warm_start < 1 and isinstance(recipe.settings, DpsgdSettings):
+        generator = dpsgd.train(generator, free, task, recipe.settings, random)
+        stages.close("noisy gradients")
+    generator.eval().match_shares(random)
+    # A user's network is kept as its outputs, so that opening the file needs none of their code.
+    return generator.mixture(random) if recipe.custom else generator, links

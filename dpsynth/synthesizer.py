@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from accounting import DEFAULT_DELTA, Ledger
 from dpsynth import fitting
@@ -19,6 +19,9 @@ from dpsynth.tables.schema import SchemaSource, load_schema
 from dpsynth.tables.writing import check_output, to_frame, write_table
 from dpsynth.unit import choose_unit
 
+if TYPE_CHECKING:
+    from dpsynth.models.generator import Generator
+
 Frame = Any
 """A pandas or Polars data frame, or an Arrow table."""
 
@@ -26,13 +29,14 @@ Frame = Any
 class Synthesizer:
     """Learns a table under an (ε, δ) guarantee, then gives any number of synthetic rows.
 
-    `privacy` names a network's trainer, `warm_start` the share of its budget that goes to
-    marginals first, and `settings` holds what the command line's `--set` does.
+    `method` is a name, or your own subclass of `Generator`. `privacy` names a network's trainer,
+    `warm_start` the share of its budget that goes to marginals first, and
+    `settings` holds what the command line's `--set` does.
     """
 
     def __init__(
         self,
-        method: str = "auto",
+        method: "str | type[Generator]" = "auto",
         *,
         epsilon: float,
         delta: float = DEFAULT_DELTA,
@@ -138,7 +142,7 @@ def synthesize(
     *,
     epsilon: float,
     delta: float = DEFAULT_DELTA,
-    method: str = "auto",
+    method: "str | type[Generator]" = "auto",
     privacy: str | None = None,
     warm_start: float | None = None,
     settings: Mapping[str, object] | None = None,

@@ -27,8 +27,13 @@ def synthesize(
         int | None, Option(help="How many rows to write. By default, about as many as went in.")
     ] = None,
     model: Annotated[Path | None, Option(help="Also save the model, to sample for free.")] = None,
-    method: Annotated[str, Option(help="auto, marginal or pategan.")] = "auto",
-    privacy: Annotated[str | None, Option(help="A network's trainer: pate.")] = None,
+    method: Annotated[
+        str,
+        Option(
+            help="auto, marginal, pategan, ctgan, ctabgan, ctabgan-plus, tablegan, medgan or tvae."
+        ),
+    ] = "auto",
+    privacy: Annotated[str | None, Option(help="A network's trainer: pate or dpsgd.")] = None,
     warm_start: Annotated[
         float | None, Option(help="The share of a network's budget for marginals; 0 for none.")
     ] = None,

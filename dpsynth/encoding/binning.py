@@ -36,6 +36,8 @@ class BinnedColumn:
     variance: Floats
     ordered: int
     """The first this many bins are ranges in rising order. The rest stand alone."""
+    edges: Ints | None
+    """Of the fine cells that hold numbers, which are all but the first. Labels have none."""
 
     @cached_property
     def counts(self) -> Floats:
@@ -91,6 +93,7 @@ def bin_column(
         codebook.weights.sum(axis=0) > 0,
         np.bincount(bin_of_cell, measured.variance * (mass > 0)).astype(np.float64),
         ordered=0 if isinstance(partition, Labels) else int(np.sum(kept < len(groups))),
+        edges=measured.histogram.edges if isinstance(measured.histogram, RangeHistogram) else None,
     )
     return codebook, column
 

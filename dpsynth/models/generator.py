@@ -1,6 +1,7 @@
 """What every neural generator shares: noise in, a chance for each column's bins out."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -8,10 +9,14 @@ from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
 from dpsynth.arrays import Floats
+from dpsynth.models.critic import Critic
+from dpsynth.models.layers import keep
+from dpsynth.models.layout import Layout
 from dpsynth.models.mixture import Mixture
+from dpsynth.models.predictor import Predictor
 
 _LARGEST_LOGIT = 25.0
-_COMPONENTS = 4096
+_MATCHING_STEPS = 10
 
 
 def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
@@ -23,45 +28,118 @@ def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor
     return lambda count: torch.special.ndtri(sobol.draw(count).clamp(1e-6, 1 - 1e-6))
 
 
-class Generator(nn.Module):
-    """A subclass gives `noise_size`, `learning_rate` and `logits`, and any trainer can drive it."""
+@dataclass(frozen=True)
+class Batch:
+    """Generated rows to train on."""
 
-    noise_size: int
-    learning_rate: float
+    chances: Tensor
+    weights: Tensor
+    """Each row's share of the batch. They differ where some rows were drawn too often."""
+    context: Tensor
+    """What a critic sees beside each row."""
+    penalty: Tensor | float = 0.0
+    """A loss of the generator's own."""
+
+    @classmethod
+    def of(cls, chances: Tensor) -> "Batch":
+        return cls(chances, torch.full((len(chances),), 1 / len(chances)), chances[:, :0])
+
+
+class Generator(nn.Module):
+    """A subclass gives `logits`, and any trainer can drive it."""
+
+    noise_size = 16
+    learning_rate = 0.01
+    encoding = "one-hot"
+    """Which of `encoding.vectors.ENCODINGS` its layout has."""
+    components = 4096
+    """How many draws of noise stand for the model in a batch of synthetic rows."""
     membership: Tensor
     offset: Tensor
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.widths = list(widths)
-        membership = torch.eye(len(widths)).repeat_interleave(torch.tensor(widths), dim=0)
-        self.register_buffer("membership", membership, persistent=False)
-        self.register_buffer("offset", torch.zeros(sum(widths)))
+        self.layout = layout
+        keep(self, membership=np.eye(len(layout.widths))[layout.column_of_bin])
+        # Beginning at each bin's noisy share leaves training to what is not yet known.
+        self.register_buffer("offset", torch.tensor(np.log(layout.shares)).float())
 
     def logits(self, noise: Tensor) -> Tensor:
+        """For each row of noise and each bin, how much likelier than its share the bin is."""
         raise NotImplementedError
 
-    def start_from(self, shares: Floats) -> None:
-        """Begin near each bin's noisy share, so that training is spent on what is not yet known."""
-        self.offset.copy_(torch.from_numpy(np.log(shares)))
+    def chances(self, logits: Tensor) -> Tensor:
+        """A softmax within each column, all in one pass."""
+        odds = (logits + self.offset).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
+        return odds * ((odds @ self.membership).reciprocal() @ self.membership.T)
 
     def forward(self, noise: Tensor) -> Tensor:
-        """A softmax within each column, all in one pass."""
-        odds = (self.logits(noise) + self.offset).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
-        return odds * ((odds @ self.membership).reciprocal() @ self.membership.T)
+        return self.chances(self.logits(noise))
+
+    def batch(self, noise: Tensor) -> Batch:
+        return Batch.of(self(noise))
+
+    def critic(self) -> Critic:
+        """Its opponent under DP-SGD. Under PATE the teachers and the student take that place."""
+        return Critic(self.layout)
+
+    def predictor(self) -> Predictor | None:
+        """An auxiliary classifier or regressor, for the generated rows to agree with."""
+        return None
+
+    def autoencoder(self) -> nn.Module | None:
+        """A loss for each row, by which part of the generator is trained before the rest."""
+        return None
 
     @torch.no_grad()
     def mixture(self, random: np.random.Generator) -> Mixture:
-        chances = self(even_noise(self.noise_size, random)(_COMPONENTS))
-        columns = [part.numpy() for part in chances.split(self.widths, dim=1)]
-        return Mixture(np.full(_COMPONENTS, 1 / _COMPONENTS), columns)
+        chances = self(even_noise(self.noise_size, random)(self.components))
+        columns = [part.numpy() for part in chances.split(list(self.layout.widths), dim=1)]
+        return Mixture(np.full(self.components, 1 / self.components), columns)
+
+    @torch.no_grad()
+    def match_shares(self, random: np.random.Generator) -> None:
+        """Shift each bin's offset until its share is the noisy one, which clipping can bias."""
+        logits = self.logits(even_noise(self.noise_size, random)(self.components))
+        for _ in range(_MATCHING_STEPS):
+            shares = self.chances(logits).mean(dim=0)
+            self.offset += (torch.tensor(self.layout.shares).float() / shares).log().clamp(-1, 1)
 
     def tensors(self) -> dict[str, Floats]:
-        return {name: tensor.numpy() for name, tensor in self.state_dict().items()}
+        weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
+        return weights | (self.layout.tensors() if self.encoding != "one-hot" else {})
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Generator":
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
-            generator = cls(widths)
-        generator.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
+            generator = cls(Layout.from_tensors(tensors, widths))
+        generator.load_state_dict(
+            {name: torch.tensor(tensors[name]) for name in generator.state_dict()}
+        )
         return generator.eval()
+
+
+class RowModel(Generator):
+    """A generator that learns from a loss on each row, and so needs no critic."""
+
+    draws = 0
+    """How many standard normal numbers `losses` takes for each row."""
+
+    def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
+        """One for each row, from that row and its draws alone. Rows are one-hots of their bins."""
+        raise NotImplementedError
+
+    def surprise(self, logits: Tensor, rows: Tensor) -> Tensor:
+        """Each row's cross-entropy, summed over the columns."""
+        return -(self.chances(logits).log() * rows).sum(dim=1)
+
+
+class LossOf(nn.Module):
+    """A row model as DP-SGD takes it: called for its losses, not for its rows."""
+
+    def __init__(self, model: RowModel) -> None:
+        super().__init__()
+        self.model, self.draws = model, model.draws
+
+    def forward(self, rows: Tensor, draws: Tensor) -> Tensor:
+        return self.model.losses(rows, draws)

@@ -1,10 +1,9 @@
 """PATE-GAN's generator (Jordon, Yoon and van der Schaar, 2019)."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
 from dpsynth.models.generator import Generator
+from dpsynth.models.layout import Layout
 
 
 class PateGan(Generator):
@@ -17,11 +16,11 @@ class PateGan(Generator):
     noise_size = 16
     learning_rate = 0.03
 
-    def __init__(self, widths: Sequence[int]) -> None:
-        super().__init__(widths)
-        self.direct = nn.Linear(self.noise_size, sum(widths))
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.direct = nn.Linear(self.noise_size, layout.bins)
         self.hidden = nn.Sequential(
-            nn.Linear(self.noise_size, 64), nn.ReLU(), nn.Linear(64, sum(widths), bias=False)
+            nn.Linear(self.noise_size, 64), nn.ReLU(), nn.Linear(64, layout.bins, bias=False)
         )
 
     def logits(self, noise: Tensor) -> Tensor:

@@ -89,6 +89,11 @@ class Mechanisms:
         for_real, for_fake = self._random.laplace(scale=1 / inverse_scale, size=(2, len(votes)))
         return np.asarray(votes + for_real > teachers - votes + for_fake)
 
+    def scheduled(self, sums: Ints, sensitivity: float, multiplier: float) -> Ints:
+        """One step of DP-SGD. The caller has debited the whole schedule, and drawn the sample."""
+        return self._perturb(sums, multiplier * sensitivity)
+
     def _perturb(self, sums: Ints, sigma: float) -> Ints:
         # Rounding first keeps the sum exact, so its low bits say nothing about the true value.
-        return sums + np.rint(self._random.normal(scale=sigma, size=sums.shape)).astype(np.int64)
+        drawn = self._random.normal(scale=sigma, size=sums.shape)
+        return sums + np.rint(drawn, out=drawn).astype(np.int64)

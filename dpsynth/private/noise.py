@@ -1,17 +1,31 @@
-"""Secret randomness: ChaCha20, keyed by the operating system. Nothing can seed it."""
+"""Secret randomness: AES in counter mode, keyed by the operating system. Nothing can seed it."""
 
 import secrets
 
 import numpy as np
-from randomgen import ChaCha
+from randomgen import AESCounter
 
-from dpsynth.arrays import Floats
+from dpsynth.arrays import Floats, Ints
 
 
 def secret_generator() -> np.random.Generator:
-    return np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+    return np.random.Generator(AESCounter(key=secrets.randbits(128)))
 
 
 def coins(count: int) -> Floats:
     """Independent uniform draws, so that no one's fate depends on who else is in the table."""
     return secret_generator().random(count)
+
+
+def poisson_sample(count: int, rate: float) -> Ints:
+    """Who is drawn if each of `count` people tosses a coin, without a toss for everyone."""
+    random = secret_generator()
+    return np.sort(random.choice(count, random.binomial(count, rate), replace=False))
+
+
+def draws(rows: int, each: int) -> Floats:
+    """Standard normal draws for a loss to use on each real row.
+
+    Were they public, one more person would shift which draws the others get, and be seen in it.
+    """
+    return secret_generator().standard_normal((rows, each), dtype=np.float32)

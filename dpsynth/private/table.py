@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from accounting import Cost, Event, LaplaceVotes
+from accounting import Cost, Event, LaplaceVotes, SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.columns import Columns
 from dpsynth.private.keys import Key
@@ -17,7 +17,8 @@ from dpsynth.private.products import Products, clipping, features_of
 from dpsynth.tables.fields import Field
 from dpsynth.tables.reading import RawTable
 
-if TYPE_CHECKING:  # both need torch, which only PATE should have to load
+if TYPE_CHECKING:  # these need torch, which only a network should have to load
+    from dpsynth.private.gradients import NoisyGradients, RowLoss
     from dpsynth.private.quadratic_teachers import QuadraticTeachers
     from dpsynth.private.shard_teachers import ShardTeachers
 
@@ -122,6 +123,19 @@ class PrivateTable:
         codes = np.column_stack([self._assign(column) for column in columns])
         widths = [column.size for column in columns]
         return ShardTeachers(codes, widths, self._roster, shards, schedule, self._mechanisms)
+
+    def enrol(
+        self, columns: Sequence[Bins], loss: "RowLoss", schedule: SubsampledGaussian, sliver: float
+    ) -> "NoisyGradients":
+        """Check that a loss keeps rows apart, and pay for a whole schedule of its gradients."""
+        from dpsynth.private.gradients import NoisyGradients
+        from dpsynth.private.probe import probe
+
+        widths = [column.size for column in columns]
+        probe(loss, widths)
+        self._mechanisms.debit(schedule, sliver)
+        codes = np.column_stack([self._assign(column) for column in columns])
+        return NoisyGradients(codes, widths, self._roster, loss, schedule, self._mechanisms)
 
     def _tally(self, index: Ints, size: int) -> Ints:
         """How many rows hold each value. A column's own index is tallied only once."""

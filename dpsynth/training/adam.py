@@ -5,22 +5,22 @@ Torch's own takes a second to import on first use, which is longer than a small 
 
 from typing import Any
 
-_MOMENTUM, _MEMORY = 0.9, 0.99
+MOMENTUM, _MEMORY = 0.9, 0.99
 
 
 class Adam:
     """Moves one array, in place."""
 
-    def __init__(self, values: Any) -> None:
-        self._values = values
+    def __init__(self, values: Any, momentum: float = MOMENTUM) -> None:
+        self._values, self._momentum = values, momentum
         self._mean, self._square = values * 0, values * 0
         self._steps = 0
 
     def step(self, gradient: Any, rate: float) -> None:
         self._steps += 1
-        self._mean += (1 - _MOMENTUM) * (gradient - self._mean)
+        self._mean += (1 - self._momentum) * (gradient - self._mean)
         self._square += (1 - _MEMORY) * (gradient * gradient - self._square)
-        rate *= (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
+        rate *= (1 - _MEMORY**self._steps) ** 0.5 / (1 - self._momentum**self._steps)
         self._values -= rate * self._mean / (self._square**0.5 + 1e-12)
 
 

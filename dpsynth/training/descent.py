@@ -5,33 +5,45 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import torch
+from torch import Tensor, nn
 
-from dpsynth.training.adam import Adam, settling
+from dpsynth.private.clipping import trainable
+from dpsynth.training.adam import MOMENTUM, Adam, settling
 
-Network = TypeVar("Network", bound=torch.nn.Module)
-_AVERAGE_OVER = 50
+Network = TypeVar("Network", bound=nn.Module)
 
 
 class Descent(Generic[Network]):
-    def __init__(self, network: Network, rate: float) -> None:
-        self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self._network = network
-        self._rate = rate
-        self._weights = list(network.parameters())
-        self._adams = [Adam(weight.data) for weight in self._weights]
-        self._steps = 0
+    """Gradients are flat: `trainable(network)` end to end."""
 
-    def run(self, loss: Callable[[], torch.Tensor], steps: int, settle: bool = False) -> None:
-        for step in range(steps):
-            rate = self._rate * (settling(step, steps) if settle else 1)
-            gradients = torch.autograd.grad(loss(), self._weights, materialize_grads=True)
-            for adam, gradient in zip(self._adams, gradients, strict=True):
-                adam.step(gradient, rate)
-            self._steps += 1
-            self._follow(max(1 / _AVERAGE_OVER, 4 / (self._steps + 3)))
+    def __init__(
+        self, network: Network, rate: float, momentum: float = MOMENTUM, average_over: float = 50
+    ) -> None:
+        self.average = copy.deepcopy(network).eval()
+        self.weights, self._mean = _flatten(network), _flatten(self.average)
+        self._network, self._trained = network.train(), trainable(network)
+        self._adam = Adam(self.weights, momentum)
+        self._rate, self._average_over, self._steps = rate, average_over, 0
 
-    def _follow(self, share: float) -> None:
-        for mean, weight in zip(self.average.parameters(), self._weights, strict=True):
-            mean.lerp_(weight.data, share)
+    def gradient(self, loss: Tensor) -> Tensor:
+        parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    def step(self, gradient: Tensor, pace: float = 1.0) -> None:
+        self._adam.step(gradient.nan_to_num(0, 0, 0), self._rate * pace)
+        self._steps += 1
+        self._mean.lerp_(self.weights, max(1 / self._average_over, 4 / (self._steps + 3)))
         for kept, buffer in zip(self.average.buffers(), self._network.buffers(), strict=True):
             kept.copy_(buffer)
+
+    def run(self, loss: Callable[[], Tensor], steps: int, settle: bool = False) -> None:
+        for step in range(steps):
+            self.step(self.gradient(loss()), settling(step, steps) if settle else 1)
+
+
+def _flatten(network: nn.Module) -> Tensor:
+    """Move a network's weights into one vector, so that a step is a few operations in all."""
+    weights = trainable(network)
+    flat = nn.utils.parameters_to_vector(weights).detach()
+    nn.utils.vector_to_parameters(flat, weights)
+    return flat

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from dpsynth.arrays import Ints
 from dpsynth.encoding.binning import BinnedColumn
+from dpsynth.models.generator import Batch
+from dpsynth.models.layers import RARITY_FLOOR
 from dpsynth.models.mixture import Mixture
-
-_RARITY_FLOOR = 0.03
+from dpsynth.private.gradients import one_hot
 
 
 class Features:
@@ -22,42 +23,57 @@ class Features:
     def __init__(self, columns: Sequence[BinnedColumn]) -> None:
         widths = torch.tensor([column.size for column in columns])
         self.shares = torch.tensor(np.concatenate([column.shares for column in columns])).float()
-        self.scales = (self.shares + _RARITY_FLOOR).rsqrt()
+        self.scales = (self.shares + RARITY_FLOOR).rsqrt()
         self.membership = torch.eye(len(columns)).repeat_interleave(widths, dim=0)
         self.apart = 1 - self.membership @ self.membership.T
         """One for each pair of bins that belong to different columns."""
         self.pull = 0.6 * len(columns)
         """The weight of `drift` against `gap`."""
-        self._first_bins = widths.cumsum(0) - widths
+        self._widths = widths.tolist()
 
     def __call__(self, chances: Tensor) -> Tensor:
         return (chances - self.shares) * self.scales
 
     def one_hot(self, codes: Ints) -> Tensor:
-        bins = torch.from_numpy(codes.astype(np.int64)) + self._first_bins
-        return torch.zeros(len(codes), len(self.shares)).scatter_(1, bins, 1.0)
+        return one_hot(codes, self._widths)
 
-    def pairs(self, chances: Tensor) -> Tensor:
+    def straight_through(self, chances: Tensor) -> Tensor:
+        """A drawn row for each row of chances, whose gradient passes to those chances.
+
+        A critic could tell chances from real rows at a glance.
+        """
+        columns = len(self._widths)
+        spots = torch.arange(columns) + torch.rand(len(chances), columns).clamp(1e-4, 1 - 1e-4)
+        bins = torch.searchsorted(chances.detach().cumsum(dim=1), spots)
+        drawn = torch.zeros_like(chances).scatter_(1, bins.clamp(max=len(self.shares) - 1), 1.0)
+        # ReinMax (Liu et al., 2023) takes the softmax's slope halfway to the drawn row as well,
+        # which makes the gradient exact for a quadratic critic.
+        halfway = (drawn + chances.detach()) / 2
+        moved = halfway * chances.log()
+        soft = 2 * (moved - halfway * (moved @ self.membership @ self.membership.T)) - chances / 2
+        return drawn + (soft - soft.detach())
+
+    def pairs(self, chances: Tensor, weights: Tensor) -> Tensor:
         """The mean product of each two features of different columns.
 
         It is linear in each column, so chances give exactly what their draws give on average.
         """
         features = self(chances)
-        return features.T @ features * (self.apart / len(features))
+        return features.T @ (features * weights[:, None]) * self.apart
 
     def pairs_of(self, mixture: Mixture) -> Tensor:
-        features = self(torch.tensor(np.hstack(mixture.chances)).float())
-        return features.T * torch.tensor(mixture.weights).float() @ features * self.apart
+        chances = torch.tensor(np.hstack(mixture.chances)).float()
+        return self.pairs(chances, torch.tensor(mixture.weights).float())
 
     def likeness(self, queries: Tensor) -> Tensor:
         """For each bin and query, the inner product of their features within the bin's column."""
         weighted = queries * self.scales
         return (weighted - (weighted * self.shares) @ self.membership @ self.membership.T).T
 
-    def drift(self, chances: Tensor) -> Tensor:
+    def drift(self, batch: Batch) -> Tensor:
         """The squared error in the bins' shares."""
-        return self(chances.mean(dim=0)).square().sum()
+        return self(batch.weights @ batch.chances).square().sum()
 
-    def gap(self, chances: Tensor, pairs: Tensor) -> Tensor:
+    def gap(self, batch: Batch, pairs: Tensor) -> Tensor:
         """The squared error in the mean pair features."""
-        return (self.pairs(chances) - pairs).square().sum()
+        return (self.pairs(batch.chances, batch.weights) - pairs).square().sum()

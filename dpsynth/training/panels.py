@@ -10,6 +10,7 @@ from torch import Tensor
 
 from accounting import LaplaceVotes, affordable_votes
 from dpsynth.arrays import Ints
+from dpsynth.models.generator import Batch
 from dpsynth.models.mixture import Mixture
 from dpsynth.private.partitions import Crossed, Partition
 from dpsynth.private.quadratic_teachers import QuadraticTeachers
@@ -35,8 +36,12 @@ class Panel(Protocol):
         """Have the teachers vote on generated rows, and the student learn from the votes."""
         ...
 
-    def loss(self, chances: Tensor) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         """The student's verdict on a generated batch. Lower is more real."""
+        ...
+
+    def log_odds(self, rows: Tensor) -> Tensor:
+        """How the student would weight these generated rows, to make them more like real ones."""
         ...
 
 
@@ -57,7 +62,7 @@ class GaussianPanel:
             if start is None
             else QuadraticStudent(features, start, spread=0.02)
         )
-        self.loss = self._student.loss
+        self.loss, self.log_odds = self._student.loss, self._student.log_odds
 
     def teach(self, generated: Mixture, random: np.random.Generator) -> None:
         queries = self._features(self._features.one_hot(generated.sample(self._queries, random)))
@@ -113,7 +118,7 @@ class LaplacePanel:
         shards = min(shards, _MOST_TEACHER_WEIGHTS // sum(column.size for column in columns))
         self._teachers = task.table.convene(columns, shards, LaplaceVotes(inverse_scale, votes))
         self._student = NetworkStudent(features)
-        self.loss = self._student.loss
+        self.loss, self.log_odds = self._student.loss, self._student.log_odds
         self.rounds, self.steps = math.ceil(votes / self._queries), settings.steps or 1
         self.pull = 10.0
 

@@ -34,6 +34,13 @@ class PateSettings:
 
 
 @dataclass(frozen=True)
+class DpsgdSettings:
+    steps: int | None = _within(1, 100_000)
+    batch_size: int | None = _within(1, 65_536)
+    learning_rate: float | None = _within(1e-6, 1.0)
+
+
+@dataclass(frozen=True)
 class MarginalSettings:
     rounds: int = _within(1, 50, default=4)
     components: int | None = _within(1, 8192)

@@ -4,11 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
+from dpsynth.models.generator import Batch
 from dpsynth.training.descent import Descent
 from dpsynth.training.features import Features
 
 _SOLVER_STEPS = 5
 _STUDENT_STEPS = 5
+_MOST_LOG_ODDS = 2.0
 
 
 class QuadraticStudent:
@@ -43,8 +45,16 @@ class QuadraticStudent:
         decided = columns.T @ (information / (information + stiffness)) @ columns
         self._prior = columns @ ((moved + 1e-4) / (decided + 1e-2)).clamp(min=1e-5) @ columns.T
 
-    def loss(self, chances: Tensor) -> Tensor:
-        return self._features.gap(chances, self._start + self._change)
+    def loss(self, batch: Batch) -> Tensor:
+        return self._features.gap(batch, self._start + self._change)
+
+    def log_odds(self, rows: Tensor) -> Tensor:
+        """One Newton step toward the weights under which the rows' pairs would be the real ones."""
+        features = self._features
+        gap = self._start + self._change - features.pairs(rows, Batch.of(rows).weights)
+        scores = _score(features(rows), gap)
+        stride = gap.square().sum() / scores.var().clamp(min=1e-12)
+        return (stride * (scores - scores.mean())).clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
 
     def _solve(self, stiffness: Tensor, preconditioner: Tensor) -> None:
         """Conjugate gradients on the ridge regression, from the last round's answer."""
@@ -96,5 +106,10 @@ class NetworkStudent:
 
         self._descent.run(loss, _STUDENT_STEPS)
 
-    def loss(self, chances: Tensor) -> Tensor:
-        return softplus(-self._network(self._features(chances))).mean()
+    def loss(self, batch: Batch) -> Tensor:
+        return batch.weights @ softplus(-self._network(self._features(batch.chances)))[:, 0]
+
+    @torch.no_grad()
+    def log_odds(self, rows: Tensor) -> Tensor:
+        logits: Tensor = self._network(self._features(rows))
+        return logits[:, 0].clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)

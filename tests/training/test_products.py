@@ -27,6 +27,7 @@ COLUMNS = [
         drawn=np.arange(5) >= 2,
         variance=np.ones(3),
         ordered=ordered,
+        edges=None,
     )
     for name, ordered in zip("abc", (0, 3, 0), strict=True)
 ]

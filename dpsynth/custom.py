@@ -1,0 +1,54 @@
+"""Tries out a user's own generator on an artificial table, before any budget is spent."""
+
+import copy
+
+import numpy as np
+import torch
+
+from dpsynth.encoding.vectors import ENCODINGS
+from dpsynth.errors import InputError
+from dpsynth.models.generator import Generator, LossOf, RowModel
+from dpsynth.models.layout import Layout
+from dpsynth.private.clipping import trainable
+from dpsynth.private.probe import probe
+
+_WIDTHS = (3, 2, 5, 4)
+_ROWS = 7
+
+
+def default_trainer(kind: type[Generator]) -> str:
+    return "dpsgd" if issubclass(kind, RowModel) else "pate"
+
+
+def check_generator(kind: object) -> type[Generator]:
+    if not (isinstance(kind, type) and issubclass(kind, Generator)):
+        raise InputError(
+            f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}."
+        )
+    if kind.encoding not in ENCODINGS:
+        raise InputError(f"{kind.__name__}.encoding must be one of: {', '.join(ENCODINGS)}.")
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        try:
+            _try_out(kind)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{kind.__name__} failed on an artificial table, so no budget was spent. "
+                f"Mend this first: {type(error).__name__}: {error}"
+            ) from error
+    return kind
+
+
+def _try_out(kind: type[Generator]) -> None:
+    layout = Layout.one_hot(_WIDTHS)
+    generator = copy.deepcopy(kind(layout))
+    logits = generator.logits(torch.randn(_ROWS, generator.noise_size))
+    if logits.shape != (_ROWS, layout.bins) or not logits.isfinite().all():
+        raise InputError(
+            f"{kind.__name__}.logits must give layout.bins finite numbers for each row of noise."
+        )
+    if not trainable(generator) or not logits.requires_grad:
+        raise InputError(f"{kind.__name__}.logits must depend on weights that can be trained.")
+    generator.mixture(np.random.default_rng(0))
+    probe(LossOf(generator) if isinstance(generator, RowModel) else generator.critic(), _WIDTHS)

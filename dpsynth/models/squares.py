@@ -1,0 +1,62 @@
+"""DCGAN's networks, on an encoded row that is padded with zeros to a square."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from dpsynth.models.critic import HIDDEN
+from dpsynth.models.layers import folding
+
+_KERNEL = 4
+_DEEP, _SHALLOW, _CRITIC = 16, 8, 4  # channels
+_SLOPE = 0.2
+_CRITIC_SLOPE = 0.5
+
+
+def _side(size: int) -> int:
+    return 4 * math.ceil(math.sqrt(size) / 4)
+
+
+class SquareGenerator(nn.Module):
+    """Noise to a small map, whose side two transposed convolutions each double."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self._size, quarter = size, _side(size) // 4
+        self.layers = nn.Sequential(
+            nn.Linear(inputs, _DEEP * quarter**2),
+            nn.LeakyReLU(_SLOPE),
+            nn.Unflatten(1, (_DEEP, quarter, quarter)),
+            nn.ConvTranspose2d(_DEEP, _SHALLOW, _KERNEL, stride=2, padding=_KERNEL // 2 - 1),
+            nn.LeakyReLU(_SLOPE),
+            nn.ConvTranspose2d(_SHALLOW, 1, _KERNEL, stride=2, padding=_KERNEL // 2 - 1),
+            nn.Flatten(),
+        )
+
+    def forward(self, noise: Tensor) -> Tensor:
+        square: Tensor = self.layers(noise)
+        return square[:, : self._size]
+
+
+class SquareBody(nn.Module):
+    """A critic's body: a strided convolution, and then one as wide as the whole map."""
+
+    def __init__(self, size: int, context: int = 0, layer_norm: bool = False) -> None:
+        super().__init__()
+        self._size, side = size, _side(size)
+        cells = _CRITIC * (side // 2) ** 2
+        self.convolve = nn.Sequential(
+            nn.ZeroPad1d((0, side**2 - size)),
+            nn.Unflatten(1, (1, side, side)),
+            nn.Conv2d(1, _CRITIC, _KERNEL, stride=2, padding=_KERNEL // 2 - 1, bias=False),
+            nn.Flatten(),
+            nn.LayerNorm(cells) if layer_norm else nn.Identity(),
+            nn.LeakyReLU(_CRITIC_SLOPE),
+        )
+        self.whole = folding(cells + context, HIDDEN)
+
+    def forward(self, given: Tensor) -> Tensor:
+        encoded, context = given[:, : self._size], given[:, self._size :]
+        features: Tensor = self.whole(torch.cat([self.convolve(encoded), context], dim=1))
+        return features

@@ -1,0 +1,83 @@
+"""DP-SGD's query: the noisy sum of clipped gradients over a Poisson sample of the people."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from accounting import SubsampledGaussian
+from dpsynth.arrays import Ints
+from dpsynth.private import noise
+from dpsynth.private.clipping import clip_and_sum, trainable
+from dpsynth.private.mechanisms import Mechanisms, OverspendError
+from dpsynth.private.people import Roster
+
+RowLoss = nn.Module
+"""Maps rows, as one-hots of their bins, and `draws` standard normals for each, to a loss a row."""
+
+_GRID = 2**24
+_PEOPLE_PER_BLOCK = 1024  # few enough that float32 sums them to well within the margin
+_ROWS_PER_BLOCK = 4096
+_MARGIN = 1 - 2**-8
+
+
+def one_hot(codes: Ints, widths: Sequence[int]) -> Tensor:
+    bins = torch.from_numpy(codes + np.cumsum([0, *widths[:-1]]))
+    return torch.zeros(len(codes), sum(widths)).scatter_(1, bins, 1.0)
+
+
+class NoisyGradients:
+    """A schedule that has been paid for. Real rows only ever meet a copy of the loss."""
+
+    def __init__(
+        self,
+        codes: Ints,
+        widths: Sequence[int],
+        roster: Roster,
+        loss: RowLoss,
+        schedule: SubsampledGaussian,
+        mechanisms: Mechanisms,
+    ) -> None:
+        self._codes, self._widths, self._starts = codes, widths, roster.starts
+        self._block = max(1, min(_PEOPLE_PER_BLOCK, _ROWS_PER_BLOCK // roster.max_rows))
+        self._loss = copy.deepcopy(loss)
+        self._size = sum(weight.numel() for weight in trainable(loss))
+        self._schedule, self._steps_left = schedule, schedule.steps
+        self._mechanisms = mechanisms
+
+    def step(self, state: dict[str, Tensor], bound: float) -> Tensor:
+        """The sum at these weights, of each person's mean gradient clipped to length `bound`."""
+        if not 1e-6 <= bound <= 1e6:
+            raise ValueError(f"The bound must be from 1e-6 to 1e6, not {bound}.")
+        if self._steps_left == 0:
+            raise OverspendError("DP-SGD has taken all the steps that were paid for.")
+        self._steps_left -= 1
+        drawn = noise.poisson_sample(len(self._starts) - 1, self._schedule.sampling_rate)
+        self._loss.load_state_dict(state)
+        total = torch.zeros(self._size, dtype=torch.float64)
+        # Whatever the loss drew from torch's public generator would show how many were sampled.
+        with torch.random.fork_rng(devices=[]):
+            for first in range(0, len(drawn), self._block):
+                total += self._clipped(drawn[first : first + self._block], bound)
+        unit = _GRID * _MARGIN / bound
+        ticks = total.mul_(unit).round_().long().numpy()
+        # Rounding moves each term by up to one more tick.
+        sensitivity = _GRID + math.sqrt(len(ticks))
+        noisy = self._mechanisms.scheduled(ticks, sensitivity, self._schedule.noise_multiplier)
+        return torch.from_numpy(noisy).float().div_(unit)
+
+    def _clipped(self, people: Ints, bound: float) -> Tensor:
+        starts = self._starts[people]
+        sizes = self._starts[people + 1] - starts
+        rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        draws = torch.from_numpy(noise.draws(len(rows), getattr(self._loss, "draws", 0)))
+        chosen, shares = one_hot(self._codes[rows], self._widths), np.repeat(1 / sizes, sizes)
+
+        def losses() -> Tensor:
+            by_row: Tensor = self._loss(chosen, draws)
+            return by_row * torch.from_numpy(shares).float()
+
+        return clip_and_sum(self._loss, losses, bound, sizes).total

@@ -1,0 +1,121 @@
+"""Tries a loss on artificial rows, and refuses it unless clipping would bound each person.
+
+This catches mistakes, not malice: a module is code that runs beside the real rows.
+"""
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dpsynth.errors import InputError
+from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, trainable
+from dpsynth.private.gradients import RowLoss, one_hot
+
+_SIZES = np.array([1, 3, 1, 2, 4])
+_TOLERANCE = 1e-3
+
+
+def probe(loss: RowLoss, widths: Sequence[int]) -> None:
+    _check_layers(loss)
+    loss, random = copy.deepcopy(loss), np.random.default_rng(0)
+    count = int(_SIZES.sum())
+    rows = one_hot(random.integers(widths, size=(count, len(widths))), widths)
+    draws = torch.from_numpy(random.standard_normal((count, getattr(loss, "draws", 0)), np.float32))
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        _jostle(loss)
+        _check_one_pass(loss, rows, draws)
+        _check_gradients(loss, rows, draws)
+
+
+def _check_layers(loss: nn.Module) -> None:
+    weights = [weight for _, weight in loss.named_parameters(remove_duplicate=False)]
+    owned = [weight for layer in loss.modules() for weight in layer.parameters(recurse=False)]
+    if len(owned) > len(set(weights)):
+        raise _refusal("has two layers that share a weight. Call one layer twice instead")
+    if not trainable(loss):
+        raise _refusal("has no weights to train")
+    if all(map(is_linear, layers_of(loss))):
+        return
+    from opacus import GradSampleModule
+    from opacus.validators import ModuleValidator
+
+    for error in ModuleValidator.validate(copy.deepcopy(loss).train()):
+        raise _refusal(f"has a layer that cannot be trained privately. {str(error).rstrip('. ')}")
+    for layer in layers_of(loss):
+        if not is_linear(layer) and type(layer) not in GradSampleModule.GRAD_SAMPLERS:
+            raise _refusal(
+                f"holds weights in a {type(layer).__name__}, which has no gradient for each row. "
+                "Keep them in linear, convolutional, embedding or normalisation layers"
+            )
+
+
+def _jostle(loss: nn.Module) -> None:
+    """A weight that starts at zero could hide what it will let through once trained."""
+    generator = torch.Generator().manual_seed(0)
+    for weight in trainable(loss):
+        weight.data += 0.02 * torch.randn(weight.shape, generator=generator)
+
+
+def _check_one_pass(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
+    state, buffers = torch.get_rng_state(), [buffer.clone() for buffer in loss.buffers()]
+    losses = loss(rows, draws)
+    if not isinstance(losses, Tensor) or losses.shape != (len(rows),) or not losses.requires_grad:
+        raise _refusal("must return one loss for each row, as a tensor with one axis and gradients")
+    if not losses.isfinite().all():
+        raise _refusal("gave a loss that is not finite. Check its logarithms and divisions")
+    if not torch.equal(state, torch.get_rng_state()):
+        raise _refusal("draws random numbers, as dropout does. Take them from its `draws` argument")
+    if not all(map(torch.equal, buffers, loss.buffers())):
+        raise _mixes_rows()
+
+
+def _check_gradients(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
+    """Each person's gradient must be what they have alone, and clipping must find just that."""
+    weights, together = trainable(loss), loss(rows, draws)
+
+    def gradient(losses: Tensor) -> Tensor:
+        parts = torch.autograd.grad(losses.sum(), weights, None, True, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    alone = []
+    for person in np.split(np.arange(len(rows)), np.cumsum(_SIZES)[:-1]):
+        try:
+            losses = loss(rows[person], draws[person])
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise _mixes_rows() from error
+        alone.append(gradient(losses))
+        if _differ(losses, together[person]) or _differ(alone[-1], gradient(together[person])):
+            raise _mixes_rows()
+    gradients = torch.stack(alone)
+    lengths = gradients.norm(dim=1)
+    bound = max(float(lengths.median()), 1e-6)
+    misuse = _refusal(
+        "uses a weight outside its layer, or calls a layer on something whose first axis is not "
+        "the rows. Call each layer on a batch of rows"
+    )
+    try:
+        clipped = clip_and_sum(loss, partial(loss, rows, draws), bound, _SIZES)
+    except (RuntimeError, IndexError) as error:
+        raise misuse from error
+    expected = (bound / clipped.lengths.clamp(min=bound)) @ gradients
+    if _differ(clipped.total, expected) or (clipped.lengths < lengths * (1 - _TOLERANCE)).any():
+        raise misuse
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    return not (first - second).norm() <= _TOLERANCE * second.norm() + 1e-6
+
+
+def _mixes_rows() -> InputError:
+    return _refusal(
+        "mixes rows: one row's loss depends on the others in its batch, so clipping could not "
+        "bound a person. Remove batch statistics, such as a mean over the first axis"
+    )
+
+
+def _refusal(problem: str) -> InputError:
+    return InputError(f"The module that would see real rows {problem}.")

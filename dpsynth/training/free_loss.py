@@ -1,0 +1,48 @@
+"""The part of a generator's loss that needs no more budget, whichever trainer is spending it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dpsynth.models.generator import Batch, Generator, LossOf, RowModel
+from dpsynth.models.mixture import Mixture
+from dpsynth.training.features import Features
+from dpsynth.training.stand_ins import StandIns
+from dpsynth.training.task import Task
+
+_ROW_LOSS = 0.005  # small, since matching pairs is the more exact of the two
+_PREDICTOR_LOSS = 1.0
+_PRETRAINING_STEPS = 100
+
+
+class FreeLoss:
+    """The pull toward the noisy shares, a generator's own losses, and its auxiliary predictor."""
+
+    def __init__(
+        self, generator: Generator, task: Task, start: Mixture | None, random: np.random.Generator
+    ) -> None:
+        self.features = Features(task.columns)
+        self.pairs = None if start is None else self.features.pairs_of(start)
+        """What the warm start measured, if there was one."""
+        self.predictor = generator.predictor()
+        known = start or Mixture.independent([column.shares for column in task.columns])
+        self.stand_ins = StandIns(known, random)
+        for part in (generator.autoencoder(), self.predictor):
+            if part is not None:
+                self.stand_ins.teach(part, _PRETRAINING_STEPS)
+
+    def __call__(self, batch: Batch, pull: float | None = None) -> Tensor:
+        loss = (pull or self.features.pull) * self.features.drift(batch) + batch.penalty
+        if self.predictor is not None:
+            rows = self.features.straight_through(batch.chances)
+            loss = loss + _PREDICTOR_LOSS * self.predictor.disagreement(rows, batch.weights)
+        return loss
+
+    def gap(self, batch: Batch) -> Tensor:
+        """The error in the pairs that the warm start measured."""
+        return torch.zeros(()) if self.pairs is None else self.features.gap(batch, self.pairs)
+
+    def on_stand_ins(self, generator: Generator) -> Tensor:
+        if not isinstance(generator, RowModel):
+            return torch.zeros(())
+        return _ROW_LOSS * self.stand_ins.mean_loss(LossOf(generator))
