@@ -20,6 +20,8 @@ OURS = {
     "dpsynth": [],
     "dpsynth pategan": ["--method", "pategan"],
     "dpsynth pategan, from scratch": ["--method", "pategan", "--warm-start", "0"],
+    "dpsynth ctgan": ["--method", "ctgan"],
+    "dpsynth ctgan, DP-SGD": ["--method", "ctgan", "--privacy", "dpsgd"],
 }
 TIME_SAMPLING = f"""
 import sys, time, dpsynth

@@ -43,7 +43,7 @@ class Model:
 
         def draw(count: int) -> tuple[Draft, float]:
             """Those of `count` rows that pass, and the chance of the bins that they came from."""
-            mixture = self.sampler.mixture(random).given(conditions.likelihoods)
+            mixture = self.sampler.mixture(random, count).given(conditions.likelihoods)
             codes = mixture.sample(count, random)
             draft = self.decoder.draft(codes, conditions.values_for(codes, random), random)
             kept = conditions.met(draft, enforcer.enforce(draft, random))

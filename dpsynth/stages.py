@@ -71,4 +71,4 @@ def _train_network(
         stages.close("noisy gradients")
     generator.eval().match_shares(random)
     # A user's network is kept as its outputs, so that opening the file needs none of their code.
-    return generator.mixture(random) if recipe.custom else generator, links
+    return generator.mixture(random, round(task.rows)) if recipe.custom else generator, links

@@ -14,6 +14,7 @@ from dpsynth.encoding.modes import Cells, fit_modes
 
 ENCODINGS = ("one-hot", "min-max", "quantile", "modes", "mixed", "mixed-plus")
 _MOST_MODES = 10
+_MOSTLY = 0.75
 _LONG_TAIL = 2.0  # in skewness
 
 
@@ -56,7 +57,8 @@ def vectorise(column: BinnedColumn, encoding: str) -> Vectors:
     ranged = bins < column.ordered
     if encoding in ("min-max", "modes"):
         ranged = np.bincount(column.bins.bin_of_cell[1:], column.cells[1:], column.size) > 0
-    if ranged.sum() < 3:
+    # Numbers of only a few values are codes, which the papers would have users declare as labels.
+    if ranged.sum() < 3 or column.single[ranged].mean() >= _MOSTLY:
         return Vectors.one_hot(column.size)
     cells, bin_of_cell = _cells(column, column.edges, ranged)
     if encoding.startswith("mixed"):

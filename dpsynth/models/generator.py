@@ -16,6 +16,7 @@ from dpsynth.models.mixture import Mixture
 from dpsynth.models.predictor import Predictor
 
 _LARGEST_LOGIT = 25.0
+_LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384
 _MATCHING_STEPS = 10
 
 
@@ -52,8 +53,6 @@ class Generator(nn.Module):
     learning_rate = 0.01
     encoding = "one-hot"
     """Which of `encoding.vectors.ENCODINGS` its layout has."""
-    components = 4096
-    """How many draws of noise stand for the model in a batch of synthetic rows."""
     membership: Tensor
     offset: Tensor
 
@@ -92,15 +91,16 @@ class Generator(nn.Module):
         return None
 
     @torch.no_grad()
-    def mixture(self, random: np.random.Generator) -> Mixture:
-        chances = self(even_noise(self.noise_size, random)(self.components))
+    def mixture(self, random: np.random.Generator, rows: int = 0) -> Mixture:
+        count = min(max(rows // 2, _LEAST_COMPONENTS), _MOST_COMPONENTS)
+        chances = self(even_noise(self.noise_size, random)(count))
         columns = [part.numpy() for part in chances.split(list(self.layout.widths), dim=1)]
-        return Mixture(np.full(self.components, 1 / self.components), columns)
+        return Mixture(np.full(count, 1 / count), columns)
 
     @torch.no_grad()
     def match_shares(self, random: np.random.Generator) -> None:
         """Shift each bin's offset until its share is the noisy one, which clipping can bias."""
-        logits = self.logits(even_noise(self.noise_size, random)(self.components))
+        logits = self.logits(even_noise(self.noise_size, random)(_LEAST_COMPONENTS))
         for _ in range(_MATCHING_STEPS):
             shares = self.chances(logits).mean(dim=0)
             self.offset += (torch.tensor(self.layout.shares).float() / shares).log().clamp(-1, 1)

@@ -13,8 +13,8 @@ from dpsynth.randomness import choose, evenly
 class Sampler(Protocol):
     """A trained model, of whatever kind."""
 
-    def mixture(self, random: np.random.Generator) -> "Mixture":
-        """The distribution from which to draw the next batch of rows."""
+    def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
+        """The distribution from which to draw the next batch, of about that many rows."""
         ...
 
     def tensors(self) -> dict[str, Floats]:
@@ -41,7 +41,7 @@ class Mixture:
         chances = {f"chances.{at}": chances for at, chances in enumerate(self.chances)}
         return {"weights": self.weights, **chances}
 
-    def mixture(self, random: np.random.Generator) -> "Mixture":
+    def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
         return self
 
     def given(self, likelihoods: Mapping[int, Floats]) -> "Mixture":

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from dpsynth.models.critic import HIDDEN
 from dpsynth.models.layers import folding
 
-_KERNEL = 4
-_DEEP, _SHALLOW, _CRITIC = 16, 8, 4  # channels
+_DEEP, _SHALLOW, _CRITIC = 8, 4, 4  # channels
 _SLOPE = 0.2
 _CRITIC_SLOPE = 0.5
 
@@ -19,7 +18,10 @@ def _side(size: int) -> int:
 
 
 class SquareGenerator(nn.Module):
-    """Noise to a small map, whose side two transposed convolutions each double."""
+    """Noise to a small map, whose side two transposed convolutions each double.
+
+    Neighbours in the square share weights but seldom meaning, so a linear skip goes past them.
+    """
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
@@ -28,15 +30,16 @@ class SquareGenerator(nn.Module):
             nn.Linear(inputs, _DEEP * quarter**2),
             nn.LeakyReLU(_SLOPE),
             nn.Unflatten(1, (_DEEP, quarter, quarter)),
-            nn.ConvTranspose2d(_DEEP, _SHALLOW, _KERNEL, stride=2, padding=_KERNEL // 2 - 1),
+            nn.ConvTranspose2d(_DEEP, _SHALLOW, 4, stride=2, padding=1),
             nn.LeakyReLU(_SLOPE),
-            nn.ConvTranspose2d(_SHALLOW, 1, _KERNEL, stride=2, padding=_KERNEL // 2 - 1),
+            nn.ConvTranspose2d(_SHALLOW, 1, 4, stride=2, padding=1),
             nn.Flatten(),
         )
+        self.skip = nn.Linear(inputs, size, bias=False)
 
     def forward(self, noise: Tensor) -> Tensor:
-        square: Tensor = self.layers(noise)
-        return square[:, : self._size]
+        encoded: Tensor = self.layers(noise)[:, : self._size] + self.skip(noise)
+        return encoded
 
 
 class SquareBody(nn.Module):
@@ -49,7 +52,7 @@ class SquareBody(nn.Module):
         self.convolve = nn.Sequential(
             nn.ZeroPad1d((0, side**2 - size)),
             nn.Unflatten(1, (1, side, side)),
-            nn.Conv2d(1, _CRITIC, _KERNEL, stride=2, padding=_KERNEL // 2 - 1, bias=False),
+            nn.Conv2d(1, _CRITIC, 4, stride=2, padding=1, bias=False),
             nn.Flatten(),
             nn.LayerNorm(cells) if layer_norm else nn.Identity(),
             nn.LeakyReLU(_CRITIC_SLOPE),

@@ -20,7 +20,7 @@ STAGE = "DP-SGD"
 _BATCH_SIZE = 256
 _CRITIC_RATE = 0.01
 _FORGETTING = 0.01
-_TRUST, _TRUST_AFTER_WARM_START = 5.0, 0.1
+_TRUST, _TRUST_AFTER_WARM_START = 8.0, 0.1
 _AVERAGED = 0.35
 _PENALTY, _PENALTY_ROWS = 0.1, 32
 
@@ -45,7 +45,7 @@ def train(
         opponent.learn(rows.detach(), batch)
         verdict = batch.weights @ opponent.critic.verdicts(rows, batch.context)
         loss = trust * verdict + free(batch) + free.gap(batch)
-        descent.step(descent.gradient(loss), pace=1 - 0.9 * done / steps)
+        descent.step(descent.gradient(loss), opponent.real.pace)
         task.progress(STAGE, done + 1, steps)
     return descent.average
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from dpsynth.models.generator import Generator, LossOf, RowModel, even_noise
@@ -19,9 +18,11 @@ from dpsynth.training.settings import DpsgdSettings
 from dpsynth.training.task import Task
 
 Loss = TypeVar("Loss", bound=nn.Module)
-_PREDICTOR_SHARE, _PREDICTOR_STEPS = 0.15, 200
+_PREDICTOR_SHARE, _PREDICTOR_STEPS, _PREDICTOR_RATE = 0.15, 200, 0.005
 
-_KNOWN, _KNOWN_AFTER_WARM_START = 0.0, 5.0
+_WARM_START_LOSS = 20.0  # against a clipped gradient, whose length is at most one
+_BATCH_SIZE = 256
+_REHEARSE_EVERY, _REHEARSAL_ROWS = 20, 64
 _AVERAGED = 0.2
 
 
@@ -36,20 +37,19 @@ def train(
     if free.predictor is not None:
         brief = replace(settings, steps=min(settings.steps or _PREDICTOR_STEPS, _PREDICTOR_STEPS))
         real = RealGradients(free.predictor, task, brief, _PREDICTOR_SHARE)
-        free.predictor = _descend(free.predictor, real, 0.005, free, task)
+        free.predictor = _descend(free.predictor, real, _PREDICTOR_RATE, free, task)
     if not isinstance(generator, RowModel):
         return contest.train(generator, free, task, settings, random)
     noise = even_noise(generator.noise_size, random)
 
-    def known() -> Tensor:
-        batch = generator.batch(noise(256))
-        return (_KNOWN if free.pairs is None else _KNOWN_AFTER_WARM_START) * (
-            free(batch) + free.gap(batch)
-        )
+    def measured_already() -> Tensor:
+        batch = generator.batch(noise(_BATCH_SIZE))
+        return _WARM_START_LOSS * (free(batch) + free.gap(batch))
 
-    loss = LossOf(generator)
-    rate = settings.learning_rate or generator.learning_rate
-    return _descend(loss, RealGradients(loss, task, settings), rate, free, task, known).model
+    loss, rate = LossOf(generator), settings.learning_rate or generator.learning_rate
+    real = RealGradients(loss, task, settings)
+    also = None if free.pairs is None else measured_already
+    return _descend(loss, real, rate, free, task, also).model
 
 
 def _descend(
@@ -58,18 +58,17 @@ def _descend(
     rate: float,
     free: FreeLoss,
     task: Task,
-    known: Callable[[], Tensor] | None = None,
+    also: Callable[[], Tensor] | None = None,
 ) -> Loss:
     descent = Descent(loss, rate, average_over=max(1, _AVERAGED * real.steps))
     bound = 1.0
     for done in range(real.steps):
-        if done % 20 == 0:
-            draws = torch.randn(64, getattr(loss, "draws", 0))
-            rehearsal = clip_and_sum(loss, partial(loss, free.stand_ins.draw(64), draws), bound)
-            bound = real.bound_from(rehearsal.lengths)
+        if done % _REHEARSE_EVERY == 0:
+            rehearsal = partial(free.stand_ins.losses, loss, _REHEARSAL_ROWS)
+            bound = real.bound_from(clip_and_sum(loss, rehearsal, bound).lengths)
         gradient = real.mean(bound)
-        if known:
-            gradient += descent.gradient(known())
-        descent.step(gradient, pace=1 - 0.9 * done / real.steps)
+        if also:
+            gradient += descent.gradient(also())
+        descent.step(gradient, real.pace)
         task.progress(contest.STAGE, done + 1, real.steps)
     return descent.average

@@ -10,7 +10,7 @@ from dpsynth.training.features import Features
 from dpsynth.training.stand_ins import StandIns
 from dpsynth.training.task import Task
 
-_ROW_LOSS = 0.005  # small, since matching pairs is the more exact of the two
+_ROW_LOSS = 0.002  # small, since matching pairs is the more exact of the two
 _PREDICTOR_LOSS = 1.0
 _PRETRAINING_STEPS = 100
 
@@ -45,4 +45,4 @@ class FreeLoss:
     def on_stand_ins(self, generator: Generator) -> Tensor:
         if not isinstance(generator, RowModel):
             return torch.zeros(())
-        return _ROW_LOSS * self.stand_ins.mean_loss(LossOf(generator))
+        return _ROW_LOSS * self.stand_ins.losses(LossOf(generator)).mean()

@@ -28,12 +28,19 @@ class RealGradients:
         multiplier = calibrate_noise(rate, self.steps, mu, sliver)
         schedule = SubsampledGaussian(multiplier, rate, self.steps)
         self._loss, self._expected = loss, rate * task.people
+        self._done = 0
         self._door = task.table.enrol([c.bins for c in task.columns], loss, schedule, sliver)
         # A mean over several rows is shorter than a row's, so the two are seldom clipped alike.
         self._clipped_above = 0.5 if task.table.max_rows == 1 else 0.9
 
+    @property
+    def pace(self) -> float:
+        """A factor on the learning rate. As it falls, each weight averages more steps' noise."""
+        return 1 - 0.9 * self._done / self.steps
+
     def mean(self, bound: float) -> Tensor:
         """The people's mean clipped gradient, in units of `bound`."""
+        self._done += 1
         return self._door.step(self._loss.state_dict(), bound) / (self._expected * bound)
 
     def bound_from(self, lengths: Tensor) -> float:

@@ -1,7 +1,5 @@
 """Rows that are no one's, on which a loss meant for real rows can train at no cost."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,7 +8,6 @@ from dpsynth.models.mixture import Mixture
 from dpsynth.private.gradients import one_hot
 from dpsynth.training.descent import Descent
 
-Loss = TypeVar("Loss", bound=nn.Module)
 _POOL = 16_384
 _BATCH_SIZE = 256
 _RATE = 0.02
@@ -26,16 +23,13 @@ class StandIns:
     def rows(self) -> Tensor:
         return one_hot(self._codes, self._widths)
 
-    def draw(self, count: int) -> Tensor:
-        return one_hot(self._codes[self._random.integers(_POOL, size=count)], self._widths)
-
     def reweight(self, log_weights: Tensor) -> None:
         self._codes = self._codes[torch.multinomial(log_weights.softmax(0), _POOL, True).numpy()]
 
-    def mean_loss(self, loss: nn.Module) -> Tensor:
-        draws = torch.randn(_BATCH_SIZE, getattr(loss, "draws", 0))
-        losses: Tensor = loss(self.draw(_BATCH_SIZE), draws)
-        return losses.mean()
+    def losses(self, loss: nn.Module, count: int = _BATCH_SIZE) -> Tensor:
+        rows = one_hot(self._codes[self._random.integers(_POOL, size=count)], self._widths)
+        losses: Tensor = loss(rows, torch.randn(count, getattr(loss, "draws", 0)))
+        return losses
 
     def teach(self, loss: nn.Module, steps: int) -> None:
-        Descent(loss, _RATE).run(lambda: self.mean_loss(loss), steps, settle=True)
+        Descent(loss, _RATE).run(lambda: self.losses(loss).mean(), steps, settle=True)
