@@ -29,12 +29,17 @@ def trainable(module: nn.Module) -> list[nn.Parameter]:
     return [weight for weight in module.parameters() if weight.requires_grad]
 
 
+def own_weights(layer: nn.Module) -> list[nn.Parameter]:
+    """Those that it trains. Opacus's recurrent layers also list their parts' as their own."""
+    weights = [weight for weight in layer.parameters(recurse=False) if weight.requires_grad]
+    if not weights:
+        return weights
+    of_parts = {weight for part in layer.children() for weight in part.parameters()}
+    return [weight for weight in weights if weight not in of_parts]
+
+
 def layers_of(module: nn.Module) -> list[nn.Module]:
-    return [
-        layer
-        for layer in module.modules()
-        if any(weight.requires_grad for weight in layer.parameters(recurse=False))
-    ]
+    return [layer for layer in module.modules() if own_weights(layer)]
 
 
 def is_linear(layer: nn.Module) -> bool:
@@ -72,9 +77,12 @@ def _trace(
 ) -> tuple[int, dict[nn.Module, list[_Call]]]:
     seen: list[tuple[nn.Module, Tensor, Any]] = []
 
-    def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        if output.requires_grad:  # its edge, since an activation may overwrite it in place
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        if output.requires_grad:
+            # An activation may overwrite it in place. Its edge outlasts that, unless it is a view.
+            output = output if output._base is None else output.clone()
             seen.append((layer, inputs[0].detach(), get_gradient_edge(output)))
+        return output
 
     hooks = [layer.register_forward_hook(note) for layer in layers_of(module)]
     try:
@@ -94,6 +102,8 @@ def _trace(
 class _People:
     def __init__(self, sizes: Ints) -> None:
         self.count, self._most = len(sizes), int(sizes.max())
+        if self._most == 1:
+            return
         owners = np.repeat(np.arange(self.count), sizes)
         self._owners = torch.from_numpy(owners)
         self._ranks = torch.from_numpy(np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners])
@@ -116,19 +126,24 @@ class _Factored:
     """A linear layer, whose gradient is a sum of outer products that need never be formed."""
 
     def __init__(self, layer: Any, calls: list[_Call], people: _People) -> None:
-        self._layer = layer
+        self._weight, self._bias = (
+            weight if weight is not None and weight.requires_grad else None
+            for weight in (layer.weight, layer.bias)
+        )
         self._inputs, self._backprops = (
             people.stack(_joined([part.reshape(len(part), -1, part.shape[-1]) for part in parts]))
             for parts in zip(*calls, strict=True)
         )
+        if self._weight is None:
+            self._inputs = self._inputs[:, :, :0]
 
     def squared_lengths(self) -> Tensor:
         inputs, backprops = self._inputs, self._backprops
-        bias, uses = float(self._layer.bias is not None), inputs.shape[1]
+        bias, uses = float(self._bias is not None), inputs.shape[1]
         apart = (_squares(inputs) + (bias + _UNDERFLOW)) * (_squares(backprops) + _UNDERFLOW)
         if uses == 1:
-            together = apart[:, 0]
-        elif uses**2 < inputs.shape[2] * backprops.shape[2]:
+            return (1 + _CANCELLATION) * apart[:, 0]
+        if uses**2 < inputs.shape[2] * backprops.shape[2]:
             together = ((inputs @ inputs.mT + bias) * (backprops @ backprops.mT)).sum(dim=(1, 2))
         else:
             together = _squares((backprops.mT @ inputs).flatten(1))
@@ -138,9 +153,11 @@ class _Factored:
 
     def sums(self, scales: Tensor, kept: Tensor | slice) -> dict[Tensor, Tensor]:
         backprops = (self._backprops * scales[:, None, None])[kept].flatten(0, 1)
-        found = {self._layer.weight: backprops.T @ self._inputs[kept].flatten(0, 1)}
-        if self._layer.bias is not None:
-            found[self._layer.bias] = backprops.sum(dim=0)
+        found = {}
+        if self._weight is not None:
+            found[self._weight] = backprops.T @ self._inputs[kept].flatten(0, 1)
+        if self._bias is not None:
+            found[self._bias] = backprops.sum(dim=0)
         return found
 
 

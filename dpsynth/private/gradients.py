@@ -44,7 +44,8 @@ class NoisyGradients:
         self._codes, self._widths, self._starts = codes, widths, roster.starts
         self._block = max(1, min(_PEOPLE_PER_BLOCK, _ROWS_PER_BLOCK // roster.max_rows))
         self._loss = copy.deepcopy(loss)
-        self._size = sum(weight.numel() for weight in trainable(loss))
+        self._state, self._draws = self._loss.state_dict(), getattr(loss, "draws", 0)
+        self._total = np.empty(sum(weight.numel() for weight in trainable(loss)))
         self._schedule, self._steps_left = schedule, schedule.steps
         self._mechanisms = mechanisms
 
@@ -56,14 +57,17 @@ class NoisyGradients:
             raise OverspendError("DP-SGD has taken all the steps that were paid for.")
         self._steps_left -= 1
         drawn = noise.poisson_sample(len(self._starts) - 1, self._schedule.sampling_rate)
-        self._loss.load_state_dict(state)
-        total = torch.zeros(self._size, dtype=torch.float64)
+        for name, kept in self._state.items():  # load_state_dict trips over Opacus's DPLSTM
+            kept.copy_(state[name].detach())
+        total = self._total
+        total.fill(0)
         # Whatever the loss drew from torch's public generator would show how many were sampled.
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
             for first in range(0, len(drawn), self._block):
-                total += self._clipped(drawn[first : first + self._block], bound)
+                total += self._clipped(drawn[first : first + self._block], bound).numpy()
         unit = _GRID * _MARGIN / bound
-        ticks = total.mul_(unit).round_().long().numpy()
+        total *= unit
+        ticks = np.rint(total, out=total).astype(np.int64)
         # Rounding moves each term by up to one more tick.
         sensitivity = _GRID + math.sqrt(len(ticks))
         noisy = self._mechanisms.scheduled(ticks, sensitivity, self._schedule.noise_multiplier)
@@ -73,11 +77,13 @@ class NoisyGradients:
         starts = self._starts[people]
         sizes = self._starts[people + 1] - starts
         rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        draws = torch.from_numpy(noise.draws(len(rows), getattr(self._loss, "draws", 0)))
         chosen, shares = one_hot(self._codes[rows], self._widths), np.repeat(1 / sizes, sizes)
+        draws = (
+            torch.from_numpy(noise.draws(len(rows), self._draws)) if self._draws else chosen[:, :0]
+        )
 
         def losses() -> Tensor:
             by_row: Tensor = self._loss(chosen, draws)
-            return by_row * torch.from_numpy(shares).float()
+            return by_row if len(rows) == len(people) else by_row * torch.from_numpy(shares).float()
 
         return clip_and_sum(self._loss, losses, bound, sizes).total

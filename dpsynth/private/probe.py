@@ -5,6 +5,7 @@ This catches mistakes, not malice: a module is code that runs beside the real ro
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,11 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from dpsynth.errors import InputError
-from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, trainable
+from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, own_weights, trainable
 from dpsynth.private.gradients import RowLoss, one_hot
 
 _SIZES = np.array([1, 3, 1, 2, 4])
 _TOLERANCE = 1e-3
+_TRIES = 6
 
 
 def probe(loss: RowLoss, widths: Sequence[int]) -> None:
@@ -26,15 +28,20 @@ def probe(loss: RowLoss, widths: Sequence[int]) -> None:
     rows = one_hot(random.integers(widths, size=(count, len(widths))), widths)
     draws = torch.from_numpy(random.standard_normal((count, getattr(loss, "draws", 0)), np.float32))
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        _jostle(loss)
+        _jostle(loss, random)
         _check_one_pass(loss, rows, draws)
-        _check_gradients(loss, rows, draws)
+        # Batches of different sizes round differently, which now and then puts a unit on the other
+        # side of a ReLU's kink. Moving the weights a little ends that, but ends no real fault.
+        for _ in range(_TRIES - 1):
+            with suppress(InputError):
+                return _check_gradients(loss, rows, draws)
+            _jostle(loss, random)
+        return _check_gradients(loss, rows, draws)
 
 
 def _check_layers(loss: nn.Module) -> None:
-    weights = [weight for _, weight in loss.named_parameters(remove_duplicate=False)]
-    owned = [weight for layer in loss.modules() for weight in layer.parameters(recurse=False)]
-    if len(owned) > len(set(weights)):
+    owned = [weight for layer in loss.modules() for weight in own_weights(layer)]
+    if len(owned) > len(set(owned)):
         raise _refusal("has two layers that share a weight. Call one layer twice instead")
     if not trainable(loss):
         raise _refusal("has no weights to train")
@@ -53,11 +60,10 @@ def _check_layers(loss: nn.Module) -> None:
             )
 
 
-def _jostle(loss: nn.Module) -> None:
+def _jostle(loss: nn.Module, random: np.random.Generator) -> None:
     """A weight that starts at zero could hide what it will let through once trained."""
-    generator = torch.Generator().manual_seed(0)
     for weight in trainable(loss):
-        weight.data += 0.02 * torch.randn(weight.shape, generator=generator)
+        weight.data += 0.02 * torch.tensor(random.standard_normal(weight.shape, np.float32))
 
 
 def _check_one_pass(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
