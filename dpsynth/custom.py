@@ -1,6 +1,7 @@
 """Tries out a user's own generator on an artificial table, before any budget is spent."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch
 from dpsynth.encoding.vectors import ENCODINGS
 from dpsynth.errors import InputError
 from dpsynth.models.generator import Generator, LossOf, RowModel
-from dpsynth.models.layout import Layout
+from dpsynth.models.layout import LABEL, SCALAR, Layout
 from dpsynth.private.clipping import trainable
 from dpsynth.private.probe import probe
 
@@ -41,7 +42,7 @@ def check_generator(kind: object) -> type[Generator]:
 
 
 def _try_out(kind: type[Generator]) -> None:
-    layout = Layout.one_hot(_WIDTHS)
+    layout = _artificial_layout(kind.encoding)
     generator = copy.deepcopy(kind(layout))
     logits = generator.logits(torch.randn(_ROWS, generator.noise_size))
     if logits.shape != (_ROWS, layout.bins) or not logits.isfinite().all():
@@ -51,4 +52,24 @@ def _try_out(kind: type[Generator]) -> None:
     if not trainable(generator) or not logits.requires_grad:
         raise InputError(f"{kind.__name__}.logits must depend on weights that can be trained.")
     generator.mixture(np.random.default_rng(0))
-    probe(LossOf(generator) if isinstance(generator, RowModel) else generator.critic(), _WIDTHS)
+    batch = generator.batch(torch.randn(_ROWS, generator.noise_size))
+    if (predictor := generator.predictor()) is not None:
+        probe(predictor, _WIDTHS)
+    if isinstance(generator, RowModel):
+        probe(LossOf(generator), _WIDTHS)
+    else:
+        critic = generator.critic()
+        probe(critic, _WIDTHS)
+        critic.verdicts(batch.chances, batch.context)
+
+
+def _artificial_layout(encoding: str) -> Layout:
+    """The last column is a number, which an encoding shortens: `size` is then not `bins`."""
+    layout = replace(Layout.one_hot(_WIDTHS), target=0)
+    if encoding == "one-hot":
+        return layout
+    labels = layout.bins - _WIDTHS[-1]
+    scalars = np.append(np.zeros(labels), np.linspace(-1, 1, _WIDTHS[-1]))
+    vectors = np.column_stack([layout.vectors[:, :labels], scalars])
+    kinds = np.array([LABEL] * labels + [SCALAR])
+    return replace(layout, vectors=vectors, places=vectors, kinds=kinds)
