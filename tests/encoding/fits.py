@@ -9,21 +9,43 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pytest
 
-from dpsynth import Ledger, Synthesizer
+from dpsynth import Ledger, Synthesizer, fitting
+from dpsynth.training.task import Task
 
 AMPLE = 1e7
 """An ε at which all noise rounds to zero, so that a test cannot fail by bad luck."""
 
 
-def fit(data: Any, epsilon: float = AMPLE, **options: Any) -> Synthesizer:
+def fit(
+    data: Any, epsilon: float = AMPLE, method: Mapping[str, Any] | None = None, **options: Any
+) -> Synthesizer:
     """A mapping of columns is taken for a CSV file of those cells."""
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(data, Mapping):
             data = write_csv(data, Path(folder, "real.csv"))
         ledger = Ledger(Path(folder, "ledger.sqlite"))
         ledger.set_budget("test", math.inf)
-        return Synthesizer(epsilon=epsilon).fit(data, ledger=ledger, dataset="test", **options)
+        synthesizer = Synthesizer(epsilon=epsilon, **method or {})
+        return synthesizer.fit(data, ledger=ledger, dataset="test", **options)
+
+
+class _EncodedError(Exception):
+    pass
+
+
+def task_of(data: Any, **options: Any) -> Task:
+    """What a network's trainer would be given."""
+
+    def stop(task: Task, *_: object) -> None:
+        raise _EncodedError(task)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "train", stop)
+        with pytest.raises(_EncodedError) as stopped:
+            fit(data, method={"method": "ctgan"}, **options)
+    return stopped.value.args[0]
 
 
 def write_csv(columns: Mapping[str, Iterable[object]], path: Path) -> Path:

@@ -1,13 +1,24 @@
 import pytest
 
 from dpsynth.private import noise
-from dpsynth.training import warm_start
+from dpsynth.private.gradients import NoisyGradients
+from tests.guarantee.methods import shorten
 
 
 @pytest.fixture(autouse=True)
-def brief_warm_start(monkeypatch):
-    """No setting shortens it, and its length has no bearing on privacy."""
-    monkeypatch.setattr(warm_start, "_STEPS", 3)
+def brief_training(monkeypatch):
+    shorten(monkeypatch)
+
+
+@pytest.fixture
+def everyone_is_clipped(monkeypatch):
+    """DP-SGD's worst case. Under a trainer's own bound, about half the people fall short of it."""
+    step = NoisyGradients.step
+
+    def tight(door, state, bound):
+        return step(door, state, 1e-5) * (bound / 1e-5)
+
+    monkeypatch.setattr(NoisyGradients, "step", tight)
 
 
 @pytest.fixture

@@ -1,6 +1,49 @@
-"""Every way to fit, with settings that keep it short. A new method needs a line here."""
+"""Every way to fit, with settings that keep it short."""
+
+import functools
+import math
+
+from torch import nn
+
+import dpsynth
+from accounting import calibrate_noise
+from dpsynth.methods import CUSTOM, NETWORKS, TRAINERS
+from dpsynth.training import free_loss, real_gradients, stand_ins, warm_start
+from dpsynth.training.marginals import rounds
 
 _BRIEF = {"rounds": 2, "steps": 2, "queries": 32, "batch_size": 16}
+BRIEF_SETTINGS = {"pate": _BRIEF, "dpsgd": {"steps": 3, "batch_size": 64}}
+
+
+class OwnGenerator(dpsynth.Generator):
+    def __init__(self, layout):
+        super().__init__(layout)
+        # Its batch statistics are of generated rows alone, so they are allowed.
+        self.network = nn.Sequential(
+            nn.Linear(self.noise_size, 8), nn.BatchNorm1d(8), nn.Linear(8, layout.bins)
+        )
+
+    def logits(self, noise):
+        return self.network(noise)
+
+
+class OwnRowModel(dpsynth.RowModel):
+    noise_size = draws = 4
+
+    def __init__(self, layout):
+        super().__init__(layout)
+        self.encoder, self.decoder = nn.Linear(layout.bins, 4), nn.Linear(4, layout.bins)
+
+    def logits(self, noise):
+        return self.decoder(noise)
+
+    def losses(self, rows, draws):
+        return self.surprise(self.logits(self.encoder(rows) + draws), rows)
+
+
+def _brief(method, trainer):
+    return {"method": method, "privacy": trainer, "settings": BRIEF_SETTINGS[trainer]}
+
 
 METHODS = {
     "marginal": {"method": "marginal", "settings": {"steps": 3, "components": 4}},
@@ -11,4 +54,43 @@ METHODS = {
         "warm_start": 0,
         "settings": _BRIEF | {"aggregator": "laplace", "rounds": 6},
     },
+    "ctgan dpsgd from scratch": _brief("ctgan", "dpsgd") | {"warm_start": 0},
 }
+"""One for each way of asking about the rows. A new kind of query needs a line here."""
+
+NETWORK_FITS = {
+    f"{name} {trainer}": _brief(name, trainer)
+    for name, network in NETWORKS.items()
+    for trainer in network.trainers
+} | {
+    f"{kind.__name__} {trainer}": _brief(kind, trainer)
+    for kind in (OwnGenerator, OwnRowModel)
+    for trainer in TRAINERS
+}
+"""Every network under each of its trainers."""
+
+EVERY_FIT = {"marginal": METHODS["marginal"]} | NETWORK_FITS
+
+
+def name_on_receipt(method):
+    return method["method"] if isinstance(method["method"], str) else CUSTOM
+
+
+def shorten(patch):
+    """Cut the post-processing that no setting shortens. Its length has no bearing on privacy."""
+    patch.setattr(warm_start, "_STEPS", 3)
+    patch.setattr(free_loss, "_PRETRAINING_STEPS", 2)
+    patch.setattr(stand_ins, "_POOL", 512)
+    patch.setattr(rounds, "_STEPS", 3)
+    patch.setattr(rounds, "_LAST_STEPS", 3)
+    patch.setattr(real_gradients, "calibrate_noise", _calibrate_roughly)
+
+
+_calibrate = functools.cache(calibrate_noise)
+
+
+def _calibrate_roughly(rate, steps, mu, sliver):
+    """Rounded toward more noise, so that fits can share a search. Each is still charged in full."""
+    rate = min(1.0, 2.0 ** math.ceil(math.log2(rate)))
+    mu, sliver = 2.0 ** math.floor(math.log2(0.99 * mu)), 10.0 ** math.floor(math.log10(sliver))
+    return _calibrate(rate, steps, mu, sliver)

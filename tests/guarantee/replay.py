@@ -16,15 +16,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 
 from dpsynth import Synthesizer
 from dpsynth.private import noise
+from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.mechanisms import Mechanisms
 from dpsynth.private.shard_teachers import ShardTeachers
 from dpsynth.private.table import PrivateTable
 from tests.guarantee.sensitivities import MOVEMENT
 
-_DOORS = (PrivateTable, ShardTeachers)
+_DOORS = (PrivateTable, ShardTeachers, NoisyGradients)
 
 
 class LeakError(AssertionError):
@@ -64,11 +66,12 @@ class Trace:
     def of(self, mechanism):
         return [release for release in self.releases if release.mechanism == mechanism]
 
-    def movements(self):
+    def movements(self, mechanism=None):
         """For each release, how far its true answer moved, as a share of its sensitivity."""
         return [
             MOVEMENT[ours.mechanism](ours.arguments, theirs.arguments)
             for ours, theirs in zip(self.releases, self.original.releases, strict=True)
+            if mechanism in (None, ours.mechanism)
         ]
 
 
@@ -119,6 +122,8 @@ def _fit(trace, table, *, method, source="frame", epsilon=8.0, **options):
 def _watched(trace, table):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(noise, "coins", _coins(table))
+        patch.setattr(noise, "poisson_sample", _poisson_sample(trace, table))
+        patch.setattr(noise, "draws", _draws(trace))
         for name, member in _public(Mechanisms):
             if inspect.isfunction(member) and name != "debit":
                 patch.setattr(Mechanisms, name, _releasing(trace, name, member))
@@ -169,6 +174,26 @@ def _coins(table):
     return coins
 
 
+def _poisson_sample(trace, table):
+    coins = _coins(table)
+
+    def poisson_sample(count, rate):
+        trace.see("the sampling rate", rate)
+        return np.flatnonzero(coins(count) < rate)
+
+    return poisson_sample
+
+
+def _draws(trace):
+    """All rows of a step get the same draws, so that the added person shifts no one else's."""
+
+    def draws(rows, each):
+        step = np.random.default_rng(len(trace.releases))
+        return np.tile(step.standard_normal(each, dtype=np.float32), (rows, 1))
+
+    return draws
+
+
 def _shape(mechanism, value):
     """A mechanism's arrays are the true answers. Only unknown keys may vary in number."""
     if not isinstance(value, np.ndarray | pa.Array):
@@ -187,7 +212,7 @@ def fingerprint(value):
     if isinstance(value, list | tuple):
         return [fingerprint(item) for item in value]
     if hasattr(value, "__array__"):
-        array = np.asarray(value)
+        array = np.asarray(value.detach() if isinstance(value, torch.Tensor) else value)
         return array.shape, str(array.dtype), fingerprint(array.tobytes())
     if hasattr(value, "__dict__"):
         return type(value).__name__, fingerprint(vars(value))

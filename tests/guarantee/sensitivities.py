@@ -27,4 +27,9 @@ def _noisy_max(ours, theirs):
     return np.abs(ours["votes"] - theirs["votes"]).max(initial=0)
 
 
-MOVEMENT = {"gaussian": _gaussian, "threshold": _threshold, "noisy_max": _noisy_max}
+MOVEMENT = {
+    "gaussian": _gaussian,
+    "threshold": _threshold,
+    "noisy_max": _noisy_max,
+    "scheduled": _gaussian,
+}

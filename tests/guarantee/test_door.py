@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 
 import accounting
-from accounting import Cost, LaplaceVotes, Ledger
+from accounting import Cost, LaplaceVotes, Ledger, calibrate_noise
 from dpsynth import BudgetExceededError, Synthesizer, fitting
 from dpsynth.private.keys import Texts
 from dpsynth.private.mechanisms import OverspendError
 from dpsynth.private.partitions import Labels, Whole
 from dpsynth.private.table import PrivateTable
+from dpsynth.training import real_gradients
 from tests.guarantee.methods import METHODS
 from tests.guarantee.tables import bins, door, patients, visits
 
@@ -115,7 +116,10 @@ def opened(monkeypatch):
 @pytest.mark.parametrize(
     ("records", "epsilon"), [(patients(20), 0.01), (patients(1500), 1), (visits(500), 9)]
 )
-def test_a_fits_events_cost_no_more_than_the_ledger_was_charged(method, records, epsilon, opened):
+def test_a_fits_events_cost_no_more_than_the_ledger_was_charged(
+    method, records, epsilon, opened, monkeypatch
+):
+    monkeypatch.setattr(real_gradients, "calibrate_noise", calibrate_noise)  # with none to spare
     receipt = Synthesizer(epsilon=epsilon, **method).fit(pd.DataFrame(records)).receipt
     [(table, entries)] = opened
     assert entries == 1

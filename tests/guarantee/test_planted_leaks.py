@@ -5,17 +5,19 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from dpsynth import fitting
-from dpsynth.private import shard_teachers
+from dpsynth.private import gradients, probe, shard_teachers
 from dpsynth.private.columns import Quantity
+from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.partitions import Ranges, Whole
 from dpsynth.private.people import People
 from dpsynth.private.table import PrivateTable
 from dpsynth.tables.notation import Notation
-from tests.guarantee.methods import METHODS
+from tests.guarantee.methods import METHODS, NETWORK_FITS, OwnRowModel
 from tests.guarantee.replay import LeakError, check_neighbour, record
-from tests.guarantee.tables import OUTLIER, Table, patients, visits
+from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
 
 PATIENTS = Table.of(patients(1500))
 WITH_OUTLIER = PATIENTS.plus(OUTLIER, at=0)
@@ -86,3 +88,77 @@ def test_contiguous_shards(monkeypatch):
     settings = {"aggregator": "laplace", "teachers": 333, "queries": 256, "rounds": 6}
     method = METHODS["pategan laplace"] | {"settings": settings}
     assert_caught(r"\(noisy_max\) moved", method=method)
+
+
+DPSGD = {"method": NETWORK_FITS["tvae dpsgd"] | {"warm_start": 0}, "schema": SCHEMA}
+MOVED_TOO_FAR = r"\(scheduled\) moved"
+clipped = pytest.mark.usefixtures("everyone_is_clipped")
+
+
+def plant_in_clipping(monkeypatch, leak):
+    """`leak` gives the bound and the sizes that are used in place of the right ones."""
+    clip = gradients.clip_and_sum
+    monkeypatch.setattr(
+        gradients, "clip_and_sum", lambda loss, run, *given: clip(loss, run, *leak(*given))
+    )
+
+
+@clipped
+@pytest.mark.parametrize("excess", [1.01, 1e9], ids=["a loose clip", "none"])
+def test_gradients_longer_than_the_bound(excess, monkeypatch):
+    plant_in_clipping(monkeypatch, lambda bound, sizes: (excess * bound, sizes))
+    assert_caught(MOVED_TOO_FAR, **DPSGD)
+
+
+@clipped
+def test_clipping_each_row_and_not_each_person(monkeypatch):
+    plant_in_clipping(monkeypatch, lambda bound, sizes: (bound, None))
+    table = Table.of(visits(700))
+    neighbour = table.plus(*[OUTLIER | {"patient_id": "new"}] * 3, at=0)
+    assert_caught(MOVED_TOO_FAR + r" 2\.9", table, neighbour, max_rows_per_person=3, **DPSGD)
+
+
+def test_a_sampling_rate_from_the_true_count(monkeypatch):
+    plant_in_census(monkeypatch, lambda table, census: replace(census, people=table._columns.rows))
+    assert_caught("the call to PrivateTable.enrol differs", **DPSGD)
+
+
+def test_a_sampling_rate_from_the_true_count_behind_the_door(monkeypatch):
+    noise = gradients.noise
+    own_rate = SimpleNamespace(
+        poisson_sample=lambda count, rate: noise.poisson_sample(count, 64 / count),
+        draws=lambda *shape: noise.draws(*shape),
+    )
+    monkeypatch.setattr(gradients, "noise", own_rate)
+    assert_caught("the sampling rate differs", **DPSGD)
+
+
+def test_a_divisor_from_the_true_count(monkeypatch):
+    step = NoisyGradients.step
+    monkeypatch.setattr(
+        NoisyGradients, "step", lambda door, *given: step(door, *given) / len(door._codes)
+    )
+    assert_caught("the answer of .* differs", **DPSGD)
+
+
+@clipped
+def test_draws_from_a_public_generator(monkeypatch):
+    noise = gradients.noise
+    public = SimpleNamespace(
+        poisson_sample=lambda *given: noise.poisson_sample(*given),
+        draws=lambda *shape: torch.randn(shape).numpy(),
+    )
+    monkeypatch.setattr(gradients, "noise", public)
+    assert_caught(MOVED_TOO_FAR, **DPSGD)
+
+
+@clipped
+def test_a_loss_that_mixes_rows_and_is_not_probed(monkeypatch):
+    class Shifted(OwnRowModel):
+        def losses(self, rows, draws):
+            return self.surprise(self.logits(self.encoder(rows.roll(1, 0))), rows)
+
+    monkeypatch.setattr(probe, "_check_gradients", lambda *given: None)
+    settings = {"steps": 8, "batch_size": 1000}
+    method = DPSGD["method"] | {"method": Shifted, "settings": settings}
+    assert_caught(MOVED_TOO_FAR, **DPSGD | {"method": method})

@@ -1,8 +1,10 @@
-"""Every method passes record and replay, from files and from frames."""
+"""Every trainer passes record and replay, from files and from frames.
+
+Each network takes its turn in test_replay_of_networks.py.
+"""
 
 import pytest
 
-from dpsynth.methods import METHODS as METHOD_NAMES
 from tests.guarantee.methods import METHODS
 from tests.guarantee.replay import check_neighbour, record, replay
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
@@ -14,10 +16,6 @@ USUAL = PATIENTS.records[0] | {"email": "another@example.org"}
 every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 every_source = pytest.mark.parametrize("source", ["file", "frame"])
 schema_or_none = pytest.mark.parametrize("schema", [SCHEMA, None], ids=["schema", "no schema"])
-
-
-def test_no_method_is_left_out():
-    assert {method["method"] for method in METHODS.values()} == set(METHOD_NAMES) - {"auto"}
 
 
 @every_method
