@@ -4,7 +4,11 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-LAST_WORDS = {"quickstart": "still fits", "people_and_rules": "after an operation, synthetic"}
+LAST_WORDS = {
+    "quickstart": "still fits",
+    "people_and_rules": "after an operation, synthetic",
+    "own_model": "mixes rows",
+}
 
 
 @pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
