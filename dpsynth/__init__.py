@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from accounting import BudgetExceededError, Ledger, LedgerError
+    from dpsynth.auditing import audit
     from dpsynth.errors import InputError
     from dpsynth.models.critic import Critic
     from dpsynth.models.generator import Generator, RowModel
@@ -24,6 +25,7 @@ __all__ = [
     "Receipt",
     "RowModel",
     "Synthesizer",
+    "audit",
     "load",
     "plan",
     "synthesize",
@@ -37,6 +39,7 @@ _HOMES = {
     "Critic": "dpsynth.models.critic",
     "Layout": "dpsynth.models.layout",
     "InputError": "dpsynth.errors",
+    "audit": "dpsynth.auditing",
     "plan": "dpsynth.planning",
     "Receipt": "dpsynth.receipt",
 }

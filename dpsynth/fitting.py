@@ -1,10 +1,11 @@
 """One fit, from the charge to the finished model."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import accounting
-from accounting import Charge, Cost, Ledger
+from accounting import Charge, Cost
 from dpsynth.budgeting import Outlook
 from dpsynth.encoding.binning import BinnedColumn, Resolution, bin_column
 from dpsynth.encoding.census import Census, take_census
@@ -13,15 +14,12 @@ from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
-from dpsynth.errors import InputError
+from dpsynth.job import Job
 from dpsynth.model import Model
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 from dpsynth.receipt import Receipt
-from dpsynth.recipe import Recipe
 from dpsynth.stages import Stages, train
-from dpsynth.tables.declarations import require_column
-from dpsynth.tables.reading import RawTable
 from dpsynth.tables.rules import in_order
 from dpsynth.tables.schema import Schema
 from dpsynth.training.task import Task
@@ -31,28 +29,11 @@ from dpsynth.unit import Unit
 _UNLIMITED_MU_SQUARED = 1e12
 
 
-def fit(
-    raw: RawTable,
-    schema: Schema,
-    recipe: Recipe,
-    unit: Unit,
-    target: str | None,
-    ledger: Ledger,
-    dataset: str | None,
-    progress: Progress,
-) -> Model:
-    """Check all that can be checked, charge the ledger, and only then open the private table."""
-    source = _describe(raw, schema, unit, target)
-    recipe.check_width(len(raw.names))
-    charge = ledger.charge(
-        columns=raw.names,
-        epsilon=recipe.epsilon,
-        delta=recipe.delta,
-        unit=unit.name,
-        method=recipe.method,
-        dataset=dataset,
-    )
-    budget = Cost(min(charge.mu_squared, _UNLIMITED_MU_SQUARED), charge.sliver)
+def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Model:
+    """Spend `share` of what the ledger has been charged. Only now is the private table opened."""
+    raw, schema, recipe, unit = job.raw, job.schema, job.recipe, job.unit
+    source = Source(job.fields, schema.rules, raw.stored_types, is_frame=raw.library is not None)
+    budget = Cost(share * min(charge.mu_squared, _UNLIMITED_MU_SQUARED), charge.sliver)
     table = PrivateTable(raw, source.fields, budget, unit.column)
     stages = Stages(table)
 
@@ -65,7 +46,7 @@ def fit(
     decoder, columns = _encode(findings, outlook.resolution(recipe.neural))
     stages.close("column histograms")
 
-    target_at = next((at for at, column in enumerate(columns) if column.name == target), None)
+    target_at = next((at for at, column in enumerate(columns) if column.name == job.target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
     method, sampler, links = train(task, recipe, stages)
     decoder = replace(decoder, links=links)
@@ -81,24 +62,12 @@ def fit(
         cap_epsilon=charge.cap_epsilon,
         unit=unit.name,
         max_rows_per_person=table.max_rows,
-        estimated_rows=round(census.rows),
+        estimated_rows=round(census.rows / (1 - job.held_back)),
         stages=stages.closed,
         columns=tuple(finding.origin for finding in findings),
-        notes=(*_trust(recipe), *_notes(unit, census, outlook, schema, decoder)),
+        notes=(*_conditions(job), *_notes(unit, census, outlook, schema, decoder)),
     )
     return Model(decoder, sampler, schema.rules, receipt, raw.library or "pandas")
-
-
-def _describe(raw: RawTable, schema: Schema, unit: Unit, target: str | None) -> Source:
-    if target is not None:
-        require_column(target, raw.names, "--target names")
-        if target == unit.column:
-            raise InputError(f"{target!r} identifies people, so is never learnt. Drop --target.")
-    fields = [
-        replace(field, unique=True, required=True) if field.name == unit.column else field
-        for field in schema.fields_for(raw.names, raw.stored_types)
-    ]
-    return Source(fields, schema.rules, raw.stored_types, is_frame=raw.library is not None)
 
 
 def _encode(findings: list[Finding], resolution: Resolution) -> tuple[Decoder, list[BinnedColumn]]:
@@ -120,13 +89,14 @@ def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
     return accounting.moments_epsilon(table.events, delta)
 
 
-def _trust(recipe: Recipe) -> list[str]:
-    if recipe.custom is None:
-        return []
-    return [
-        f"{recipe.custom.__name__} is your own code, which the guarantee takes on trust: it must "
-        "keep nothing of the rows that it sees, and have learnt nothing from them beforehand."
-    ]
+def _conditions(job: Job) -> Iterator[str]:
+    if job.held_back:
+        yield f"A random {job.held_back:.0%} of the people were held back from the fit, to test it."
+    if job.recipe.custom:
+        yield (
+            f"{job.recipe.custom.__name__} is your own code, which the guarantee takes on trust: "
+            "it must keep nothing of the rows that it sees, and have learnt nothing of them before."
+        )
 
 
 def _notes(

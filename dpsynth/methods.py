@@ -4,11 +4,10 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from dpsynth.arrays import Floats
-from dpsynth.models.mixture import Mixture, Sampler
-
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the command line lists the names, and must start without NumPy
+    from dpsynth.arrays import Floats
     from dpsynth.models.generator import Generator
+    from dpsynth.models.mixture import Sampler
 
 TRAINERS = ("pate", "dpsgd")
 
@@ -39,7 +38,11 @@ def generator_class(method: str) -> "type[Generator]":
     return found
 
 
-def restore_sampler(method: str, tensors: Mapping[str, Floats], widths: Sequence[int]) -> Sampler:
+def restore_sampler(
+    method: str, tensors: "Mapping[str, Floats]", widths: Sequence[int]
+) -> "Sampler":
+    from dpsynth.models.mixture import Mixture
+
     if method in ("marginal", CUSTOM):
         return Mixture.from_tensors(tensors, widths)
     return generator_class(method).from_tensors(tensors, widths)

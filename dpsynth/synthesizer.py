@@ -9,9 +9,10 @@ from accounting import DEFAULT_DELTA, Ledger
 from dpsynth import fitting
 from dpsynth.encoding.conditions import Where
 from dpsynth.errors import InputError
+from dpsynth.job import Job
 from dpsynth.model import Model, check_sampling
 from dpsynth.model_file import load_model, save_model
-from dpsynth.progress import Progress, silent
+from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.receipt import Receipt
 from dpsynth.recipe import make_recipe
 from dpsynth.tables.reading import read_table
@@ -53,7 +54,14 @@ class Synthesizer:
         self._model: Model | None = None
         self._rows: int | None = None
 
-    def fit(
+    def fit(self, data: Frame | str | Path, *, progress: Progress = silent, **options: Any) -> Self:
+        """Charge ε to the dataset's account, and learn the table. Every call is a new charge.
+
+        `options` are those of `prepare`.
+        """
+        return self.run(self.prepare(data, **options), progress)
+
+    def prepare(
         self,
         data: Frame | str | Path,
         *,
@@ -64,16 +72,13 @@ class Synthesizer:
         max_rows_per_person: int | None = None,
         target: str | None = None,
         rows: int | None = None,
-        progress: Progress = silent,
-    ) -> Self:
-        """Charge ε to the dataset's account, and learn the table. Every call is a new charge.
+    ) -> Job:
+        """The half of `fit` that reads and checks, and spends nothing.
 
         `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
         """
         if not isinstance(self.settings, Mapping | None):
             raise InputError('settings must map names to values, as in {"rounds": 4}.')
-        if not callable(progress):
-            raise InputError("progress must be a function of a stage, the steps done and in all.")
         recipe = make_recipe(
             self.method,
             self.epsilon,
@@ -87,8 +92,12 @@ class Synthesizer:
         check_sampling(rows, len(raw.names))
         unit = choose_unit(raw.names, person, max_rows_per_person)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
-        self._model = fitting.fit(raw, declared, recipe, unit, target, books, dataset, progress)
-        self._rows = rows
+        return Job(raw, declared, recipe, unit, target, rows, books, dataset)
+
+    def run(self, job: Job, progress: Progress = silent) -> Self:
+        """The half of `fit` that charges the ledger, and then learns."""
+        check_progress(progress)
+        self._model, self._rows = fitting.fit(job, job.charge(), progress), job.rows
         return self
 
     @property

@@ -98,6 +98,16 @@ class Ledger:
 
         return Account.of(self._store.extend(append))
 
+    def note(self, name: str, kind: str, **details: str) -> Verification:
+        """Record something that spends nothing, such as a verdict. Returns the chain's new end."""
+
+        def append(chain: Chain) -> Verification:
+            balance = self._balances(chain).get(fold(clean_name(name)), Balance(clean_name(name)))
+            chain.append(balance.name, kind, **details)
+            return chain.verify()
+
+        return self._store.extend(append)
+
     def account(self, name: str) -> Account:
         balances = self._balances(self._store.read())
         if balance := balances.get(fold(clean_name(name))):

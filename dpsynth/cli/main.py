@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dpsynth.cli import budget, demo, plan, sample, schema, synthesize
+from dpsynth.cli import audit, budget, demo, plan, sample, schema, synthesize
 from dpsynth.cli.console import say
 from dpsynth.errors import InputError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(synthesize.synthesize)
 app.command()(sample.sample)
+app.command()(audit.audit)
 app.command()(schema.schema)
 app.command()(plan.plan)
 app.add_typer(budget.app, name="budget")

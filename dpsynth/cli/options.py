@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from dpsynth.errors import InputError
+from dpsynth.methods import METHODS
 
 Epsilon = Annotated[float, Option(help="The privacy budget. 1 is strong; 10 is weak.")]
 Delta = Annotated[float, Option(help="The chance that the guarantee fails.")]
@@ -20,6 +21,32 @@ LedgerLocation = Annotated[
         "--ledger",
         help="A file or database URL. By default $DPSYNTH_LEDGER, or your data directory.",
     ),
+]
+Data = Annotated[Path, Argument(help="The private table.")]
+Schema = Annotated[Path | None, Option(help="Table Schema JSON: what is public about the columns.")]
+Rows = Annotated[
+    int | None, Option(help="How many rows to write. By default, about as many as went in.")
+]
+Method = Annotated[str, Option(help=f"One of: {', '.join(METHODS)}.")]
+Privacy = Annotated[str | None, Option(help="A network's trainer: pate or dpsgd.")]
+WarmStart = Annotated[
+    float | None, Option(help="The share of a network's budget for marginals; 0 for none.")
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the method.")
+]
+Person = Annotated[
+    str | None, Option(help="The column that identifies a person, or none for each row.")
+]
+MaxRows = Annotated[
+    int | None, Option(help="How many of a person's rows count. By default, chosen privately.")
+]
+Target = Annotated[str | None, Option(help="A column that analysts will predict.")]
+Dataset = Annotated[
+    str | None, Option(help="The account to charge. By default the column names choose it.")
+]
+Audit = Annotated[
+    Path | None, Option(help="Hold people back, and write a confidential audit: .html or .json.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object to standard output.")]
 

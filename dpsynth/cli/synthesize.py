@@ -4,10 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from dpsynth.cli import options as o
+from dpsynth.cli.audit import check_report_path, write_report
 from dpsynth.cli.console import print_json, progress_bars, say
-from dpsynth.cli.options import Delta, Epsilon, Json, LedgerLocation, Out, pairs, refuse_overlap
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
 
@@ -16,42 +17,24 @@ if TYPE_CHECKING:
 
 
 def synthesize(
-    data: Annotated[Path, Argument(help="The private table.")],
-    epsilon: Epsilon,
-    out: Out,
-    delta: Delta = 1e-6,
-    schema: Annotated[
-        Path | None, Option(help="Table Schema JSON. What it leaves out is learnt privately.")
-    ] = None,
-    rows: Annotated[
-        int | None, Option(help="How many rows to write. By default, about as many as went in.")
-    ] = None,
+    data: o.Data,
+    epsilon: o.Epsilon,
+    out: o.Out,
+    delta: o.Delta = 1e-6,
+    schema: o.Schema = None,
+    rows: o.Rows = None,
     model: Annotated[Path | None, Option(help="Also save the model, to sample for free.")] = None,
-    method: Annotated[
-        str,
-        Option(
-            help="auto, marginal, pategan, ctgan, ctabgan, ctabgan-plus, tablegan, medgan or tvae."
-        ),
-    ] = "auto",
-    privacy: Annotated[str | None, Option(help="A network's trainer: pate or dpsgd.")] = None,
-    warm_start: Annotated[
-        float | None, Option(help="The share of a network's budget for marginals; 0 for none.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the method.")
-    ] = None,
-    person: Annotated[
-        str | None, Option(help="The column that identifies a person, or none for each row.")
-    ] = None,
-    max_rows_per_person: Annotated[
-        int | None, Option(help="How many of a person's rows count. By default, chosen privately.")
-    ] = None,
-    target: Annotated[str | None, Option(help="A column that analysts will predict.")] = None,
-    dataset: Annotated[
-        str | None, Option(help="The account to charge. By default the column names choose it.")
-    ] = None,
-    ledger: LedgerLocation = None,
-    as_json: Json = False,
+    method: o.Method = "auto",
+    privacy: o.Privacy = None,
+    warm_start: o.WarmStart = None,
+    settings: o.Settings = None,
+    person: o.Person = None,
+    max_rows_per_person: o.MaxRows = None,
+    target: o.Target = None,
+    dataset: o.Dataset = None,
+    audit: o.Audit = None,
+    ledger: o.LedgerLocation = None,
+    as_json: o.Json = False,
 ) -> None:
     """Spend an ε budget on a private table, and write a synthetic one."""
     from accounting import Ledger
@@ -61,33 +44,42 @@ def synthesize(
 
     books = Ledger(ledger)
     reads = {"the private table": data, "the schema": schema, "the ledger": Path(books.location)}
-    refuse_overlap(reads, {"--out": out, "--model": model})
+    o.refuse_overlap(reads, {"--out": out, "--model": model, "--audit": audit})
     check_output(out, rows)
     if model:
         check_writable(model)
+    if audit:
+        check_report_path(audit)
     synthesizer = Synthesizer(
         method,
         epsilon=epsilon,
         delta=delta,
         privacy=privacy,
         warm_start=warm_start,
-        settings=dict(pairs(settings, "--set")),
+        settings=dict(o.pairs(settings, "--set")),
     )
+    job = synthesizer.prepare(
+        data,
+        schema=schema,
+        dataset=dataset,
+        ledger=books,
+        person=person,
+        max_rows_per_person=max_rows_per_person,
+        target=target,
+        rows=rows,
+    )
+    job, held_back = job.holding_back() if audit else (job, None)
     with progress_bars() as progress:
-        synthesizer.fit(
-            data,
-            schema=schema,
-            dataset=dataset,
-            ledger=books,
-            person=person,
-            max_rows_per_person=max_rows_per_person,
-            target=target,
-            rows=rows,
-            progress=progress,
-        )
+        synthesizer.run(job, progress)
     written = _deliver(synthesizer, out, model)
     show_receipt(synthesizer.receipt)
     say(f"Wrote {written:,} rows to {out}" + (f", and the model to {model}" if model else ""))
+    if audit and held_back:
+        from dpsynth.auditing import audit_own
+
+        write_report(audit_own(job, held_back, synthesizer.receipt, out), audit)
+        # Its findings stay in the file, since this log may go where the rows do.
+        say(f"Wrote the confidential audit to {audit}")
     if as_json:
         print_json(synthesizer.receipt.to_dict() | {"rows": written})
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.private.cells import Cells
+from dpsynth.private.cells import USUAL_MISSING, Cells
 from dpsynth.private.numbers import read_numbers
 from dpsynth.private.times import read_times
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, TIME_TYPES, Notation
 from dpsynth.tables.reading import RawTable
+
+__all__ = ["NO_START", "USUAL_MISSING", "Columns", "Quantity"]
 
 NO_START = -LARGEST_NUMBER
 """The gap of a row that has a value, but nothing to measure it from."""

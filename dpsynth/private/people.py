@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from dpsynth.arrays import Ints
+from dpsynth.arrays import Bools, Ints
 from dpsynth.private import noise
 from dpsynth.private.cells import Cells
 
@@ -37,6 +37,9 @@ class People:
             self.person_of_row = person_of_text[identifiers.index]
         self.sizes = np.bincount(self.person_of_row[self.person_of_row >= 0])
         self.unidentified_rows = int(np.sum(self.person_of_row < 0))
+
+    def rows_of(self, chosen: Bools) -> Bools:
+        return np.append(chosen, False)[self.person_of_row]
 
     def roster(self, max_rows: int) -> Roster:
         """Keep a random `max_rows` of each person's rows, chosen by those rows' own coins."""

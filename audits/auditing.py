@@ -1,0 +1,94 @@
+"""One audit, from three frames to a report."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from audits.arrays import at_most
+from audits.attacks import run_attacks
+from audits.closeness import Copies, Dcr
+from audits.errors import AuditError
+from audits.evidence import corrected
+from audits.fidelity import Fidelity
+from audits.membership import Ceiling, Membership
+from audits.neighbours import Space
+from audits.power import smallest_visible_leak
+from audits.report import Report, Sizes
+from audits.risks import Risks
+from audits.split import columns_that_differ
+from audits.subsampling import subsampling
+from audits.tables import Tables
+from audits.targets import Targets
+from audits.utility import Utility
+
+FALSE_ALARM_RATE = 0.01
+_LARGEST_UNSEEN_LEAK = 0.05
+_MOST_SEARCHED_ROWS = 1_000_000
+_TESTS_IN_AN_ATTACK = 4  # the top scorers and the AUC, for everyone and for outliers
+
+
+def audit(
+    real: pd.DataFrame,
+    holdout: pd.DataFrame,
+    synthetic: pd.DataFrame,
+    *,
+    person: str | None = None,
+    target: str | None = None,
+    identifiers: Collection[str] = (),
+    ceiling: Ceiling | None = None,
+    seed: int = 0,
+) -> Report:
+    """Judge `synthetic`, which was made from `real` and without sight of `holdout`.
+
+    The real frame's dtypes say which columns are numbers, times and labels.
+    """
+    random = np.random.default_rng(seed)
+    tables = Tables.of((real, holdout, synthetic), person, identifiers)
+    by_name = {column.name: column for column in tables.columns}
+    if target is not None and target not in by_name:
+        raise AuditError(f"The target {target!r} is no column, or an identifier. Choose another.")
+    space, targets = Space(tables.columns), Targets.choose(tables, random)
+    searched = at_most(_MOST_SEARCHED_ROWS, tables.synthetic, random)
+
+    scores = run_attacks(tables, space, targets, searched, random)
+    membership = Membership.of(scores, targets.is_member, ceiling)
+    dcr, copies = Dcr.of(tables, space, random), Copies.of(tables)
+    three_risks = Risks.of(tables, searched, random)
+    p_values = membership.p_values | three_risks.p_values
+    p_values["closest record"] = dcr.nearest_to_a_synthetic_row.p_value
+    p_values["exact copies"] = corrected(
+        [c.p_value for c in (copies.people, copies.identifiers) if c]
+    )
+    level = FALSE_ALARM_RATE / len(p_values)
+    signs = sorted((name for name, p in p_values.items() if p < level), key=p_values.__getitem__)
+
+    share_searched = len(searched) / len(tables.synthetic)
+    visible = smallest_visible_leak(
+        tables, targets, scores.closest, share_searched, level / _TESTS_IN_AN_ATTACK, random
+    )
+    differing = columns_that_differ(tables, random)
+    sensitive = visible is not None and visible <= _LARGEST_UNSEEN_LEAK
+    return Report(
+        verdict="leak"
+        if signs
+        else "no leak found"
+        if sensitive and not differing
+        else "inconclusive",
+        leak_detected=bool(signs),
+        signs=signs,
+        p_value=corrected(list(p_values.values())),
+        false_alarm_rate=FALSE_ALARM_RATE,
+        smallest_visible_leak=visible,
+        holdout_differs_in=differing,
+        sizes=Sizes.of(tables, person),
+        identifiers=[column.name for column in tables.identifiers],
+        subsampling=list(subsampling(tables, targets, len(searched), target is not None)),
+        membership=membership,
+        dcr=dcr,
+        exact_matches=copies.synthetic_rows,
+        copies=copies,
+        risks=three_risks,
+        fidelity=Fidelity.of(tables, random),
+        utility=None if target is None else Utility.of(tables, by_name[target], random),
+    )

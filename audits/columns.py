@@ -1,0 +1,113 @@
+"""One column of the three tables, end to end, as numbers or as codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from audits.arrays import Floats, Ints
+
+MISSING = "(missing)"
+_LARGEST = 1e100  # beyond this a number counts as missing, since its square may overflow
+_SCALE_ROWS = 100_000
+_MOST_LABEL_CELLS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    name: str
+    values: Ints
+    """Places among `labels`, of which the first is for a missing value."""
+    labels: Sequence[str]
+    people_rows: int
+    """How many of the rows are real, held back or not. Scales come from those alone."""
+
+    @cached_property
+    def cells(self) -> Ints:
+        """The commonest labels in order, and one cell for all the rest."""
+        return self._ranks.clip(max=_MOST_LABEL_CELLS).astype(np.int8)[self.values]
+
+    @property
+    def cell_names(self) -> list[str]:
+        names = [self.labels[at] for at in np.argsort(self._ranks)[:_MOST_LABEL_CELLS]]
+        return names + ["(all others)"] * (len(self.labels) > _MOST_LABEL_CELLS)
+
+    @cached_property
+    def _ranks(self) -> Ints:
+        counts = np.bincount(self.values[: self.people_rows], minlength=len(self.labels))
+        return np.argsort(np.argsort(-counts, kind="stable"))
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    name: str
+    values: Floats
+    """NaN is missing. Times are seconds since 1970."""
+    is_time: bool
+    people_rows: int
+    typical: Floats
+    """Sorted real values, without gaps; of a long table, evenly spaced ones."""
+
+    @cached_property
+    def spread(self) -> float:
+        return float(self.typical.std()) or 1.0
+
+    @cached_property
+    def centre(self) -> float:
+        return float(self.typical.mean())
+
+    @cached_property
+    def cells(self) -> Ints:
+        return self.cut(10)
+
+    def cut(self, count: int) -> Ints:
+        """Missing, then ranges of about equal mass. A value that fills one has it to itself."""
+        values, counts = np.unique(self.typical, return_counts=True)
+        spikes = values[counts >= len(self.typical) / count]
+        rest = self.typical[~np.isin(self.typical, spikes)]
+        quantiles: Floats = np.quantile(rest, np.arange(1, count) / count) if len(rest) else rest
+        edges = np.unique(quantiles)
+        cells = 1 + np.searchsorted(edges, self.values).astype(np.int8)
+        for at, spike in enumerate(spikes):
+            cells[self.values == spike] = len(edges) + 2 + at
+        cells[np.isnan(self.values)] = 0
+        return cells
+
+
+Column = Labels | Numbers
+
+
+def join(name: str, parts: Sequence["pd.Series"]) -> Column:
+    """The real table's type decides. `parts` are the real, held-back and synthetic columns."""
+    people_rows, kind = len(parts[0]) + len(parts[1]), parts[0].dtype
+    is_time = types.is_datetime64_any_dtype(kind)
+    if is_time or (types.is_numeric_dtype(kind) and not types.is_bool_dtype(kind)):
+        values = np.concatenate([_seconds(part) if is_time else _floats(part) for part in parts])
+        # One pattern of bits for each value, so that equal rows hash alike.
+        values = np.where(np.abs(values) < _LARGEST, values + 0.0, np.nan)
+        return Numbers(name, values, is_time, people_rows, _typical(values[:people_rows]))
+    factorized = [pd.factorize(part) for part in parts]
+    texts = [pd.Index(found).astype(str) for _, found in factorized]
+    labels = texts[0].append(texts[1:]).unique()
+    codes = [
+        np.append(labels.get_indexer(own) + 1, 0).astype(np.int32)[places]
+        for (places, _), own in zip(factorized, texts, strict=True)
+    ]
+    return Labels(name, np.concatenate(codes), [MISSING, *labels], people_rows)
+
+
+def _typical(values: Floats) -> Floats:
+    filled = np.sort(values[~np.isnan(values)])
+    return filled[:: 1 + len(filled) // _SCALE_ROWS].copy() if len(filled) else np.zeros(1)
+
+
+def _floats(part: "pd.Series") -> Floats:
+    return pd.to_numeric(part, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+
+
+def _seconds(part: "pd.Series") -> Floats:
+    moments = pd.to_datetime(part, errors="coerce", utc=True).dt.tz_localize(None)
+    return (moments.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")

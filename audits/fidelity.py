@@ -1,0 +1,179 @@
+"""How like the real table the synthetic one is. Held-back rows show what sampling alone does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.spatial.distance import jensenshannon
+
+from audits.arrays import Ints, at_most
+from audits.associations import association_matrix
+from audits.columns import Column, Labels, Numbers
+from audits.marginals import choose_groups, joint_cells, total_variation
+from audits.tables import Tables
+
+MOST_ASSOCIATED_COLUMNS = 40
+MOST_ROWS = 100_000
+_BARS = 20
+_SMALL_GROUP, _FEWEST_IN_A_GROUP, _MOST_GROUPS = 0.05, 30, 200
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Shares of the rows: for `labels`, or for the ranges between `edges`."""
+
+    real: list[float]
+    synthetic: list[float]
+    labels: list[str] | None = None
+    edges: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class ColumnFidelity:
+    name: str
+    kind: str
+    """`label`, `number`, or `time` for seconds since 1970."""
+    jensen_shannon: float
+    """The divergence in bits, from 0 to 1, over labels or deciles and gaps."""
+    wasserstein: float | None
+    """In the real column's standard deviations."""
+    missing: tuple[float, float]
+    """The share of real and of synthetic rows."""
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Error:
+    synthetic: float
+    holdout: float
+
+
+@dataclass(frozen=True)
+class Associations:
+    names: list[str]
+    real: list[list[float]]
+    synthetic: list[list[float]]
+    distance: Error
+    """The L2 distance from the real matrix."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows with one rare label."""
+
+    column: str
+    label: str
+    real_share: float
+    synthetic_share: float
+    error: Error
+    """The mean total variation of the other columns within the group; 1 if it has no rows."""
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    columns: list[ColumnFidelity]
+    marginal_error: dict[str, Error]
+    """Mean total variation, by the number of columns in a marginal."""
+    associations: Associations
+    small_groups: list[Group]
+    """The worst first."""
+
+    @classmethod
+    def of(cls, tables: Tables, random: np.random.Generator) -> "Fidelity":
+        parts = [
+            at_most(MOST_ROWS, p, random) for p in (tables.real, tables.synthetic, tables.holdout)
+        ]
+        orders = range(1, min(len(tables.columns), 3) + 1)
+        return cls(
+            [_column(column, *parts[:2]) for column in tables.columns],
+            {str(order): _marginal_error(tables, order, parts, random) for order in orders},
+            _associations(list(tables.columns[:MOST_ASSOCIATED_COLUMNS]), parts),
+            _small_groups(list(tables.columns[:MOST_ASSOCIATED_COLUMNS]), parts),
+        )
+
+
+def _column(column: Column, real: Ints, synthetic: Ints) -> ColumnFidelity:
+    size = int(column.cells.max()) + 1
+    shares = [np.bincount(column.cells[r], minlength=size) / len(r) for r in (real, synthetic)]
+    divergence = float(np.nan_to_num(jensenshannon(shares[0], shares[1], base=2))) ** 2
+    if isinstance(column, Labels):
+        missing = [float(np.mean(column.values[rows] == 0)) for rows in (real, synthetic)]
+        shape = _label_shape(column.cell_names, np.array(shares))
+        return ColumnFidelity(
+            column.name, "label", divergence, None, (missing[0], missing[1]), shape
+        )
+    filled = [v[~np.isnan(v)] for v in (column.values[real], column.values[synthetic])]
+    moved = stats.wasserstein_distance(*filled) / column.spread if all(map(len, filled)) else None
+    edges = _edges(column)
+    bars = [
+        (np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(rows)).tolist()
+        for values, rows in zip(filled, (real, synthetic), strict=True)
+    ]
+    return ColumnFidelity(
+        column.name,
+        "time" if column.is_time else "number",
+        divergence,
+        None if moved is None else float(moved),
+        (float(shares[0][0]), float(shares[1][0])),
+        Shape(bars[0], bars[1], edges=edges),
+    )
+
+
+def _label_shape(names: list[str], shares: "np.ndarray") -> Shape:
+    shown = np.flatnonzero(shares.any(axis=0))
+    labels, bars = [names[at] for at in shown[:_BARS]], shares[:, shown[:_BARS]]
+    if len(shown) > _BARS:
+        labels[-1], bars[:, -1] = "(all others)", shares[:, shown[_BARS - 1 :]].sum(axis=1)
+    return Shape(bars[0].tolist(), bars[1].tolist(), labels=labels)
+
+
+def _edges(column: Numbers) -> list[float]:
+    """Even ranges over all but the outer hundredths, which join the end ones."""
+    low, high = np.quantile(column.typical, [0.01, 0.99], method="nearest")
+    if low == high or (column.typical % 1 == 0).all():
+        step = max(np.ceil((high - low + 1) / _BARS), np.spacing(abs(high)) * 4)
+        edges = low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
+    else:
+        edges = np.linspace(low, high, _BARS + 1)
+    return [float(edge) for edge in edges]
+
+
+def _marginal_error(
+    tables: Tables, order: int, parts: list[Ints], random: np.random.Generator
+) -> Error:
+    rows, ends = np.concatenate(parts), np.cumsum([len(part) for part in parts[:2]])
+    cells = {column: column.cells[rows] for column in tables.columns}
+    errors = []
+    for group in choose_groups(tables.columns, order, random):
+        joint, size = joint_cells([cells[column] for column in group])
+        real, *others = np.split(joint, ends)
+        errors.append([total_variation(real, other, size) for other in others])
+    return Error(*np.mean(errors, axis=0).tolist())
+
+
+def _associations(columns: list[Column], parts: list[Ints]) -> Associations:
+    real, synthetic, holdout = (association_matrix(columns, rows) for rows in parts)
+    distance = Error(*(float(np.linalg.norm(real - other)) for other in (synthetic, holdout)))
+    return Associations([c.name for c in columns], real.tolist(), synthetic.tolist(), distance)
+
+
+def _small_groups(columns: list[Column], parts: list[Ints]) -> list[Group]:
+    groups = []
+    cells = [np.column_stack([column.cells[rows] for column in columns]) for rows in parts]
+    offsets = np.arange(len(columns)) * 128
+    for at, column in enumerate(columns):
+        if not isinstance(column, Labels) or len(columns) < 2:
+            continue
+        counts = np.bincount(cells[0][:, at])
+        small = (counts >= _FEWEST_IN_A_GROUP) & (counts < _SMALL_GROUP * len(parts[0]))
+        for cell in np.flatnonzero(small):
+            real, *others = (np.delete(c[c[:, at] == cell] + offsets, at, axis=1) for c in cells)
+            errors = [
+                total_variation(real.ravel(), other.ravel(), 128 * len(columns))
+                if len(other)
+                else 1.0
+                for other in others
+            ]
+            shares = len(real) / len(parts[0]), len(others[0]) / len(parts[1])
+            groups.append(Group(column.name, column.cell_names[cell], *shares, Error(*errors)))
+    return sorted(groups, key=lambda g: g.error.holdout - g.error.synthetic)[:_MOST_GROUPS]

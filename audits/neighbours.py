@@ -1,0 +1,105 @@
+"""Nearest rows over mixed types and gaps, by blocked matrix products.
+
+The squared distance is a sum over columns. Different labels add 1. Numbers add the square of the
+difference in asinh(z)/2, where z counts standard deviations, and a gap adds 1 more than the mean
+would.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from audits.arrays import Floats, Ints
+from audits.columns import Column, Labels, Numbers
+
+_QUERY_BLOCK, _REFERENCE_BLOCK = 256, 8192
+_MOST_AXES = 64
+_HASHED_AXES = 24
+_SPARE_CANDIDATES = 2
+
+
+class Nearest(NamedTuple):
+    """For each query, from the nearest outward."""
+
+    rows: Ints
+    distances: Floats
+
+
+class Space:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._numbers = [column for column in columns if isinstance(column, Numbers)]
+        self._labels = [column for column in columns if isinstance(column, Labels)]
+        self._axes = [_axes(len(column.labels)) for column in self._labels]
+        self._gappy = [column for column in self._numbers if np.isnan(column.values).any()]
+        self._approximate = any(len(column.labels) > _MOST_AXES for column in self._labels)
+
+    def nearest(self, queries: Ints, references: Ints, count: int = 1) -> Nearest:
+        """Of equally near references the first wins. With too few, the farthest is repeated."""
+        wanted = min(count + _SPARE_CANDIDATES * self._approximate, len(references))
+        points = self._points(queries)
+        points[:, :-1] *= -2
+        points[:, -1] = 1
+        scores: Floats = np.empty((len(queries), 0), np.float32)
+        rows: Ints = np.empty((len(queries), 0), np.intp)
+        for first in range(0, len(references), _REFERENCE_BLOCK):
+            block = references[first : first + _REFERENCE_BLOCK]
+            best, places = _smallest(points, self._points(block), min(wanted, len(block)))
+            scores, rows = np.hstack([scores, best]), np.hstack([rows, block[places]])
+            order = np.argsort(scores, axis=1, kind="stable")[:, :wanted]
+            scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
+        # Products in float32 find the candidates. Their distances are then worked out exactly.
+        distances = self.distances(queries[:, None], rows)
+        order = np.argsort(distances, axis=1, kind="stable")[
+            :, np.arange(count).clip(max=wanted - 1)
+        ]
+        return Nearest(np.take_along_axis(rows, order, 1), np.take_along_axis(distances, order, 1))
+
+    def distances(self, first: Ints, second: Ints) -> Floats:
+        squares = np.zeros(np.broadcast_shapes(first.shape, second.shape))
+        for labels in self._labels:
+            squares += labels.values[first] != labels.values[second]
+        for numbers in self._numbers:
+            squares += (_position(numbers, first) - _position(numbers, second)) ** 2
+        for numbers in self._gappy:
+            squares += np.isnan(numbers.values[first]) != np.isnan(numbers.values[second])
+        return np.sqrt(squares)
+
+    def _points(self, rows: Ints) -> Floats:
+        """Each row's coordinates, and then its squared length."""
+        parts = [axes[c.values[rows]] for c, axes in zip(self._labels, self._axes, strict=True)]
+        parts += [_position(column, rows) for column in self._numbers]
+        parts += [np.isnan(column.values[rows]) for column in self._gappy]
+        parts.append(np.zeros(len(rows)))
+        points = np.concatenate([p.reshape(len(rows), -1) for p in parts], axis=1, dtype=np.float32)
+        points[:, -1] = np.einsum("ij,ij->i", points, points)
+        return points
+
+
+def _position(column: Numbers, rows: Ints) -> Floats:
+    deviations = (column.values[rows] - column.centre) / column.spread
+    return np.nan_to_num(np.arcsinh(deviations) / 2)
+
+
+def _axes(labels: int) -> Floats:
+    """Points a distance of 1 apart: exactly for a few labels, and roughly for very many."""
+    if labels <= _MOST_AXES:
+        return np.eye(labels, dtype=np.float32) * np.float32(0.5**0.5)
+    signs = np.random.default_rng(0).integers(2, size=(labels, _HASHED_AXES), dtype=np.int8)
+    return signs * np.float32((2 / _HASHED_AXES) ** 0.5)
+
+
+def _smallest(queries: Floats, references: Floats, count: int) -> tuple[Floats, Ints]:
+    """Each query's `count` least products. A few passes of argmin beat one partition."""
+    best = np.empty((len(queries), count), np.float32)
+    places = np.empty((len(queries), count), np.intp)
+    room = np.empty((_QUERY_BLOCK, len(references)), np.float32)
+    for first in range(0, len(queries), _QUERY_BLOCK):
+        block = slice(first, first + _QUERY_BLOCK)
+        each = np.arange(len(queries[block]))
+        products = np.matmul(queries[block], references.T, out=room[: len(each)])
+        for rank in range(count):
+            places[block, rank] = place = products.argmin(axis=1)
+            best[block, rank] = products[each, place]
+            products[each, place] = np.inf
+    return best, places

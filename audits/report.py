@@ -1,0 +1,79 @@
+"""An audit's results, and the forms that they can take."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from audits.closeness import Copies, Dcr
+from audits.fidelity import Fidelity
+from audits.membership import Membership
+from audits.risks import Risks
+from audits.tables import Tables
+from audits.utility import Utility
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Sizes:
+    real_rows: int
+    holdout_rows: int
+    synthetic_rows: int
+    members: int
+    held_back_people: int
+    person: str | None
+
+    @classmethod
+    def of(cls, tables: Tables, person: str | None) -> "Sizes":
+        rows = map(len, (tables.real, tables.holdout, tables.synthetic))
+        real, holdout, synthetic = rows
+        members = int(tables.is_member.sum())
+        return cls(real, holdout, synthetic, members, len(tables.is_member) - members, person)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Confidential: it describes real rows without noise."""
+
+    verdict: Literal["leak", "no leak found", "inconclusive"]
+    leak_detected: bool
+    signs: list[str]
+    """The tests that found members standing out, the clearest first."""
+    p_value: float
+    """Corrected for the number of tests."""
+    false_alarm_rate: float
+    smallest_visible_leak: float | None
+    """The least share of members whose blurred copies the control caught; None if not even half."""
+    holdout_differs_in: list[str]
+    """Columns that show that the split was not random, which undermines every comparison."""
+    sizes: Sizes
+    identifiers: list[str]
+    subsampling: list[str]
+    membership: Membership
+    dcr: Dcr
+    exact_matches: int
+    copies: Copies
+    risks: Risks
+    fidelity: Fidelity
+    utility: Utility | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "confidential": True} | asdict(self)
+
+    @property
+    def findings(self) -> list[str]:
+        """In plain words, the most important first."""
+        return [self.verdict]
+
+    def to_json(self, path: str | Path) -> None:
+        _write_privately(Path(path), json.dumps(self.to_dict(), indent=2, allow_nan=False))
+
+    def to_html(self, path: str | Path) -> None:
+        _write_privately(Path(path), self.verdict)
+
+
+def _write_privately(path: Path, text: str) -> None:
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    path.write_text(text, encoding="utf-8")

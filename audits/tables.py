@@ -1,0 +1,119 @@
+"""The three tables as one: training rows, then held-back rows, then synthetic rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from audits.arrays import Bools, Ints
+from audits.columns import Column, Labels, join
+from audits.errors import AuditError
+
+_ROLES = ("real", "held-back", "synthetic")
+_FEWEST_IDENTIFIERS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    columns: Sequence[Column]
+    identifiers: Sequence[Column]
+    """Columns that name rows instead of describing them, and so are left out of distances."""
+    real: Ints
+    holdout: Ints
+    synthetic: Ints
+    owners: Ints
+    """The person of each real and held-back row."""
+
+    @classmethod
+    def of(
+        cls, frames: Sequence[pd.DataFrame], person: str | None, identifiers: Collection[str]
+    ) -> "Tables":
+        frames = [frame.rename(columns=str) for frame in frames]
+        _check(frames, person)
+        first, second, third = np.cumsum([len(frame) for frame in frames])
+        real, holdout = np.arange(first), np.arange(first, second)
+        joined = [
+            join(name, [frame.get(name, _gaps(len(frame))) for frame in frames])
+            for name in frames[0].columns
+        ]
+        named = {*identifiers, person}
+        naming = [column for column in joined if column.name in named or _names_rows(column)]
+        columns = [column for column in joined if column not in naming]
+        _require(frames[2], [column.name for column in columns], "synthetic")
+        if not columns:
+            raise AuditError("Every column is an identifier, so there is nothing to compare.")
+        owners: Ints = np.arange(second)
+        if person is not None:
+            owners = _owners(next(column for column in joined if column.name == person), first)
+        return cls(columns, naming, real, holdout, np.arange(second, third), owners)
+
+    @cached_property
+    def is_member(self) -> Bools:
+        """For each person, whether the synthesizer was given their rows."""
+        return np.bincount(self.owners[self.real], minlength=self.owners.max() + 1) > 0
+
+    @property
+    def people_rows(self) -> Ints:
+        return np.arange(len(self.owners))
+
+    def anyone(self, rows: Ints) -> Bools:
+        """For each person, whether any of these rows is theirs."""
+        return np.bincount(self.owners[rows], minlength=len(self.is_member)) > 0
+
+    def one_row_each(self, random: np.random.Generator) -> Ints:
+        """A random row of each person, for tests that need people to count alike."""
+        order = random.permutation(len(self.owners))
+        chosen = np.empty(len(self.is_member), dtype=np.intp)
+        chosen[self.owners[order]] = order
+        return chosen
+
+
+def _check(frames: Sequence[pd.DataFrame], person: str | None) -> None:
+    names = list(frames[0].columns)
+    if person is not None and person not in names:
+        raise AuditError(f"The real table has no column {person!r} to identify people.")
+    for role, frame in zip(_ROLES, frames, strict=True):
+        if not len(frame):
+            raise AuditError(f"The {role} table has no rows. Check that it is the right file.")
+        if not frame.columns.is_unique:
+            raise AuditError(f"The {role} table has two columns of one name. Rename one.")
+    _require(frames[1], names, "held-back")
+
+
+def _require(frame: pd.DataFrame, names: Sequence[str], role: str) -> None:
+    if absent := [name for name in names if name not in frame.columns]:
+        raise AuditError(
+            f"The {role} table lacks {', '.join(map(repr, absent[:5]))}. Give all three tables the "
+            "same columns, or remove these from the real one."
+        )
+
+
+def _gaps(count: int) -> "pd.Series":
+    return pd.Series([None] * count, dtype=object)
+
+
+def _names_rows(column: Column) -> bool:
+    """Text that seldom repeats, or a serial number."""
+    values = column.values[: column.people_rows]
+    filled = values[values > 0] if isinstance(column, Labels) else values[~np.isnan(values)]
+    if len(filled) < _FEWEST_IDENTIFIERS:
+        return False
+    if isinstance(column, Labels):
+        return bool(np.count_nonzero(np.bincount(filled)) > 0.9 * len(filled))
+    dense = not column.is_time and len(filled) - 1 <= np.ptp(filled) < 2 * len(filled)
+    return bool(dense and (filled % 1 == 0).all() and len(pd.unique(filled)) == len(filled))
+
+
+def _owners(column: Column, real_rows: int) -> Ints:
+    values = column.values[: column.people_rows]
+    if (values == 0 if isinstance(column, Labels) else np.isnan(values)).any():
+        raise AuditError(f"Some rows have no {column.name!r}. Fill it in, or remove those rows.")
+    owners = pd.factorize(values)[0]
+    if owners[real_rows:].min() <= owners[:real_rows].max():
+        raise AuditError(
+            f"Some people (by {column.name!r}) have rows in both the real and the held-back table. "
+            "Hold back whole people, or give none as the person if each row is one."
+        )
+    return owners

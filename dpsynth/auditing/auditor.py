@@ -1,0 +1,105 @@
+"""Reads an audit's three tables, whoever made them, and hands them to `audits`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import audits
+from accounting import DEFAULT_DELTA
+from audits.membership import Ceiling
+from dpsynth.auditing.frames import typed_frames
+from dpsynth.errors import InputError
+from dpsynth.job import Job
+from dpsynth.receipt import Receipt
+from dpsynth.recipe import check_guarantee
+from dpsynth.synthesizer import Frame, Synthesizer, load
+from dpsynth.tables.declarations import require_column
+from dpsynth.tables.fields import Field
+from dpsynth.tables.names import names_a_name, names_an_identifier
+from dpsynth.tables.reading import RawTable, read_table
+from dpsynth.tables.schema import SchemaSource, load_schema
+from dpsynth.unit import choose_unit
+
+
+def audit(
+    *,
+    real: Frame | str | Path,
+    holdout: Frame | str | Path,
+    synthetic: Frame | str | Path,
+    schema: SchemaSource = None,
+    target: str | None = None,
+    person: str | None = None,
+    model: Synthesizer | str | Path | None = None,
+    epsilon: float | None = None,
+    delta: float = DEFAULT_DELTA,
+) -> audits.Report:
+    """Attack and score a synthetic table that was made from `real`, without sight of `holdout`.
+
+    The report is confidential. With `model` or `epsilon`, it also draws the proven ceiling.
+    """
+    ceiling = None
+    if model is not None and epsilon is not None:
+        raise InputError("The model knows its own ε. Give the model or epsilon, not both.")
+    if model is not None:
+        receipt = (model if isinstance(model, Synthesizer) else load(model)).receipt
+        ceiling = _ceiling_of(receipt)
+        person = person or receipt.unit.partition(":")[2] or "none"
+    elif epsilon is not None:
+        check_guarantee(epsilon, delta)
+        ceiling = None if math.isinf(epsilon) else Ceiling.of_any(epsilon, delta)
+    declared = load_schema(schema)
+    members = read_table(real, expected=declared.names)
+    if target is not None:
+        require_column(target, members.names, "--target names")
+    unit = choose_unit(members.names, person, None)
+    fields = declared.fields_for(members.names, members.stored_types)
+    raws = [members, *(read_table(other, expected=members.names) for other in (holdout, synthetic))]
+    del members
+    return _judge(raws, fields, unit.column, target, ceiling)
+
+
+def audit_own(
+    job: Job, held_back: RawTable, receipt: Receipt, synthetic: Frame | Path
+) -> audits.Report:
+    """Audit a fit against the people whom it held back. The ledger notes the unprotected look."""
+    job.ledger.note(receipt.dataset, "audit")
+    raws = [job.raw, held_back, read_table(synthetic, expected=job.raw.names)]
+    try:
+        return _judge(raws, job.fields, job.unit.column, job.target, _ceiling_of(receipt))
+    except InputError as error:
+        raise InputError(f"The fit is done and paid for, but its audit failed. {error}") from None
+
+
+def _judge(
+    raws: list[RawTable],
+    fields: Sequence[Field],
+    person: str | None,
+    target: str | None,
+    ceiling: Ceiling | None,
+) -> audits.Report:
+    """`raws` is emptied once read, since three long tables' text takes much memory."""
+    real, holdout, synthetic = typed_frames(raws, fields)
+    raws.clear()
+    identifiers = [f.name for f in fields if f.unique or (not f.labels and _names_someone(f.name))]
+    try:
+        return audits.audit(
+            real,
+            holdout,
+            synthetic,
+            person=person,
+            target=target,
+            identifiers=identifiers,
+            ceiling=ceiling,
+        )
+    except audits.AuditError as error:
+        raise InputError(str(error)) from None
+
+
+def _names_someone(name: str) -> bool:
+    return names_an_identifier(name) or names_a_name(name)
+
+
+def _ceiling_of(receipt: Receipt) -> Ceiling | None:
+    if math.isinf(receipt.epsilon):
+        return None
+    return Ceiling.of_gaussian(receipt.epsilon, receipt.delta)

@@ -1,0 +1,68 @@
+"""`dpsynth audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from dpsynth.cli.console import print_json, say
+from dpsynth.cli.options import Delta, Json, Person, Schema, Target, refuse_overlap
+from dpsynth.errors import InputError
+
+if TYPE_CHECKING:
+    from audits import Report
+
+
+def audit(
+    real: Annotated[Path, Option(help="The rows that the synthesizer was given.")],
+    holdout: Annotated[Path, Option(help="Rows of other people, held back at random.")],
+    synthetic: Annotated[Path, Option(help="The table to judge, from any tool.")],
+    out: Annotated[Path, Option(help="The confidential report to write: .html or .json.")],
+    schema: Schema = None,
+    target: Target = None,
+    person: Person = None,
+    model: Annotated[Path | None, Option(help="Its model, to draw the proven ceiling.")] = None,
+    epsilon: Annotated[float | None, Option(help="Or the ε that another tool claims.")] = None,
+    delta: Delta = 1e-6,
+    as_json: Json = False,
+) -> None:
+    """Attack and score a synthetic table. No budget is spent, and the report is confidential."""
+    from dpsynth import auditing
+
+    tables = {"the real table": real, "the holdout": holdout, "the synthetic table": synthetic}
+    refuse_overlap(tables | {"the schema": schema, "the model": model}, {"--out": out})
+    check_report_path(out)
+    report = auditing.audit(
+        real=real,
+        holdout=holdout,
+        synthetic=synthetic,
+        schema=schema,
+        target=target,
+        person=person,
+        model=model,
+        epsilon=epsilon,
+        delta=delta,
+    )
+    write_report(report, out)
+    for finding in report.findings:
+        say(finding)
+    say(f"Wrote the confidential report to {out}")
+    if as_json:
+        print_json(report.to_dict())
+
+
+def check_report_path(path: Path) -> None:
+    from dpsynth.tables.atomic import check_writable
+
+    if path.suffix.lower() not in (".html", ".htm", ".json"):
+        raise InputError(
+            f"An audit report is HTML or JSON, and {path} is neither. End it in .html."
+        )
+    check_writable(path)
+
+
+def write_report(report: "Report", path: Path) -> None:
+    from dpsynth.tables.atomic import atomically
+
+    with atomically(path) as draft:
+        (report.to_json if path.suffix.lower() == ".json" else report.to_html)(draft)

@@ -1,0 +1,60 @@
+"""Everything that a fit needs, checked as far as it can be before any budget is spent."""
+
+from dataclasses import dataclass, replace
+
+from accounting import Charge, Ledger
+from dpsynth.errors import InputError
+from dpsynth.private.holdout import hold_back
+from dpsynth.recipe import Recipe
+from dpsynth.tables.declarations import require_column
+from dpsynth.tables.fields import Field
+from dpsynth.tables.reading import RawTable
+from dpsynth.tables.schema import Schema
+from dpsynth.unit import Unit
+
+HELD_BACK = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    raw: RawTable
+    schema: Schema
+    recipe: Recipe
+    unit: Unit
+    target: str | None
+    rows: int | None
+    ledger: Ledger
+    dataset: str | None
+    held_back: float = 0.0
+    """The share of the people who are not in `raw`."""
+
+    def __post_init__(self) -> None:
+        if self.target is not None:
+            require_column(self.target, self.raw.names, "--target names")
+            if self.target == self.unit.column:
+                raise InputError(
+                    f"{self.target!r} identifies people, so is never learnt. Drop --target."
+                )
+        self.recipe.check_width(len(self.fields))
+
+    @property
+    def fields(self) -> list[Field]:
+        return [
+            replace(field, unique=True, required=True) if field.name == self.unit.column else field
+            for field in self.schema.fields_for(self.raw.names, self.raw.stored_types)
+        ]
+
+    def holding_back(self) -> tuple["Job", RawTable]:
+        """The same job on most of the people, and the rows of the rest."""
+        members, others = hold_back(self.raw, self.fields, self.unit.column, HELD_BACK)
+        return replace(self, raw=members, held_back=HELD_BACK), others
+
+    def charge(self) -> Charge:
+        return self.ledger.charge(
+            columns=self.raw.names,
+            epsilon=self.recipe.epsilon,
+            delta=self.recipe.delta,
+            unit=self.unit.name,
+            method=self.recipe.method,
+            dataset=self.dataset,
+        )
