@@ -74,6 +74,12 @@ LAYERS = {
     "frozen weight": lambda: Loss(frozen(nn.Linear(12, 6), "weight"), nn.Linear(6, 2)),
     "frozen bias": lambda: Loss(frozen(nn.Linear(12, 6), "bias"), nn.Linear(6, 2)),
     "frozen layer": lambda: Loss(nn.Linear(12, 6), nn.Linear(6, 2).requires_grad_(False)),
+    "wide": lambda: Loss(nn.Linear(12, 130), nn.Linear(130, 140), nn.ReLU(inplace=True)),
+    "wide, three axes, reused": lambda: Loss(
+        nn.Linear(4, 128),
+        nn.Linear(128, 128, bias=False),
+        run=lambda x, first, wide: wide(wide(first(sequence(x))).relu_()),
+    ),
     "Conv2d": lambda: Loss(AS_IMAGE, nn.Conv2d(1, 4, 2), nn.Tanh(), nn.Conv2d(4, 2, 2, 2, 1)),
     "Conv2d in place": lambda: Loss(AS_IMAGE, nn.Conv2d(1, 4, 2), nn.ReLU(inplace=True)),
     "Conv2d frozen": lambda: Loss(AS_IMAGE, frozen(nn.Conv2d(1, 4, 2), "weight")),
@@ -174,7 +180,7 @@ def test_the_predictor(target, sizes):
     assert_row_loss_clips(model.predictor(), sizes, rows)
 
 
-@pytest.mark.parametrize("layer", ["Linear", "three axes", "Conv2d", "LayerNorm", "DPGRU"])
+@pytest.mark.parametrize("layer", ["Linear", "three axes", "wide", "Conv2d", "LayerNorm", "DPGRU"])
 @every_size
 def test_a_person_with_a_row_that_is_no_number_counts_as_zero(layer, sizes):
     loss, rows = LAYERS[layer](), one_hot(random_codes(sizes.sum()), WIDTHS)
@@ -185,7 +191,7 @@ def test_a_person_with_a_row_that_is_no_number_counts_as_zero(layer, sizes):
         assert_is_clipped_sum(total, others, 0.1)
 
 
-@pytest.mark.parametrize("layer", ["no bias", "reused", "three axes", "Conv2d"])
+@pytest.mark.parametrize("layer", ["no bias", "reused", "three axes", "wide", "Conv2d"])
 @pytest.mark.parametrize("count", [1, 3])
 def test_no_scale_of_row_or_loss_gets_past_the_bound(layer, count):
     loss, rows = LAYERS[layer](), one_hot(random_codes(count), WIDTHS)
