@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from accounting import SubsampledGaussian
-from dpsynth.arrays import Ints
+from dpsynth.arrays import Floats, Ints
 from dpsynth.private import noise
 from dpsynth.private.clipping import clip_and_sum, trainable
 from dpsynth.private.mechanisms import Mechanisms, OverspendError
@@ -62,9 +63,13 @@ class NoisyGradients:
         total = self._total
         total.fill(0)
         # Whatever the loss drew from torch's public generator would show how many were sampled.
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.enable_grad(),
+            warnings.catch_warnings(action="ignore"),
+        ):
             for first in range(0, len(drawn), self._block):
-                total += self._clipped(drawn[first : first + self._block], bound).numpy()
+                total += self._without_failures(drawn[first : first + self._block], bound)
         unit = _GRID * _MARGIN / bound
         total *= unit
         ticks = np.rint(total, out=total).astype(np.int64)
@@ -72,6 +77,16 @@ class NoisyGradients:
         sensitivity = _GRID + math.sqrt(len(ticks))
         noisy = self._mechanisms.scheduled(ticks, sensitivity, self._schedule.noise_multiplier)
         return torch.from_numpy(noisy).float().div_(unit)
+
+    def _without_failures(self, people: Ints, bound: float) -> Floats:
+        """An error would show whose rows caused it, so such a person counts as zero."""
+        try:
+            return self._clipped(people, bound).numpy()
+        except Exception:
+            if len(people) == 1:
+                return np.zeros(len(self._total))
+        first, second = (self._without_failures(half, bound) for half in np.array_split(people, 2))
+        return first + second
 
     def _clipped(self, people: Ints, bound: float) -> Tensor:
         starts = self._starts[people]

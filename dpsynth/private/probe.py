@@ -12,24 +12,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dpsynth.arrays import Ints
 from dpsynth.errors import InputError
 from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, own_weights, trainable
 from dpsynth.private.gradients import RowLoss, one_hot
 
 _SIZES = np.array([1, 3, 1, 2, 4])
-_TOLERANCE = 1e-3
+_TOLERANCE, _COARSE_TOLERANCE = 1e-3, 1e-2
+_GROWTH = 5
 _TRIES = 6
 
 
 def probe(loss: RowLoss, widths: Sequence[int]) -> None:
     _check_layers(loss)
-    loss, random = copy.deepcopy(loss), np.random.default_rng(0)
-    count = int(_SIZES.sum())
-    rows = one_hot(random.integers(widths, size=(count, len(widths))), widths)
-    draws = torch.from_numpy(random.standard_normal((count, getattr(loss, "draws", 0)), np.float32))
+    original, random = loss, np.random.default_rng(0)
+    loss = copy.deepcopy(original)
+    rows, draws = _inputs(loss, random.integers(widths, size=(_SIZES.sum(), len(widths))), widths)
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         _jostle(loss, random)
-        _check_one_pass(loss, rows, draws)
+        _check_one_pass(loss, original, rows, draws)
+        _check_every_bin(copy.deepcopy(loss), widths)
         # Batches of different sizes round differently, which now and then puts a unit on the other
         # side of a ReLU's kink. Moving the weights a little ends that, but ends no real fault.
         for _ in range(_TRIES - 1):
@@ -39,7 +41,16 @@ def probe(loss: RowLoss, widths: Sequence[int]) -> None:
         return _check_gradients(loss, rows, draws)
 
 
+def _inputs(loss: RowLoss, codes: Ints, widths: Sequence[int]) -> tuple[Tensor, Tensor]:
+    shape = len(codes), getattr(loss, "draws", 0)
+    draws = np.random.default_rng(1).standard_normal(shape, np.float32)
+    return one_hot(codes, widths), torch.from_numpy(draws)
+
+
 def _check_layers(loss: nn.Module) -> None:
+    kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    if any(getattr(layer, kind) for layer in loss.modules() for kind in kinds):
+        raise _refusal("has hooks, through which rows could leave the private table. Remove them")
     owned = [weight for layer in loss.modules() for weight in own_weights(layer)]
     if len(owned) > len(set(owned)):
         raise _refusal("has two layers that share a weight. Call one layer twice instead")
@@ -66,8 +77,19 @@ def _jostle(loss: nn.Module, random: np.random.Generator) -> None:
         weight.data += 0.02 * torch.tensor(random.standard_normal(weight.shape, np.float32))
 
 
-def _check_one_pass(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
+def _memory(module: nn.Module) -> list[object]:
+    """What a pass could leave in plain attributes. Recurrent layers note a whole number there."""
+    values = [value for layer in module.modules() for value in vars(layer).values()]
+    return [
+        *(value.detach().tolist() for value in values if isinstance(value, Tensor)),
+        *(np.asarray(value).tobytes() for value in values if isinstance(value, np.ndarray | float)),
+        *(len(value) for value in values if isinstance(value, list | dict)),
+    ]
+
+
+def _check_one_pass(loss: RowLoss, original: RowLoss, rows: Tensor, draws: Tensor) -> None:
     state, buffers = torch.get_rng_state(), [buffer.clone() for buffer in loss.buffers()]
+    before = _memory(loss) + _memory(original)
     losses = loss(rows, draws)
     if not isinstance(losses, Tensor) or losses.shape != (len(rows),) or not losses.requires_grad:
         raise _refusal("must return one loss for each row, as a tensor with one axis and gradients")
@@ -77,6 +99,28 @@ def _check_one_pass(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
         raise _refusal("draws random numbers, as dropout does. Take them from its `draws` argument")
     if not all(map(torch.equal, buffers, loss.buffers())):
         raise _mixes_rows()
+    if _memory(loss) + _memory(original) != before:
+        raise _refusal(
+            "keeps something from one call to the next, which would be of real rows. Set its "
+            "attributes in __init__ alone"
+        )
+
+
+@torch.no_grad()
+def _check_every_bin(loss: RowLoss, widths: Sequence[int]) -> None:
+    """A guard on the whole batch may wait for a rare bin, or for weights to grow."""
+    rows, draws = _inputs(loss, np.arange(max(*widths, 16))[:, None] % widths, widths)
+    for _ in range(3):
+        try:
+            whole = loss(rows, draws)
+            halves = torch.cat(list(map(loss, rows.chunk(2), draws.chunk(2))))
+        except (RuntimeError, ValueError):  # the door counts such rows as zero
+            return
+        finite = whole.isfinite() & halves.isfinite()
+        if _differ(halves[finite], whole[finite], _COARSE_TOLERANCE):
+            raise _mixes_rows()
+        for weight in trainable(loss):
+            weight.mul_(_GROWTH)
 
 
 def _check_gradients(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
@@ -112,8 +156,8 @@ def _check_gradients(loss: RowLoss, rows: Tensor, draws: Tensor) -> None:
         raise misuse
 
 
-def _differ(first: Tensor, second: Tensor) -> bool:
-    return not (first - second).norm() <= _TOLERANCE * second.norm() + 1e-6
+def _differ(first: Tensor, second: Tensor, tolerance: float = _TOLERANCE) -> bool:
+    return not (first - second).norm() <= tolerance * second.norm() + 1e-6
 
 
 def _mixes_rows() -> InputError:

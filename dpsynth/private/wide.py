@@ -1,6 +1,6 @@
 """Products for wide linear layers, through oneDNN: on AMD's processors, twice as fast as MKL's.
 
-Only a layer's own shape picks the route, so no one's rounding depends on the size of the batch.
+Only a layer's own shape picks the route, never the size of the batch.
 """
 
 from collections.abc import Iterable, Iterator

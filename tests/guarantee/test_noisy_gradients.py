@@ -123,8 +123,8 @@ def test_real_rows_leave_no_trace_in_the_callers_module_or_in_torchs_generator()
         """Does what the probe's small batches would never show."""
 
         def forward(self, rows, draws):
-            self.last_rows = rows
             if len(rows) > 100:
+                self.last_rows = rows
                 self.layer.weight.data += torch.rand(len(rows)).mean()
             return super().forward(rows, draws)
 
@@ -136,3 +136,16 @@ def test_real_rows_leave_no_trace_in_the_callers_module_or_in_torchs_generator()
     assert fingerprint(loss) == before
     assert loss.layer.weight.grad is None
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_person_on_whom_the_loss_fails_counts_as_zero_and_spoils_no_one_else():
+    class Fragile(Tally):
+        def forward(self, rows, draws):
+            if rows[:, 1].sum() == 1 and self.layer.weight[0, 0] == 7:
+                raise ValueError(f"invalid values: {rows}")
+            return super().forward(rows, draws)
+
+    loss = Fragile(2)
+    step = enrol("a" * 300 + "b" + "a" * 200, SubsampledGaussian(SILENT, 1.0, 1), loss)
+    loss.layer.weight.data.fill_(7)
+    assert step() == pytest.approx([500, 0], abs=0.01)

@@ -41,6 +41,21 @@ class Scale(nn.Module):
         return given * self.scale
 
 
+class CentredOnItsFirstBatch(nn.Module):
+    mean = None
+
+    def forward(self, given):
+        if self.mean is None:
+            self.mean = given.mean(0).detach()
+        return given - self.mean
+
+
+def hooked():
+    layer = nn.Linear(4, 4)
+    layer.register_forward_hook(lambda *_: None)
+    return layer
+
+
 def tied():
     first, second = nn.Linear(4, 4), nn.Linear(4, 4)
     second.weight = first.weight
@@ -107,6 +122,12 @@ FAULTS = {
         lambda: nn.BatchNorm1d(4, affine=False, track_running_stats=False),
         MIXES,
     ),
+    "the first batch's mean": (CentredOnItsFirstBatch, "keeps something"),
+    "a guard against large values": (
+        lambda: Apply(lambda x: x / x.abs().sum() if x.abs().max() > 3 else x),
+        MIXES,
+    ),
+    "a hook": (hooked, "has hooks"),
     "dropout": (lambda: nn.Dropout(0.01), "draws random numbers"),
     "tied weights": (tied, "share a weight"),
     "a raw parameter": (Scale, "holds weights in a Scale"),
