@@ -44,10 +44,12 @@ def audit(
     The real frame's dtypes say which columns are numbers, times and labels.
     """
     random = np.random.default_rng(seed)
-    tables = Tables.of((real, holdout, synthetic), person, identifiers)
+    tables = Tables.of((real, holdout, synthetic), person, identifiers, target)
     by_name = {column.name: column for column in tables.columns}
     if target is not None and target not in by_name:
-        raise AuditError(f"The target {target!r} is no column, or an identifier. Choose another.")
+        raise AuditError(
+            f"The target {target!r} is no column, or identifies people. Choose another."
+        )
     space, targets = Space(tables.columns), Targets.choose(tables, random)
     searched = at_most(_MOST_SEARCHED_ROWS, tables.synthetic, random)
 

@@ -28,7 +28,11 @@ class Tables:
 
     @classmethod
     def of(
-        cls, frames: Sequence[pd.DataFrame], person: str | None, identifiers: Collection[str]
+        cls,
+        frames: Sequence[pd.DataFrame],
+        person: str | None,
+        identifiers: Collection[str],
+        target: str | None = None,
     ) -> "Tables":
         frames = [frame.rename(columns=str) for frame in frames]
         _check(frames, person)
@@ -38,8 +42,8 @@ class Tables:
             join(name, [frame.get(name, _gaps(len(frame))) for frame in frames])
             for name in frames[0].columns
         ]
-        named = {*identifiers, person}
-        naming = [column for column in joined if column.name in named or _names_rows(column)]
+        named = {column.name for column in joined if _names_rows(column)} | set(identifiers)
+        naming = [column for column in joined if column.name in (named - {target}) | {person}]
         columns = [column for column in joined if column not in naming]
         _require(frames[2], [column.name for column in columns], "synthetic")
         if not columns:
@@ -80,6 +84,11 @@ def _check(frames: Sequence[pd.DataFrame], person: str | None) -> None:
         if not frame.columns.is_unique:
             raise AuditError(f"The {role} table has two columns of one name. Rename one.")
     _require(frames[1], names, "held-back")
+    if len(frames[0]) > _FEWEST_IDENTIFIERS and frames[0].equals(frames[1]):
+        raise AuditError(
+            "The real and the held-back table hold the same rows. The holdout must be of people "
+            "whom the synthesizer never saw."
+        )
 
 
 def _require(frame: pd.DataFrame, names: Sequence[str], role: str) -> None:

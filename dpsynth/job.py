@@ -27,6 +27,8 @@ class Job:
     dataset: str | None
     held_back: float = 0.0
     """The share of the people who are not in `raw`."""
+    audited: bool = False
+    """Whether an audit will look at the real rows without noise, which the ledger notes."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
@@ -44,13 +46,13 @@ class Job:
             for field in self.schema.fields_for(self.raw.names, self.raw.stored_types)
         ]
 
-    def holding_back(self) -> tuple["Job", RawTable]:
+    def holding_back(self, audited: bool) -> tuple["Job", RawTable]:
         """The same job on most of the people, and the rows of the rest."""
         members, others = hold_back(self.raw, self.fields, self.unit.column, HELD_BACK)
-        return replace(self, raw=members, held_back=HELD_BACK), others
+        return replace(self, raw=members, held_back=HELD_BACK, audited=audited), others
 
     def charge(self) -> Charge:
-        return self.ledger.charge(
+        charge = self.ledger.charge(
             columns=self.raw.names,
             epsilon=self.recipe.epsilon,
             delta=self.recipe.delta,
@@ -58,3 +60,6 @@ class Job:
             method=self.recipe.method,
             dataset=self.dataset,
         )
+        if self.audited:
+            self.ledger.note(charge.dataset, "audit")
+        return charge

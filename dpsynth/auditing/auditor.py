@@ -1,7 +1,11 @@
 """Reads an audit's three tables, whoever made them, and hands them to `audits`."""
 
+import html
+import json
 import math
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import audits
@@ -13,6 +17,7 @@ from dpsynth.job import Job
 from dpsynth.receipt import Receipt
 from dpsynth.recipe import check_guarantee
 from dpsynth.synthesizer import Frame, Synthesizer, load
+from dpsynth.tables.atomic import atomically
 from dpsynth.tables.declarations import require_column
 from dpsynth.tables.fields import Field
 from dpsynth.tables.names import names_a_name, names_an_identifier
@@ -58,16 +63,34 @@ def audit(
     return _judge(raws, fields, unit.column, target, ceiling)
 
 
-def audit_own(
-    job: Job, held_back: RawTable, receipt: Receipt, synthetic: Frame | Path
-) -> audits.Report:
-    """Audit a fit against the people whom it held back. The ledger notes the unprotected look."""
-    job.ledger.note(receipt.dataset, "audit")
-    raws = [job.raw, held_back, read_table(synthetic, expected=job.raw.names)]
-    try:
-        return _judge(raws, job.fields, job.unit.column, job.target, _ceiling_of(receipt))
-    except InputError as error:
-        raise InputError(f"The fit is done and paid for, but its audit failed. {error}") from None
+def audit_own(job: Job, held_back: RawTable, receipt: Receipt, synthetic: Path, out: Path) -> None:
+    """Audit a fit against the people whom it held back, and write the report.
+
+    Whether an audit can be done depends on the rows, so a failure goes into that file too.
+    """
+    with atomically(out) as draft, warnings.catch_warnings(action="ignore"):
+        try:
+            raws = [job.raw, held_back, read_table(synthetic, expected=job.raw.names)]
+            report = _judge(raws, job.fields, job.unit.column, job.target, _ceiling_of(receipt))
+            _write(report, out.suffix, draft)
+        except Exception as error:
+            problem = f"Confidential. The fit is done, but it could not be audited. {error}"
+            draft.chmod(0o600)
+            draft.write_text(
+                json.dumps({"verdict": "inconclusive", "error": problem})
+                if out.suffix.lower() == ".json"
+                else f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)}',
+                encoding="utf-8",
+            )
+
+
+def write_report(report: audits.Report, out: Path) -> None:
+    with atomically(out) as draft:
+        _write(report, out.suffix, draft)
+
+
+def _write(report: audits.Report, suffix: str, path: Path) -> None:
+    (report.to_json if suffix.lower() == ".json" else report.to_html)(path)
 
 
 def _judge(
@@ -78,6 +101,7 @@ def _judge(
     ceiling: Ceiling | None,
 ) -> audits.Report:
     """`raws` is emptied once read, since three long tables' text takes much memory."""
+    fields = [replace(f, type="string") if f.name == person else f for f in fields]
     real, holdout, synthetic = typed_frames(raws, fields)
     raws.clear()
     identifiers = [f.name for f in fields if f.unique or (not f.labels and _names_someone(f.name))]

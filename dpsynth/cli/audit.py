@@ -1,16 +1,13 @@
 """`dpsynth audit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.options import Delta, Json, Person, Schema, Target, refuse_overlap
 from dpsynth.errors import InputError
-
-if TYPE_CHECKING:
-    from audits import Report
 
 
 def audit(
@@ -43,7 +40,7 @@ def audit(
         epsilon=epsilon,
         delta=delta,
     )
-    write_report(report, out)
+    auditing.write_report(report, out)
     for finding in report.findings:
         say(finding)
     say(f"Wrote the confidential report to {out}")
@@ -59,10 +56,3 @@ def check_report_path(path: Path) -> None:
             f"An audit report is HTML or JSON, and {path} is neither. End it in .html."
         )
     check_writable(path)
-
-
-def write_report(report: "Report", path: Path) -> None:
-    from dpsynth.tables.atomic import atomically
-
-    with atomically(path) as draft:
-        (report.to_json if path.suffix.lower() == ".json" else report.to_html)(draft)

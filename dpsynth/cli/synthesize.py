@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dpsynth.cli import options as o
-from dpsynth.cli.audit import check_report_path, write_report
+from dpsynth.cli.audit import check_report_path
 from dpsynth.cli.console import print_json, progress_bars, say
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
@@ -68,7 +68,7 @@ def synthesize(
         target=target,
         rows=rows,
     )
-    job, held_back = job.holding_back() if audit else (job, None)
+    job, held_back = job.holding_back(audited=True) if audit else (job, None)
     with progress_bars() as progress:
         synthesizer.run(job, progress)
     written = _deliver(synthesizer, out, model)
@@ -77,7 +77,7 @@ def synthesize(
     if audit and held_back:
         from dpsynth.auditing import audit_own
 
-        write_report(audit_own(job, held_back, synthesizer.receipt, out), audit)
+        audit_own(job, held_back, synthesizer.receipt, out, audit)
         # Its findings stay in the file, since this log may go where the rows do.
         say(f"Wrote the confidential audit to {audit}")
     if as_json:

@@ -1,0 +1,109 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dpsynth
+from accounting import Ledger
+from dpsynth.private.holdout import hold_back
+from dpsynth.tables.reading import read_table
+from tests.audits.populations import three
+from tests.guarantee.tables import Table, visits
+
+AUDIT = "audit --real train.csv --holdout held.csv --synthetic fake.csv --out report.html"
+
+
+@pytest.fixture
+def frames():
+    real, holdout, fresh = three()
+    frames = real, holdout, pd.concat([fresh, real[:100]])
+    for frame, name in zip(frames, ("train", "held", "fake"), strict=True):
+        frame.to_csv(f"{name}.csv", index=False)
+    return frames
+
+
+def test_json_has_the_promised_keys_and_nothing_is_charged(run, frames):
+    result = run(f"{AUDIT} --target senior --epsilon 1 --json").json
+    assert (result["leak_detected"], result["exact_matches"]) == (True, 100)
+    assert result["membership"]["auc"] > 0.5 < result["dcr"]["closer_to_training"]
+    assert result["membership"]["ceiling"]["epsilon"] == 1
+    assert "onfidential" in Path("report.html").read_text()
+    assert Path("report.html").stat().st_mode & 0o077 == 0
+    assert Ledger().accounts() == []
+
+
+def test_copies_are_found_however_the_other_tool_spells_them(run, frames):
+    respelt = frames[2].assign(age=frames[2].age.astype(float)).iloc[:, ::-1]
+    respelt.to_csv(
+        "fake.csv", index=False, sep=";", decimal=",", date_format="%d/%m/%Y", na_rep="NA"
+    )
+    assert run(f"{AUDIT} --json").json["exact_matches"] == 100
+
+
+def test_frames_and_files_give_the_same_report(frames):
+    roles = ("real", "holdout", "synthetic")
+    from_frames = dpsynth.audit(**dict(zip(roles, frames, strict=True)))
+    from_files = dpsynth.audit(real="train.csv", holdout="held.csv", synthetic="fake.csv")
+    assert from_frames.to_dict() == from_files.to_dict()
+    kinds = {column.name: column.kind for column in from_files.fidelity.columns}
+    assert (kinds["hired"], kinds["pay"], kinds["trade"]) == ("time", "number", "label")
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ("--out train.csv", "would overwrite the real table"),
+        ("--out report.pdf", "HTML or JSON"),
+        ("--holdout nowhere.csv", "nowhere.csv"),
+        ("--holdout real.csv", "lacks"),
+        ("--holdout train.csv", "same rows"),
+        ("--target salary", "'salary'"),
+        ("--model train.csv --epsilon 1", "not both"),
+    ],
+)
+def test_bad_input_is_explained(run, frames, more, words):
+    result = run(f"{AUDIT} {more}")
+    assert result.code == 2
+    assert words in result.err
+    assert not Path("report.html").exists()
+
+
+def test_synthesize_holds_people_back_and_keeps_the_findings_out_of_its_log(synthesize):
+    result = synthesize("--epsilon 8 --dataset ward --audit audit.json --json")
+    report = json.loads(Path("audit.json").read_text())
+    sizes = report["sizes"]
+    assert sizes["real_rows"] + sizes["holdout_rows"] == 1000
+    assert sizes["holdout_rows"] == pytest.approx(200, abs=70)
+    assert sizes["synthetic_rows"] == result.json["rows"] == pytest.approx(1000, abs=150)
+    assert report["membership"]["ceiling"]["epsilon"] == 8
+    assert report["verdict"] not in result.err + result.out
+    assert [entry.kind for entry in Ledger().account("ward").entries] == ["charge", "audit"]
+
+
+def test_people_are_held_back_whole_and_leave_no_trace_among_the_members():
+    raw = read_table(Table.of(visits(2000)).frame())
+    members, held = (part.cells["patient_id"] for part in hold_back(raw, [], "patient_id", 0.2))
+    assert len(members) + len(held) == len(raw.cells["patient_id"])
+    assert not set(members.dictionary.to_pylist()) & set(held.dictionary.to_pylist())
+    assert len(held.dictionary) == pytest.approx(400, abs=100)
+
+
+def test_a_model_overfitted_without_privacy_is_caught():
+    real, holdout, _ = three(400, 400, 1)
+    Ledger().set_budget("few", np.inf)
+    model = dpsynth.Synthesizer(epsilon=np.inf).fit(real, dataset="few")
+    report = dpsynth.audit(real=real, holdout=holdout, synthetic=model.sample(8000), model=model)
+    assert report.p_value < 1e-9
+    assert report.membership.ceiling is None
+
+
+@pytest.mark.parametrize("suffix", ["json", "html"])
+def test_an_audit_that_fails_says_so_only_in_its_confidential_file(synthesize, suffix):
+    """Whether it fails depends on the rows, and the exit status and the log are public."""
+    Path("real.csv").write_text("ward,age\nA,31\n")
+    result = synthesize(f"--audit audit.{suffix} --json")
+    assert result.json["method"] == "marginal"
+    assert "no rows" not in result.err
+    assert "table has no rows" in Path(f"audit.{suffix}").read_text()
