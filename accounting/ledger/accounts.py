@@ -10,7 +10,9 @@ from accounting.ledger.chain import spell_infinities
 
 @dataclass(frozen=True)
 class Entry:
-    """A "charge" with the fit's ε and δ, or a "budget" with the new cap's. `time` is ISO 8601."""
+    """A "charge" with the fit's ε and δ, a "budget" with the new cap's, a "release" with its
+    verdict, or an "audit", which looked at real rows without noise. `time` is ISO 8601.
+    """
 
     time: str
     kind: str
@@ -19,6 +21,7 @@ class Entry:
     method: str | None
     spent_epsilon: float
     hash: str
+    verdict: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Account:
                     method=details.get("method"),
                     spent_epsilon=running.spent_epsilon,
                     hash=record.hash,
+                    verdict=details.get("verdict"),
                 )
             )
         return cls(

@@ -29,6 +29,7 @@ class Balance:
             self.cap_epsilon, self.delta = float(details["epsilon"]), details["delta"]
         if record.kind == "charge":
             self.unit = details["unit"]
+        if "columns" in details:
             self.column_sets.add(frozenset(details["columns"]))
         # Any kind may spend, so that this version never overlooks what a later one charged.
         self.mu_squared += float(details.get("mu_squared", 0))

@@ -1,13 +1,15 @@
 """The ledger's operations. Each one reads the chain, checks it and decides, in one transaction."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NotRequired, TypedDict, Unpack
 
 from accounting.ledger.accounts import Account
 from accounting.ledger.balance import Balance, fit_mu_squared
 from accounting.ledger.chain import Chain, Verification
-from accounting.ledger.errors import LedgerError
+from accounting.ledger.errors import BudgetExceededError, LedgerError
 from accounting.ledger.location import Location
 from accounting.ledger.naming import clean_name, column_set, fold, infer_name
 from accounting.ledger.rules import (
@@ -31,6 +33,22 @@ class Charge:
     cap_epsilon: float
 
 
+class Request(TypedDict):
+    columns: Sequence[str]
+    epsilon: float
+    delta: float
+    unit: str
+    method: str
+    dataset: NotRequired[str | None]
+
+
+def _check(request: Request) -> None:
+    checked_epsilon(request["epsilon"])
+    checked_delta(request["delta"])
+    if not column_set(request["columns"]):
+        raise LedgerError("A table with no columns cannot be charged. Check its header.")
+
+
 class Ledger:
     """A file path or database URL; by default $DPSYNTH_LEDGER, else the user's data folder."""
 
@@ -45,45 +63,53 @@ class Ledger:
     def __repr__(self) -> str:
         return f"Ledger({self.location!r})"
 
-    def charge(
-        self,
-        *,
-        columns: Sequence[str],
-        epsilon: float,
-        delta: float,
-        unit: str,
-        method: str,
-        dataset: str | None = None,
-    ) -> Charge:
-        """Pay for one fit, before it draws any noise. Nothing is ever refunded."""
-        epsilon, delta = checked_epsilon(epsilon), checked_delta(delta)
-        if not (table := column_set(columns)):
-            raise LedgerError("A table with no columns cannot be charged. Check its header.")
+    def charge(self, *, most_epsilon: float = math.inf, **request: Unpack[Request]) -> Charge:
+        """Pay for one fit, before it draws any noise. Nothing is ever refunded.
+
+        `most_epsilon` is a limit on the account's total, beside its own cap.
+        """
 
         def append(chain: Chain) -> Charge:
-            balances = self._balances(chain)
-            name = infer_name(table, balances.values()) if dataset is None else clean_name(dataset)
-            balance = balances.get(fold(name), Balance(name))
-            require_same_unit(balance, unit)
-            require_room(balance, epsilon, delta)
-            mu_squared, sliver = fit_mu_squared(epsilon, delta), balance.next_sliver(delta)
-            record = chain.append(
-                balance.name,
-                "charge",
-                epsilon=epsilon,
-                delta=delta,
-                mu_squared=mu_squared,
-                sliver=sliver,
-                unit=unit,
-                method=method,
-                columns=sorted(table),
-            )
-            balance.post(record)
-            return Charge(
-                balance.name, mu_squared, sliver, balance.spent_epsilon, balance.cap_epsilon
-            )
+            charge = self._append_charge(chain, request, within_cap=True)
+            if charge.spent_epsilon > most_epsilon:
+                raise BudgetExceededError(
+                    f"This would take {charge.dataset!r} to ε = {charge.spent_epsilon:.4g}, past "
+                    f"the limit of {most_epsilon:g}. Use a smaller ε.",
+                    largest_epsilon=0.0,
+                )
+            return charge
 
+        _check(request)
         return self._store.extend(append)
+
+    def quote(self, **request: Unpack[Request]) -> Charge:
+        """What `charge` would return if the cap allowed it. Nothing is written."""
+        _check(request)
+        return self._append_charge(self._store.read(), request, within_cap=False)
+
+    def _append_charge(self, chain: Chain, request: Request, within_cap: bool) -> Charge:
+        epsilon, delta = float(request["epsilon"]), float(request["delta"])
+        table, dataset = column_set(request["columns"]), request.get("dataset")
+        balances = self._balances(chain)
+        name = infer_name(table, balances.values()) if dataset is None else clean_name(dataset)
+        balance = balances.get(fold(name), Balance(name))
+        require_same_unit(balance, request["unit"])
+        if within_cap:
+            require_room(balance, epsilon, delta)
+        mu_squared, sliver = fit_mu_squared(epsilon, delta), balance.next_sliver(delta)
+        record = chain.append(
+            balance.name,
+            "charge",
+            epsilon=epsilon,
+            delta=delta,
+            mu_squared=mu_squared,
+            sliver=sliver,
+            unit=request["unit"],
+            method=request["method"],
+            columns=sorted(table),
+        )
+        balance.post(record)
+        return Charge(balance.name, mu_squared, sliver, balance.spent_epsilon, balance.cap_epsilon)
 
     def set_budget(self, name: str, epsilon: float, delta: float | None = None) -> Account:
         """Set an account's cap, opening the account if need be. Without `delta`, it keeps its δ."""
@@ -98,12 +124,18 @@ class Ledger:
 
         return Account.of(self._store.extend(append))
 
-    def note(self, name: str, kind: str, **details: str) -> Verification:
-        """Record something that spends nothing, such as a verdict. Returns the chain's new end."""
+    def note(
+        self, name: str, kind: str, columns: Sequence[str] = (), **details: object
+    ) -> Verification:
+        """Record something that spends nothing, such as a verdict. Returns the chain's new end.
+
+        `columns` lets later fits find the account, should this note be what opens it.
+        """
+        name = clean_name(name)
+        details |= {"columns": sorted(column_set(columns))} if columns else {}
 
         def append(chain: Chain) -> Verification:
-            balance = self._balances(chain).get(fold(clean_name(name)), Balance(clean_name(name)))
-            chain.append(balance.name, kind, **details)
+            chain.append(self._balances(chain).get(fold(name), Balance(name)).name, kind, **details)
             return chain.verify()
 
         return self._store.extend(append)

@@ -1,0 +1,1 @@
+"""The release gate: a policy, a private verdict, and a signed folder."""
