@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from accounting import BudgetExceededError, Ledger, LedgerError
-    from dpsynth.auditing import audit
+    from dpsynth.auditing import audit, audit_method
     from dpsynth.errors import InputError
     from dpsynth.models.critic import Critic
     from dpsynth.models.generator import Generator, RowModel
@@ -26,6 +26,7 @@ __all__ = [
     "RowModel",
     "Synthesizer",
     "audit",
+    "audit_method",
     "load",
     "plan",
     "synthesize",
@@ -39,7 +40,7 @@ _HOMES = {
     "Critic": "dpsynth.models.critic",
     "Layout": "dpsynth.models.layout",
     "InputError": "dpsynth.errors",
-    "audit": "dpsynth.auditing",
+    **dict.fromkeys(("audit", "audit_method"), "dpsynth.auditing"),
     "plan": "dpsynth.planning",
     "Receipt": "dpsynth.receipt",
 }

@@ -1,0 +1,101 @@
+"""Audits a method itself, ours or anyone's, on made-up tables. No user's ledger is touched."""
+
+import math
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from accounting import DEFAULT_DELTA, Ledger
+from audits import AuditError
+from audits.mechanisms import FitAndSample, MechanismAudit, audit_mechanism
+from dpsynth.errors import InputError
+from dpsynth.progress import Progress, check_progress, silent
+from dpsynth.recipe import make_recipe
+from dpsynth.synthesizer import Frame, Synthesizer
+
+if TYPE_CHECKING:
+    from dpsynth.models.generator import Generator
+
+STAGE = "Fits on made-up tables"
+MARGINAL_RUNS = 1000
+SLOW_RUNS = 16
+"""For a network, or a function of unknown cost: enough for canaries, but not for shadow fits."""
+
+
+def audit_method(
+    method: "str | type[Generator] | FitAndSample",
+    *,
+    epsilon: float,
+    delta: float = DEFAULT_DELTA,
+    privacy: str | None = None,
+    warm_start: float | None = None,
+    settings: Mapping[str, object] | None = None,
+    runs: int | None = None,
+    jobs: int | None = None,
+    undeclared: bool = True,
+    progress: Progress = silent,
+) -> MechanismAudit:
+    """Try to refute a method's claim of (ε, δ) for adding or removing one row.
+
+    `method` is whatever `Synthesizer` takes, or a function that fits afresh on a pandas frame and
+    returns synthetic rows as another. If the function has a parameter called `schema`, it gets
+    what is public about the table, as a Table Schema dict; and in `rows`, how many to draw. For a
+    tool that needs every label and bound declared, pass `undeclared=False`.
+
+    `runs` is the number of fits, and `jobs` how many are made at once.
+    """
+    check_progress(progress)
+    if isinstance(method, str | type):
+        if not isinstance(settings, Mapping | None):
+            raise InputError('settings must map names to values, as in {"rounds": 4}.')
+        recipe = make_recipe(method, epsilon, delta, privacy, warm_start, settings or {})
+        name, usual_runs = recipe.method, SLOW_RUNS if recipe.neural else MARGINAL_RUNS
+        method = OwnMethod(method, epsilon, delta, privacy, warm_start, settings)
+    elif not callable(method):
+        raise InputError(
+            f"A method to audit is a name or a function, not {type(method).__name__}. "
+            "The function takes a data frame, and returns synthetic rows."
+        )
+    elif privacy or settings or warm_start is not None:
+        raise InputError(
+            "privacy, warm_start and settings apply to dpsynth's own methods. "
+            "Leave them out, and set the function's options inside it."
+        )
+    else:
+        name, usual_runs = getattr(method, "__name__", type(method).__name__), SLOW_RUNS
+    try:
+        return audit_mechanism(
+            method,
+            epsilon=epsilon,
+            delta=delta,
+            runs=usual_runs if runs is None else runs,
+            jobs=jobs,
+            undeclared=undeclared,
+            name=name,
+            progress=partial(progress, STAGE),
+        )
+    except AuditError as error:
+        raise InputError(str(error)) from error.__cause__
+
+
+@dataclass(frozen=True)
+class OwnMethod:
+    """An ordinary fit, charged to a ledger that lasts no longer than it does."""
+
+    method: "str | type[Generator]"
+    epsilon: float
+    delta: float = DEFAULT_DELTA
+    privacy: str | None = None
+    warm_start: float | None = None
+    settings: Mapping[str, object] | None = None
+
+    def __call__(self, frame: Frame, schema: dict[str, Any], rows: int) -> Frame:
+        synthesizer = Synthesizer(**vars(self))
+        with tempfile.TemporaryDirectory() as folder:
+            ledger = Ledger(Path(folder) / "ledger.sqlite")
+            ledger.set_budget("made-up", math.inf)
+            synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", person="none")
+        return synthesizer.sample(rows)
