@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dpsynth.models.generator import Generator
 
 STAGE = "Fits on made-up tables"
-MARGINAL_RUNS = 1000
+MARGINAL_RUNS = 1500
 SLOW_RUNS = 16
 """For a network, or a function of unknown cost: enough for canaries, but not for shadow fits."""
 

@@ -19,7 +19,7 @@ def audit_method(
     warm_start: WarmStart = None,
     settings: Settings = None,
     runs: Annotated[
-        int | None, Option(help="How many fits to make. By default 1,000, or 16 of a network.")
+        int | None, Option(help="How many fits to make. By default 1,500, or 16 of a network.")
     ] = None,
     jobs: Annotated[
         int | None, Option(help="How many fits to make at once. By default one a core, up to 8.")
