@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from audits.closeness import Copies, Dcr
 from audits.fidelity import Fidelity
+from audits.findings import findings_of
 from audits.membership import Membership
+from audits.page.audit import audit_page, notebook_cell
 from audits.risks import Risks
 from audits.tables import Tables
 from audits.utility import Utility
@@ -59,18 +61,28 @@ class Report:
     utility: Utility | None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "confidential": True} | asdict(self)
+        heading = {"format_version": FORMAT_VERSION, "confidential": True}
+        return heading | {"findings": self.findings} | asdict(self)
 
     @property
     def findings(self) -> list[str]:
         """In plain words, the most important first."""
-        return [self.verdict]
+        return [str(finding) for finding in findings_of(self)]
 
     def to_json(self, path: str | Path) -> None:
         _write_privately(Path(path), json.dumps(self.to_dict(), indent=2, allow_nan=False))
 
     def to_html(self, path: str | Path) -> None:
-        _write_privately(Path(path), self.verdict)
+        _write_privately(Path(path), audit_page(self))
+
+    def _repr_html_(self) -> str:
+        return notebook_cell(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Report (confidential): {self.verdict}, strongest attack's AUC "
+            f"{self.membership.auc:.3f}, exact matches {self.exact_matches:,}>"
+        )
 
 
 def _write_privately(path: Path, text: str) -> None:
