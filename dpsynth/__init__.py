@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from dpsynth.models.layout import Layout
     from dpsynth.planning import plan
     from dpsynth.receipt import Receipt
+    from dpsynth.releasing.keys import keygen
+    from dpsynth.releasing.verifying import approve, verify
     from dpsynth.synthesizer import Synthesizer, load, synthesize
 
 __all__ = [
@@ -25,11 +27,14 @@ __all__ = [
     "Receipt",
     "RowModel",
     "Synthesizer",
+    "approve",
     "audit",
+    "keygen",
     "audit_method",
     "load",
     "plan",
     "synthesize",
+    "verify",
 ]
 
 # Imported on first use, so that `dpsynth --help` loads none of the numerical libraries.
@@ -37,6 +42,8 @@ _HOMES = {
     **dict.fromkeys(("BudgetExceededError", "Ledger", "LedgerError"), "accounting"),
     **dict.fromkeys(("Synthesizer", "load", "synthesize"), "dpsynth.synthesizer"),
     **dict.fromkeys(("Generator", "RowModel"), "dpsynth.models.generator"),
+    **dict.fromkeys(("approve", "verify"), "dpsynth.releasing.verifying"),
+    "keygen": "dpsynth.releasing.keys",
     "Critic": "dpsynth.models.critic",
     "Layout": "dpsynth.models.layout",
     "InputError": "dpsynth.errors",

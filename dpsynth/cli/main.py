@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dpsynth.cli import audit, audit_method, budget, demo, plan, sample, schema, synthesize
+from dpsynth.cli import audit, audit_method, budget, demo, plan, sample, schema, signing, synthesize
 from dpsynth.cli.console import say
 from dpsynth.errors import InputError
 
@@ -23,6 +23,9 @@ app.command()(synthesize.synthesize)
 app.command()(sample.sample)
 app.command()(audit.audit)
 app.command()(audit_method.audit_method)
+app.command()(signing.keygen)
+app.command()(signing.approve)
+app.command()(signing.verify)
 app.command()(schema.schema)
 app.command()(plan.plan)
 app.add_typer(budget.app, name="budget")
