@@ -15,10 +15,12 @@ from audits.page.formats import name, percent
 from audits.page.heatmap import heat_key, heat_map
 from audits.page.plot import MARKED_STYLES, Series, legend, line_chart, steps
 from audits.page.svg import Point
+from audits.roc import Roc
 
 _MOST_COLUMNS = 36
 _MOST_IN_A_SMALL_MAP = 20
 _MOST_PAIRS = 5
+_FEWEST_ACCUSED = 10
 
 
 class AttackCurves(NamedTuple):
@@ -45,8 +47,8 @@ def attack_curves(membership: Membership) -> AttackCurves:
         curve = [start, *(point for point in ceiling.curve if point[0] > x.low)]
         guides.insert(0, Series("ceiling of the guarantee", curve, "limit"))
     styled = list(zip(attacks, itertools.cycle(MARKED_STYLES)))
-    everyone = [Series(a.name, a.everyone.curve, style) for a, style in styled]
-    outliers = [Series(a.name, a.outliers.curve, style) for a, style in styled if a.outliers]
+    everyone = [_curve(a.name, a.everyone, style) for a, style in styled]
+    outliers = [_curve(a.name, a.outliers, style) for a, style in styled if a.outliers]
 
     def chart(curves: list[Series], whom: str) -> Markup:
         description = f"True against false positive rates among {whom}, on logarithmic axes"
@@ -57,6 +59,11 @@ def attack_curves(membership: Membership) -> AttackCurves:
         chart(everyone, "everyone"),
         chart(outliers, "outliers") if outliers else None,
     )
+
+
+def _curve(label: str, roc: Roc, style: str) -> Series:
+    """The first point is that of one person accused."""
+    return Series(label, roc.curve, style, faint_below=(_FEWEST_ACCUSED - 0.5) * roc.curve[0][0])
 
 
 def real_and_synthetic(real: str) -> Markup:

@@ -1,5 +1,6 @@
 """Lines and areas on two axes."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,8 @@ class Series:
     style: str = "first"
     """`real` is filled below and `limit` above. `synthetic` and `guide` are plain lines, and the
     `MARKED_STYLES` have a marker each, so that none is told by colour alone."""
+    faint_below: float = -math.inf
+    """The x under which the line is too uncertain to be drawn in full."""
 
 
 def steps(edges: Sequence[float], heights: Sequence[float]) -> list[Point]:
@@ -57,7 +60,10 @@ def line_chart(
     parts = [element("path", d="".join(grid), class_="grid")]
     for at, one in enumerate(series):
         points = [(across(first), up(second)) for first, second in one.points]
-        parts += _drawn(one.style, points, top, bottom, _spaced(at))
+        if unsure := sum(first < one.faint_below for first, _ in one.points):
+            faint = trace(points[: unsure + 1])
+            parts.append(element("path", d=faint, class_=f"line faint {one.style}"))
+        parts += _drawn(one.style, points[unsure:], top, bottom, _spaced(at))
     parts.append(element("path", d=trace([(left, bottom), (right, bottom)]), class_="axis"))
     for value, label in x.ticks:
         half = _LETTER * len(label) / 2 + 3
