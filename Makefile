@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint tools
 
 install: .venv/installed
 
@@ -19,5 +19,15 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# Programs that some tests drive. Without one they skip, or fail if DPSYNTH_REQUIRE_TOOLS=1.
+APT := $(if $(filter 0,$(shell id -u)),,sudo --non-interactive) env DEBIAN_FRONTEND=noninteractive \
+	apt-get --quiet --quiet --option DPkg::Lock::Timeout=120
+apt_install = { command -v apt-get >/dev/null && { $(APT) update; \
+	$(APT) install --yes --no-install-recommends $(1); }; } || echo "Could not install $(1)." >&2
+
+tools:
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+		|| command -v google-chrome >/dev/null || $(call apt_install,chromium fonts-liberation)
+
+test: lint tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto

@@ -1,0 +1,283 @@
+"""The report says what was found, in words and on a page that a browser shows as it should."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from audits import audit
+from audits.membership import Ceiling
+from audits.page import Axis, formats
+from audits.page.audit import audit_page
+from tests import browser
+
+HOSTILE = [
+    "<script>document.title='run'</script>",
+    '"><img src=x onerror=alert(1)>',
+    "</style></svg><a href=x>{{ 7 * 7 }}",
+    "W" * 5000,
+    "\u202eright to left\x1b[2J",
+]
+ACTIVE_TAGS = {"script", "img", "a", "iframe", "object", "embed", "form", "image", "use"}
+
+
+def people(count, seed):
+    random = np.random.default_rng(seed)
+    age = random.integers(18, 90, count)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "pay": random.lognormal(10, 1, count) + 300 * age,
+            "height": random.normal(170, 9, count),
+            "weight": random.normal(90, 9, count) - age / 3,
+            "joined": pd.to_datetime(random.integers(1.42e9, 1.7e9, count), unit="s"),
+            "town": random.choice(list("abcdef"), count, p=[0.4, 0.3, 0.14, 0.1, 0.03, 0.03]),
+            "job": random.choice(list("ghijklmnop"), count),
+            "retired": age + random.normal(0, 5, count) > 65,
+        }
+    )
+
+
+REAL, HOLDOUT, FRESH = (people(2000, seed) for seed in range(3))
+COPIED = pd.concat([FRESH, REAL[:200]])
+CEILING = Ceiling.of_gaussian(1, 1e-6)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return audit(REAL, HOLDOUT, FRESH, target="retired", ceiling=CEILING)
+
+
+@pytest.fixture(scope="module")
+def leaky():
+    return audit(REAL, HOLDOUT, COPIED, target="pay", ceiling=CEILING)
+
+
+@pytest.fixture(scope="module")
+def inconclusive():
+    return audit(REAL, HOLDOUT[:30], FRESH)
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    def table(seed):
+        random = np.random.default_rng(seed)
+        shares = [0.6, 0.28, 0.04, 0.04, 0.04]
+        columns = {name: random.choice(HOSTILE, 1000, p=shares) for name in HOSTILE[:4]}
+        columns[HOSTILE[4]] = random.normal(seed == 1, size=1000)
+        columns["<img src=number>"] = random.normal(size=1000)
+        columns["<img src=person>"] = [f"{seed}-{at}" for at in range(1000)]
+        return pd.DataFrame(columns)
+
+    return audit(*map(table, range(3)), target=HOSTILE[1], person="<img src=person>")
+
+
+def words(report):
+    return " ".join(report.findings)
+
+
+def with_membership(report, **changes):
+    return replace(report, membership=replace(report.membership, **changes))
+
+
+def test_a_clean_table_gets_its_limits_with_its_verdict(clean):
+    assert clean.findings[0].startswith("No leak found.")
+    assert "within the stated ε = 1" in words(clean)
+    assert f"Copies of {formats.percent(clean.smallest_visible_leak)} of members" in words(clean)
+    assert "No synthetic row equals a training row" in words(clean)
+    assert f"“retired” scores {clean.utility.synthetic:.3f} (AUC)" in words(clean)
+
+
+def test_a_leak_leads_with_the_broken_guarantee_and_the_copies(leaky):
+    verdict, guarantee, copies, *_ = leaky.findings
+    assert verdict.startswith("Leak detected.")
+    assert guarantee.startswith("The stated guarantee of ε = 1 is broken.")
+    assert copies.startswith("200 synthetic rows equal a training row.")
+
+
+def test_a_faint_signal_is_sized_and_set_against_the_guarantee(clean):
+    faint = replace(clean, verdict="leak", leak_detected=True, signs=["DOMIAS"], p_value=1e-4)
+    faint = with_membership(faint, auc=0.525, ceiling=Ceiling.of_gaussian(4, 1e-6))
+    assert re.match(r"Faint leak.*once in 10,000 .*52\.5%.*ε = 4 allows", faint.findings[0])
+    assert "An honest model can show a faint signal" in words(faint)
+    # A few people exposed outright leave the AUC low, but that is no faint leak.
+    assert "faint" not in words(with_membership(faint, epsilon_lower_bound=2)).lower()
+
+
+def test_an_attack_above_the_ceiling_is_not_called_within_the_guarantee(leaky):
+    report = with_membership(leaky, epsilon_lower_bound=0.9)
+    assert report.findings[1].startswith("The stated ε = 1 is in doubt.")
+
+
+def test_a_bound_above_epsilon_is_only_a_doubt_where_no_test_fired(clean):
+    report = with_membership(clean, epsilon_lower_bound=1.1)
+    assert report.findings[1].startswith("The stated ε = 1 is in doubt.")
+
+
+def test_copies_are_not_excused_by_a_large_epsilon(leaky):
+    report = with_membership(leaky, ceiling=Ceiling.of_any(15, 1e-6))
+    assert "within" not in words(report)
+    assert "does not explain the copies" in words(report)
+
+
+def test_too_few_held_back_says_what_would_settle_it(inconclusive):
+    assert re.match(r"Inconclusive\..*30 people.*hold back more", inconclusive.findings[0])
+    assert "No guarantee was stated" in words(inconclusive)
+
+
+def test_many_copies_are_pointed_out_even_where_the_test_is_too_weak(inconclusive):
+    report = replace(inconclusive, copies=replace(inconclusive.copies, synthetic_rows=100))
+    assert "look at those rows" in words(report)
+
+
+def test_an_uneven_split_voids_the_bound_on_epsilon(leaky):
+    report = replace(leaky, holdout_differs_in=["age"])
+    assert "the split is in doubt" in report.findings[0]
+    assert re.search("“age”.*lower bound on ε is invalid", report.findings[1])
+    assert "broken" not in words(report)
+    assert "at least" not in words(report)
+
+
+def test_repeated_identifiers_are_not_blamed_on_rows():
+    real, holdout = (
+        frame[:300].assign(email=[f"{side}{at}@example.org" for at in range(300)])
+        for side, frame in (("a", REAL), ("b", HOLDOUT))
+    )
+    report = audit(real, holdout, FRESH[:300].assign(email=real.email))
+    assert report.findings[1].startswith("Real identifiers appear")
+    assert "No synthetic row equals" in words(report)
+
+
+@pytest.mark.parametrize("name", ["clean", "leaky", "inconclusive"])
+def test_both_forms_hold_the_findings_and_vouch_for_nothing(name, request, tmp_path):
+    report = request.getfixturevalue(name)
+    report.to_json(tmp_path / "audit.json")
+    report.to_html(tmp_path / "audit.html")
+    stored, page = ((tmp_path / f"audit.{end}").read_text("utf-8") for end in ("json", "html"))
+    assert json.loads(stored)["findings"] == report.findings
+    assert not re.search(r"\bsafe|anonym|complian", stored + page, re.IGNORECASE)
+    assert (tmp_path / "audit.html").stat().st_mode & 0o077 == 0
+    assert report.verdict in repr(report)
+    assert len(repr(report)) < 120
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"only": [1.5, 2.5, 4.0]},
+        {"constant": [7, 7, 7], "label": ["a", "a", "a"]},
+        {"empty": [np.nan] * 3, "none": [None] * 3, "never": pd.to_datetime([None] * 3)},
+        {"huge": [-1e99, 0, 1e99], "tiny": [1e-300, 2e-300, 3e-300], "far": [1e18] * 3},
+        {"": pd.to_datetime(["2020-01-01"] * 3), " ": ["", " ", None]},
+    ],
+    ids=lambda columns: "-".join(columns),
+)
+@pytest.mark.parametrize("rows", [1, 3])
+def test_odd_tables_render(columns, rows):
+    frame = pd.DataFrame(columns)[:rows]
+    page = audit_page(audit(frame, frame, frame, target=frame.columns[0]))
+    assert "Inconclusive" in page
+    assert not re.search(r"\b(nan|inf|None)\b", page)
+
+
+def test_a_wide_table_shows_its_worst_columns_and_stays_small(clean):
+    columns = [replace(clean.fidelity.columns[1], name=f"gene {at}") for at in range(2000)]
+    columns[1500] = replace(columns[1500], jensen_shannon=0.9)
+    page = audit_page(replace(clean, fidelity=replace(clean.fidelity, columns=columns)))
+    assert "gene 1500" in page
+    assert "least faithful of 2,000 columns" in page
+    assert len(page) < 200_000
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "labels"),
+    [
+        ("2014-06-01", "2023-01-01", ["2015", "2020"]),
+        ("1969-11-20", "1970-02-10", ["1969-12", "1970-01", "1970-02"]),
+        ("2020-03-01", "2020-03-03 12:00", ["2020-03-01", "2020-03-02", "2020-03-03"]),
+        ("2020-03-01 08:10", "2020-03-01 10:20", ["2020-03-01 09:00", "10:00"]),
+    ],
+)
+def test_times_are_marked_as_dates(start, end, labels):
+    axis = Axis.time(pd.Timestamp(start).timestamp(), pd.Timestamp(end).timestamp())
+    assert [label for _, label in axis.ticks] == labels
+    assert axis.ticks[0][0] == pd.Timestamp(labels[0]).timestamp()
+
+
+def test_shares_read_as_they_are():
+    shares = [None, 0, 1e-6, 0.001, 0.1, 0.525, 1]
+    assert list(map(formats.percent, shares)) == [
+        "–",
+        "0%",
+        "<0.01%",
+        "0.1%",
+        "10%",
+        "52.5%",
+        "100%",
+    ]
+
+
+@pytest.mark.parametrize("size", [browser.DESKTOP, browser.PHONE], ids=["desktop", "phone"])
+@pytest.mark.parametrize("name", ["clean", "leaky", "inconclusive"])
+def test_the_first_screen_has_the_verdict_and_nothing_overflows(name, size, request):
+    report = request.getfixturevalue(name)
+    seen = browser.survey(audit_page(report), size)
+    assert "Confidential" in seen["first_screen"]
+    first_screen, text = (" ".join(seen[key].split()) for key in ("first_screen", "text"))
+    assert report.findings[0].replace(". ", " ", 1) in first_screen
+    assert all(finding.replace(". ", " ", 1) in text for finding in report.findings)
+    assert "2020" in text  # the time column's axis
+    assert seen["overflow"] <= 0
+    assert seen["scrolling"] == seen["requests"] == []
+
+
+@pytest.mark.parametrize("size", [browser.DESKTOP, browser.PHONE], ids=["desktop", "phone"])
+def test_hostile_names_stay_text_even_without_the_policy(hostile, size):
+    page, removed = re.subn(r'<meta http-equiv="Content-Security[^>]*>', "", audit_page(hostile))
+    assert removed == 1
+    seen = browser.survey(page, size)
+    assert all(name in seen["text"] for name in HOSTILE[:3])
+    assert not re.search("[\u202e\x1b]", seen["text"] + words(hostile))
+    assert not ACTIVE_TAGS & set(seen["tags"])
+    assert not [name for name in seen["attributes"] if name.startswith(("on", "src"))]
+    assert seen["overflow"] <= 0
+    assert seen["scrolling"] == seen["requests"] == []
+
+
+def test_the_policy_stops_a_script_that_got_in(clean):
+    page = audit_page(clean).replace("</main>", f"{HOSTILE[0]}</main>")
+    assert browser.evaluate(page, "document.title") == "Audit of a synthetic table"
+
+
+def test_the_survey_sees_requests_and_overflow():
+    seen = browser.survey('<!DOCTYPE html><img src="picture"><div style="width:3000px">x</div>')
+    assert seen["requests"]
+    assert seen["overflow"] > 0
+
+
+def test_it_prints_on_a_few_sheets(leaky, tmp_path):
+    assert 4 <= browser.print_to_pdf(audit_page(leaky), tmp_path / "audit.pdf") <= 10
+
+
+def test_a_notebook_is_not_restyled(hostile):
+    notebook = f'<!DOCTYPE html><meta charset="utf-8">{hostile._repr_html_()}'
+    styles, text, framed = browser.evaluate(
+        notebook,
+        "[document.styleSheets.length, document.body.innerText,"
+        " document.querySelector('iframe[sandbox]').srcdoc]",
+    )
+    assert styles == 0
+    assert "Confidential" in text
+    assert hostile.findings[0] in text
+    assert framed == audit_page(hostile)
+
+
+@pytest.mark.parametrize(("required", "outcome"), [("", pytest.skip), ("1", pytest.fail)])
+def test_a_missing_tool_fails_only_where_required(required, outcome, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DPSYNTH_REQUIRE_TOOLS", required)
+    with pytest.raises(outcome.Exception):
+        browser.find_tool("chromium")
