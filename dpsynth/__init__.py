@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dpsynth.planning import plan
     from dpsynth.receipt import Receipt
     from dpsynth.releasing.keys import keygen
+    from dpsynth.releasing.releaser import Release, release
     from dpsynth.releasing.verifying import approve, verify
     from dpsynth.synthesizer import Synthesizer, load, synthesize
 
@@ -25,14 +26,16 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "Receipt",
+    "Release",
     "RowModel",
     "Synthesizer",
     "approve",
     "audit",
-    "keygen",
     "audit_method",
+    "keygen",
     "load",
     "plan",
+    "release",
     "synthesize",
     "verify",
 ]
@@ -48,6 +51,7 @@ _HOMES = {
     "Layout": "dpsynth.models.layout",
     "InputError": "dpsynth.errors",
     **dict.fromkeys(("audit", "audit_method"), "dpsynth.auditing"),
+    **dict.fromkeys(("Release", "release"), "dpsynth.releasing.releaser"),
     "plan": "dpsynth.planning",
     "Receipt": "dpsynth.receipt",
 }
