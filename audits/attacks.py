@@ -24,8 +24,18 @@ class Scores:
     """NaN for the people whom an attack learnt from, and so cannot be judged on."""
     isolation: Floats
     """How far each target is from the reference rows."""
-    closest: Floats
-    """For each of the targets' rows, the distance to the closest synthetic one."""
+    to_synthetic: Floats
+    to_reference: Floats
+    """For each of the targets' rows, the distances to the few nearest of those."""
+
+
+def by_distance(targets: Targets, to_synthetic: Floats, to_reference: Floats) -> dict[str, Floats]:
+    # Nearest-neighbour densities: that of the synthetic rows over that of the reference.
+    log_ratio = np.log((to_reference + _FLOOR) / (to_synthetic + _FLOOR)).mean(axis=1)
+    return {
+        "closest distance": targets.highest(-to_synthetic[:, 0]),
+        "DOMIAS": targets.highest(log_ratio),
+    }
 
 
 def run_attacks(
@@ -33,21 +43,17 @@ def run_attacks(
 ) -> Scores:
     near = space.nearest(targets.rows, synthetic, _NEIGHBOURS)
     usual = space.nearest(targets.rows, targets.reference, _NEIGHBOURS).distances
-    logs, usual_logs = np.log(near.distances + _FLOOR), np.log(usual + _FLOOR)
-    by_attack = {
-        "closest distance": targets.highest(-near.distances[:, 0]),
-        # Nearest-neighbour densities: that of the synthetic rows over that of the reference.
-        "DOMIAS": targets.highest((usual_logs - logs).mean(axis=1)),
+    by_attack = by_distance(targets, near.distances, usual) | {
         "Gen-LRA": targets.highest(
             _likelihood_gain(space, targets, *near, float(np.median(usual[:, 0])))
         ),
         "marginal ratio": targets.mean(_marginal_ratio(tables, targets, random)),
     }
-    extras = [targets.highest(-column) for column in (*logs.T, *usual_logs.T)]
+    extras = [targets.highest(-column) for column in (*near.distances.T, *usual.T)]
     features = np.column_stack([*by_attack.values(), *extras])
     learnt = _learnt(features, targets.is_member, random)
     by_attack |= {} if learnt is None else {"learnt": learnt}
-    return Scores(by_attack, targets.mean(usual.mean(axis=1)), near.distances[:, 0])
+    return Scores(by_attack, targets.mean(usual.mean(axis=1)), near.distances, usual)
 
 
 def _likelihood_gain(

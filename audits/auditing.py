@@ -67,7 +67,7 @@ def audit(
 
     share_searched = len(searched) / len(tables.synthetic)
     visible = smallest_visible_leak(
-        tables, targets, scores.closest, share_searched, level / _TESTS_IN_AN_ATTACK, random
+        tables, targets, scores, share_searched, level / _TESTS_IN_AN_ATTACK, random
     )
     differing = columns_that_differ(tables, random)
     sensitive = visible is not None and visible <= _LARGEST_UNSEEN_LEAK

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from audits.arrays import Floats, Ints
+from audits.arrays import Ints
+from audits.attacks import Scores, by_distance
 from audits.columns import Column, Labels
 from audits.evidence import top_p_value
 from audits.neighbours import Space
@@ -12,22 +13,22 @@ from audits.tables import Tables
 from audits.targets import Targets
 
 BLUR = 0.03  # of a standard deviation
-SHARES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+SHARES = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.5)
 _TRIALS, _ALLOWED_MISSES = 5, 1
 
 
 def smallest_visible_leak(
     tables: Tables,
     targets: Targets,
-    closest: Floats,
+    scores: Scores,
     searched: float,
     level: float,
     random: np.random.Generator,
 ) -> float | None:
-    """The least share of members whose blurred copies the closest-distance attack finds.
+    """The least share of members whose blurred copies the closest-distance attack or DOMIAS finds.
 
     Membership is shuffled first, so that a real leak cannot help. `searched` is the share of the
-    synthetic rows that the attack saw, and `level` the p-value that it must get under.
+    synthetic rows that they saw, and `level` the p-value that one must get under.
     """
     count = len(targets.rows)
     space = Space([_with_copies(column, targets.rows, random) for column in tables.columns])
@@ -38,8 +39,10 @@ def smallest_visible_leak(
         copied = np.flatnonzero(leaked[targets.people] & (random.random(count) < searched))
         if not len(copied):
             return False
-        to_copies = space.nearest(np.arange(count), count + copied).distances[:, 0]
-        return top_p_value(targets.highest(-np.minimum(closest, to_copies)), is_member) < level
+        to_copies = space.nearest(np.arange(count), count + copied).distances
+        nearest = np.sort(np.hstack([scores.to_synthetic, to_copies]))[:, :-1]
+        attacks = by_distance(targets, nearest, scores.to_reference).values()
+        return any(top_p_value(attack, is_member) < level for attack in attacks)
 
     for share in SHARES:
         misses = 0

@@ -12,8 +12,9 @@ def subsampling(tables: Tables, targets: Targets, searched: int, has_target: boo
     longest = max(map(len, (tables.real, tables.holdout, tables.synthetic)))
     members, held_back = int(tables.is_member.sum()), int((~tables.is_member).sum())
     yield (
-        f"Membership attacks tried a random {targets.is_member.sum():,} of {members:,} members and "
-        f"{(~targets.is_member).sum():,} of {held_back:,} held-back people. Another "
+        f"Membership attacks tried {targets.is_member.sum():,} of {members:,} members and "
+        f"{(~targets.is_member).sum():,} of {held_back:,} held-back people, chosen at "
+        "random. Another "
         f"{len(targets.reference):,} real rows were the attacker's reference."
     )
     if searched < len(tables.synthetic):
