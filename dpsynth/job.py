@@ -1,8 +1,10 @@
 """Everything that a fit needs, checked as far as it can be before any budget is spent."""
 
+import math
 from dataclasses import dataclass, replace
 
 from accounting import Charge, Ledger
+from accounting.ledger.ledger import Request
 from dpsynth.errors import InputError
 from dpsynth.private.holdout import hold_back
 from dpsynth.recipe import Recipe
@@ -51,8 +53,18 @@ class Job:
         members, others = hold_back(self.raw, self.fields, self.unit.column, HELD_BACK)
         return replace(self, raw=members, held_back=HELD_BACK, audited=audited), others
 
-    def charge(self) -> Charge:
-        charge = self.ledger.charge(
+    def quote(self) -> Charge:
+        return self.ledger.quote(**self._request)
+
+    def charge(self, most_epsilon: float = math.inf) -> Charge:
+        charge = self.ledger.charge(most_epsilon=most_epsilon, **self._request)
+        if self.audited:
+            self.ledger.note(charge.dataset, "audit")
+        return charge
+
+    @property
+    def _request(self) -> Request:
+        return Request(
             columns=self.raw.names,
             epsilon=self.recipe.epsilon,
             delta=self.recipe.delta,
@@ -60,6 +72,3 @@ class Job:
             method=self.recipe.method,
             dataset=self.dataset,
         )
-        if self.audited:
-            self.ledger.note(charge.dataset, "audit")
-        return charge

@@ -33,10 +33,14 @@ class Model:
     library: Library
     """The kind of frame that went in, and so comes out."""
 
+    @property
+    def default_rows(self) -> int:
+        return min(self.receipt.estimated_rows, MAX_CELLS // len(self.decoder.columns))
+
     def sample(self, rows: int | None, where: Where | None, seed: int | None) -> pa.Table:
         names = list(self.decoder.columns)
         check_sampling(rows, len(names), seed)
-        rows = min(self.receipt.estimated_rows, MAX_CELLS // len(names)) if rows is None else rows
+        rows = self.default_rows if rows is None else rows
         random = np.random.default_rng(seed)
         conditions = Conditions(where or {}, self.decoder)
         enforcer = Enforcer(self.rules, self.decoder)

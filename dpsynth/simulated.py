@@ -34,6 +34,21 @@ SCHEMA = {
         _field("readmitted", "boolean"),
     ]
 }
+POLICY = """\
+[privacy]
+max_membership_advantage = 0.1
+max_closeness_excess = 0.05
+
+[[statistics]]
+name = "Readmissions past the age of 65"
+where = { age = { min = 65 } }
+share = { readmitted = true }
+max_error = 0.05
+
+[card]
+curator = "A simulated hospital"
+intended_use = "Showing what a release looks like"
+"""
 
 
 def patients(count: int = 30_000, seed: int = 0) -> pa.Table:

@@ -63,7 +63,9 @@ def audit(
     return _judge(raws, fields, unit.column, target, ceiling)
 
 
-def audit_own(job: Job, held_back: RawTable, receipt: Receipt, synthetic: Path, out: Path) -> None:
+def audit_own(
+    job: Job, held_back: RawTable, receipt: Receipt, synthetic: Frame | Path, out: Path
+) -> None:
     """Audit a fit against the people whom it held back, and write the report.
 
     Whether an audit can be done depends on the rows, so a failure goes into that file too.

@@ -7,7 +7,7 @@ from typer import Option
 
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.options import Delta, Json, Person, Schema, Target, refuse_overlap
-from dpsynth.errors import InputError
+from dpsynth.report_files import check_report_path
 
 
 def audit(
@@ -46,13 +46,3 @@ def audit(
     say(f"Wrote the confidential report to {out}")
     if as_json:
         print_json(report.to_dict())
-
-
-def check_report_path(path: Path) -> None:
-    from dpsynth.tables.atomic import check_writable
-
-    if path.suffix.lower() not in (".html", ".htm", ".json"):
-        raise InputError(
-            f"An audit report is HTML or JSON, and {path} is neither. End it in .html."
-        )
-    check_writable(path)

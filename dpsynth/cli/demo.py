@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from dpsynth.cli.console import say, show_table
-from dpsynth.cli.synthesize import synthesize
+from dpsynth.cli.release import release
+from dpsynth.cli.signing import verify
 from dpsynth.errors import InputError
 
 _MARKER = "README.txt"
@@ -17,29 +18,41 @@ _ABOUT = "dpsynth demo wrote this folder. Every patient in it is simulated.\n"
 def demo(
     out: Annotated[Path, Option(help="The folder for the demo's files and ledger.")] = Path("demo"),
 ) -> None:
-    """Synthesize a simulated patient table at ε = 1. Your own ledger is not touched."""
+    """Release a simulated patient table at ε = 2. Your own ledger and key are not touched."""
     from accounting import Ledger
     from dpsynth import simulated
+    from dpsynth.releasing.keys import keygen, load_key
     from dpsynth.tables.writing import write_table
 
     _claim(out)
-    real, fake, schema = out / "patients.csv", out / "synthetic.csv", out / "schema.json"
-    ledger = Ledger(out / "ledger.sqlite")
+    real, schema, policy = out / "patients.csv", out / "schema.json", out / "policy.toml"
+    ledger, key, report = Ledger(out / "ledger.sqlite"), out / "demo.key", out / "audit.html"
     # Each run simulates new people, who are a new dataset, so no run meets an earlier one's cap.
     cohort = len(ledger.accounts())
+    suffix = f"-{cohort + 1}" if cohort else ""
+    folder = out / f"release{suffix}"
     write_table(simulated.patients(seed=cohort), real)
     schema.write_text(json.dumps(simulated.SCHEMA, indent=2))
-    say(f"Simulated {real}. Spending ε = 1 on it.")
-    synthesize(
+    policy.write_text(simulated.POLICY)
+    if not key.exists():
+        keygen(key)
+    say(f"Simulated {real}. Spending ε = 2 on it.")
+    release(
         real,
-        epsilon=1.0,
-        out=fake,
+        epsilon=2.0,
+        out=folder,
+        policy=policy,
+        key=key,
         schema=schema,
         model=out / "model.dpsynth",
-        dataset=f"demo-patients-{cohort + 1}" if cohort else "demo-patients",
+        dataset=f"demo-patients{suffix}",
+        audit=report,
         ledger=ledger.location,
     )
-    show_table(("", "Simulated", "Synthetic"), simulated.compare(real, fake))
+    show_table(("", "Simulated", "Synthetic"), simulated.compare(real, folder / "synthetic.csv"))
+    verify(folder, trust=[load_key(key).public])
+    say(f"The card, to publish:            {folder / 'card.html'}", stderr=False)
+    say(f"The audit report, confidential:  {report}", stderr=False)
 
 
 def _claim(folder: Path) -> None:

@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from dpsynth.cli import audit, audit_method, budget, demo, plan, sample, schema, signing, synthesize
+from dpsynth.cli import (
+    audit,
+    audit_method,
+    budget,
+    demo,
+    plan,
+    release,
+    sample,
+    schema,
+    signing,
+    synthesize,
+)
 from dpsynth.cli.console import say
 from dpsynth.errors import InputError
 
@@ -26,6 +37,7 @@ app.command()(audit_method.audit_method)
 app.command()(signing.keygen)
 app.command()(signing.approve)
 app.command()(signing.verify)
+app.command()(release.release)
 app.command()(schema.schema)
 app.command()(plan.plan)
 app.add_typer(budget.app, name="budget")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dpsynth.cli import options as o
-from dpsynth.cli.audit import check_report_path
 from dpsynth.cli.console import print_json, progress_bars, say
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
+from dpsynth.report_files import check_report_path
 
 if TYPE_CHECKING:
     from dpsynth.synthesizer import Synthesizer

@@ -24,10 +24,13 @@ class Decoder:
     links: Sequence[Link] = ()
 
     @property
+    def codebooks(self) -> dict[str, Codebook]:
+        return {name: c for name, c in self.columns.items() if isinstance(c, Codebook)}
+
+    @property
     def modelled(self) -> dict[str, Codebook]:
         """The columns that a model has codes for, in order: those with bins to choose among."""
-        columns = self.columns.items()
-        return {name: c for name, c in columns if isinstance(c, Codebook) and c.size > 1}
+        return {name: column for name, column in self.codebooks.items() if column.size > 1}
 
     def values_of(self, name: str) -> Histogram | Placeholder:
         column = self.columns[name]
@@ -37,7 +40,7 @@ class Decoder:
         """Draw a value for each code, except in the columns whose values are `fixed`."""
         bins = dict(zip(self.modelled, codes.T, strict=True))
         only_bin = np.zeros(len(codes), np.intp)
-        codebooks = {name: c for name, c in self.columns.items() if isinstance(c, Codebook)}
+        codebooks = self.codebooks
         cells = {
             name: column.cells_of(fixed[name])
             if name in fixed

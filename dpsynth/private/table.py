@@ -8,12 +8,14 @@ import numpy as np
 
 from accounting import Cost, Event, LaplaceVotes, SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
+from dpsynth.private import noise
 from dpsynth.private.columns import Columns
 from dpsynth.private.keys import Key
 from dpsynth.private.mechanisms import Mechanisms, NoisyCounts, NoisyKeys
 from dpsynth.private.partitions import Bins, Partition
 from dpsynth.private.people import People
 from dpsynth.private.products import Products, clipping, features_of
+from dpsynth.private.scores import Marginals, Reading, Score, read
 from dpsynth.tables.fields import Field
 from dpsynth.tables.reading import RawTable
 
@@ -28,6 +30,7 @@ _VOTE_GRID = 2**15
 _PEOPLE_PER_BLOCK = 128
 _PRODUCT_GRID = 2**24
 _PRODUCT_ROWS = 1024
+_SCORED_ROWS = 262_144
 _LARGEST = 1e20  # no product of such numbers overflows, so no row can give a NaN
 _MARGIN = 1 - 2**-10  # room for rounding in the arithmetic that bounds a contribution
 
@@ -137,6 +140,38 @@ class PrivateTable:
         codes = np.column_stack([self._assign(column) for column in columns])
         return NoisyGradients(codes, widths, self._roster, loss, schedule, self._mechanisms)
 
+    def grade_people(self, reading: Reading, grade: Score, rate: float, cost: float) -> NoisyCounts:
+        """Count people by their rows' lowest grade. Each is tried with chance `rate`, for speed."""
+        persons = self._people.person_of_row
+        rows = np.flatnonzero(self._people.rows_of(noise.coins(len(self._people.sizes)) < rate))
+        lowest = np.full(len(self._people.sizes), grade.size)
+        for some in _in_blocks(rows):
+            grades = grade(read(self._columns, reading, some))
+            np.minimum.at(lowest, persons[some], np.clip(grades, 0, grade.size - 1))
+        counts = np.bincount(lowest, minlength=grade.size + 1)[:-1]
+        return self._mechanisms.gaussian(counts, 1, cost)
+
+    def sum_scores(self, reading: Reading, score: Score, cost: float) -> NoisyCounts:
+        """Sum each row's scores, which are kept from -1 to 1."""
+        ticks = np.zeros(score.size, dtype=np.int64)
+        for rows in self._readings(reading):
+            scores = np.nan_to_num(score(rows)).clip(-1, 1)
+            ticks += (scores * _VOTE_GRID).astype(np.int64).sum(axis=0)
+        sensitivity = self.max_rows * _VOTE_GRID * math.sqrt(score.size)
+        return self._mechanisms.gaussian(ticks, sensitivity, cost).over(_VOTE_GRID)
+
+    def misfit(
+        self, reading: Reading, marginals: Marginals, expected: Ints, cost: float
+    ) -> NoisyCounts:
+        """How far all the counts are from `expected`. A row moves that by one for each marginal."""
+        counts = sum(map(marginals.counts, self._readings(reading)), np.zeros_like(expected))
+        distance = np.abs(counts - expected).sum(keepdims=True)
+        return self._mechanisms.gaussian(distance, self.max_rows * len(marginals.groups), cost)
+
+    def _readings(self, reading: Reading) -> Iterator[Floats]:
+        for some in _in_blocks(np.arange(self._columns.rows)[self._roster.rows]):
+            yield read(self._columns, reading, some)
+
     def _tally(self, index: Ints, size: int) -> Ints:
         """How many rows hold each value. A column's own index is tallied only once."""
         tally = self._tallies.get(id(index))
@@ -157,6 +192,10 @@ class PrivateTable:
         for first in range(0, len(self._roster.persons), people):
             starts = self._roster.starts[first : first + people + 1]
             yield codes[starts[0] : starts[-1]], starts[:-1] - starts[0]
+
+
+def _in_blocks(rows: Ints) -> Iterator[Ints]:
+    return (rows[first : first + _SCORED_ROWS] for first in range(0, len(rows), _SCORED_ROWS))
 
 
 def _unit_ticks(scores: Floats) -> Floats:

@@ -1,0 +1,105 @@
+"""The card that goes out with a release. It holds public facts and noisy measurements alone."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from itertools import pairwise
+from typing import Any
+
+from accounting import Account, attacker_odds, fit_mu
+from accounting.ledger.balance import DEFAULT_CAP
+from accounting.ledger.chain import spell_infinities
+from audits.page import Axis, Series, legend, line_chart, render, steps
+from dpsynth.job import HELD_BACK, Job
+from dpsynth.receipt import Receipt
+from dpsynth.releasing.criteria import CONFIDENCE, Criterion
+from dpsynth.releasing.disclosures import CAUTIONS, hazards, registry_fields, unit_in_words
+from dpsynth.releasing.gate import GATE_SHARE
+from dpsynth.releasing.policy import Rules
+
+FORMAT_VERSION = 1
+Card = dict[str, Any]
+
+
+def make_card(
+    rules: Rules, job: Job, receipt: Receipt, criteria: list[Criterion], account: Account, rows: int
+) -> Card:
+    odds = attacker_odds(fit_mu(receipt.epsilon, receipt.delta))
+    stages = {stage.name: stage.share * (1 - GATE_SHARE) for stage in receipt.stages}
+    return {
+        "format_version": FORMAT_VERSION,
+        "verdict": "pass",
+        "dataset": receipt.dataset,
+        "time": account.entries[-1].time,
+        "software": f"dpsynth {version('dpsynth')}",
+        "synthetic_rows": rows,
+        "guarantee": {
+            "epsilon": receipt.epsilon,
+            "delta": receipt.delta,
+            "unit": receipt.unit,
+            "unit_in_words": unit_in_words(receipt),
+            "odds": receipt.odds,
+            "most_found_at_1_percent": odds.true_positive_rate(0.01),
+        },
+        "spend": _spend(account),
+        "method": {
+            "name": receipt.method,
+            "held_back": HELD_BACK,
+            "budget_shares": stages | {"the gate's measurements": GATE_SHARE},
+            "notes": list(receipt.notes),
+        },
+        "confidence": CONFIDENCE,
+        "criteria": list(map(asdict, criteria)),
+        "approvals_required": rules.approvals.required,
+        "columns": list(map(asdict, receipt.columns)),
+        "hazards": list(map(asdict, hazards(rules, job, receipt, account))),
+        "registry": registry_fields(rules, receipt, account),
+        "cautions": list(CAUTIONS),
+    }
+
+
+def _spend(account: Account) -> Card:
+    # A cap set before the first charge is the first cap, however high.
+    first = next(at for at, entry in enumerate(account.entries) if entry.kind == "charge")
+    earlier, later = (
+        [entry.epsilon or 0 for entry in entries if entry.kind == "budget"]
+        for entries in (account.entries[:first], account.entries[first:])
+    )
+    caps = [[DEFAULT_CAP, *earlier][-1], *later]
+    kept = ("time", "kind", "method", "verdict", "epsilon", "spent_epsilon")
+    return spell_infinities(
+        {
+            "spent_epsilon": account.spent_epsilon,
+            "cap_epsilon": account.cap_epsilon,
+            "delta": account.delta,
+            "odds": attacker_odds(fit_mu(account.spent_epsilon, account.delta)).sentence(),
+            "cap_raises": [
+                spell_infinities({"from": a, "to": b}) for a, b in pairwise(caps) if b > a
+            ],
+            "entries": [
+                spell_infinities({k: getattr(e, k) for k in kept}) for e in account.entries
+            ],
+        }
+    )
+
+
+def card_html(card: Card) -> str:
+    spend = card["spend"]
+    totals = [entry["spent_epsilon"] for entry in spend["entries"] if entry["kind"] == "charge"]
+    edges = [at + 0.5 for at in range(len(totals) + 1)]
+    series = [Series("Total ε so far", steps(edges, totals), "real")]
+    top = max(totals) * 1.5
+    if spend["cap_epsilon"] != "inf" and spend["cap_epsilon"] < 10 * top:
+        series.append(
+            Series("The cap", steps([edges[0], edges[-1]], [spend["cap_epsilon"]]), "limit")
+        )
+        top = spend["cap_epsilon"] * 1.15
+    chart = line_chart(
+        series,
+        Axis.linear(
+            edges[0], edges[-1], "Charges, in order; the last is this release", least_step=1
+        ),
+        Axis.linear(0, top, "ε"),
+        "The dataset's total ε after each charge",
+        size=(420, 190),
+    )
+    return render("card.html", package=__package__, card=card, chart=chart, legend=legend(series))

@@ -1,0 +1,89 @@
+"""One criterion of a policy, and how a noisy measurement meets it or not."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+CONFIDENCE, Z = 0.99, 2.576
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def about(cls, value: float, sigma: float, least: float, most: float) -> "Estimate":
+        """What is known of something from `least` to `most`, measured with that normal error."""
+        ends = value, value - Z * sigma, value + Z * sigma
+        return cls(*(float(min(max(end, least), most)) for end in ends))
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str
+    description: str
+    verdict: Verdict
+    threshold: float | str
+    value: float | str | None
+    interval: tuple[float, float] | None = None
+    """Only for what was measured on the data. It allows for the noise."""
+    is_minimum: bool = False
+    remedy: str | None = None
+
+    @classmethod
+    def of_fact(
+        cls,
+        name: str,
+        description: str,
+        holds: bool,
+        threshold: float | str,
+        value: float | str,
+        remedy: str,
+    ) -> "Criterion":
+        value = "inf" if value == math.inf else value
+        verdict: Verdict = "pass" if holds else "fail"
+        return cls(name, description, verdict, threshold, value, remedy=None if holds else remedy)
+
+    @classmethod
+    def measured(
+        cls,
+        name: str,
+        description: str,
+        threshold: float,
+        estimate: Estimate,
+        remedy: str,
+        is_minimum: bool = False,
+    ) -> "Criterion":
+        """It passes or fails only if its whole interval does."""
+        value, low, high = estimate
+        best, worst = (high, low) if is_minimum else (low, high)
+        met = [end >= threshold if is_minimum else end <= threshold for end in (best, worst)]
+        verdict: Verdict = "pass" if all(met) else "inconclusive" if any(met) else "fail"
+        advice = {"pass": None, "fail": remedy, "inconclusive": _settling(threshold, estimate)}
+        return cls(
+            name, description, verdict, threshold, value, (low, high), is_minimum, advice[verdict]
+        )
+
+    @classmethod
+    def unmeasurable(cls, name: str, threshold: float, reason: str) -> "Criterion":
+        return cls(
+            name, "It could not be measured.", "inconclusive", threshold, None, remedy=reason
+        )
+
+
+def _settling(threshold: float, estimate: Estimate) -> str:
+    value, low, high = estimate
+    times = (max(high - value, value - low) / max(abs(threshold - value), 1e-9)) ** 2
+    needed = f"about {math.ceil(times) + 1} times as many" if times < 20 else "many more"
+    return (
+        f"The interval straddles the limit. It would take {needed} people, a larger ε, fewer "
+        "criteria or a looser limit to settle it. Another try is another charge."
+    )
+
+
+def verdict_of(criteria: Iterable[Criterion]) -> Verdict:
+    found = {criterion.verdict for criterion in criteria}
+    return "fail" if "fail" in found else "inconclusive" if "inconclusive" in found else "pass"

@@ -1,0 +1,154 @@
+"""A release policy, read strictly from TOML: a misspelt key must never loosen it."""
+
+import difflib
+import tomllib
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from dpsynth.errors import InputError
+from dpsynth.releasing.keys import parse_public_key
+
+_MOST_BYTES = 1_000_000
+_MOST_STATISTICS = 100
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Budget(_Section):
+    max_epsilon: Positive
+    max_total_epsilon: Positive
+    max_delta: Share
+
+
+class Scope(_Section):
+    unit: Annotated[str, Field(pattern="^(any|row|person|person:.+)$")]
+    methods: Annotated[list[str], Field(min_length=1)]
+    forbidden_columns: list[str]
+
+
+class Approvals(_Section):
+    required: Annotated[int, Field(ge=0)]
+    keys: list[Annotated[str, AfterValidator(parse_public_key)]]
+
+
+class Privacy(_Section):
+    max_membership_advantage: Share
+    max_closeness_excess: Share
+    max_copy_excess: Share
+
+
+class Accuracy(_Section):
+    max_one_way_error: Share
+    max_two_way_error: Share
+    max_three_way_error: Share
+
+
+class Range(_Section):
+    min: float | str | None = None
+    max: float | str | None = None
+
+
+Conditions = dict[str, Range | bool | int | float | str]
+
+
+class Statistic(_Section):
+    """The `mean` of a column, or the `share` that meets some conditions, among the rows `where`."""
+
+    name: str
+    where: Conditions = {}
+    mean: str | None = None
+    share: Conditions = {}
+    max_error: Positive
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if (self.mean is None) == (not self.share):
+            raise ValueError("give either mean or share")
+        return self
+
+
+class Prediction(_Section):
+    target: str
+    min_accuracy: Share
+    within: Positive | None = None
+    """For a number: how near a guess must be to count as right."""
+
+
+class About(_Section):
+    curator: str = ""
+    intended_use: str = ""
+    justification: str = ""
+
+
+class Rules(_Section):
+    budget: Budget
+    scope: Scope
+    approvals: Approvals
+    privacy: Privacy
+    accuracy: Accuracy
+    statistics: Annotated[list[Statistic], Field(max_length=_MOST_STATISTICS)] = []
+    prediction: Prediction | None = None
+    card: About = About()
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that its criteria measure."""
+        named = [name for s in self.statistics for name in (*s.where, *s.share, s.mean) if name]
+        return named + ([self.prediction.target] if self.prediction else [])
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: Rules
+    text: str
+    """As it was written, to go into the release."""
+
+
+def load_policy(path: str | Path | None) -> Policy:
+    built_in = resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8")
+    text = built_in if path is None else _read(Path(path))
+    try:
+        document = tomllib.loads(text)
+        for name, defaults in tomllib.loads(built_in).items():
+            if isinstance(given := document.get(name, {}), dict):
+                document[name] = defaults | given
+        return Policy(Rules.model_validate(document), text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"The policy {path} is not valid TOML: {error}. Correct it.") from None
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(f"In the policy {path}, {_explain(problems[0])}") from None
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the policy {path}: {error.strerror}. Check it.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The policy {path} is not UTF-8, as TOML must be. Save it so.") from None
+    if len(text) > _MOST_BYTES:
+        raise InputError(f"{path} is too large to be a policy. Check that it is the right file.")
+    return text
+
+
+def _explain(problem: Any) -> str:
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
+    if problem["type"] != "extra_forbidden":
+        return f"{place}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}. Correct it."
+    known = {name for section in _Section.__subclasses__() for name in section.model_fields}
+    if (key := str(problem["loc"][-1])) in known:
+        return f"{place} is in the wrong section. Move it."
+    likely = difflib.get_close_matches(key, known, n=1)
+    return f"there is no such key as {place}. " + (
+        f"Did you mean {likely[0]}?" if likely else "Remove it."
+    )
