@@ -28,6 +28,8 @@ apt_install = { command -v apt-get >/dev/null && { $(APT) update; \
 tools:
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
 		|| command -v google-chrome >/dev/null || $(call apt_install,chromium fonts-liberation)
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 \
+		|| $(call apt_install,postgresql)
 
 test: lint tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto

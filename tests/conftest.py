@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from dpsynth.releasing.keys import Key, keygen
+from tests.postgres import postgres, postgres_server  # noqa: F401 (fixtures)
 
 
 @pytest.fixture(autouse=True)

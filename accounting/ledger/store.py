@@ -8,6 +8,7 @@ from typing import TypeVar
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from accounting.ledger import postgresql
 from accounting.ledger.chain import Chain, Head, Record
 from accounting.ledger.errors import LedgerError
 from accounting.ledger.location import Location
@@ -16,7 +17,10 @@ T = TypeVar("T")
 
 SCHEMA_VERSION = 1
 _LOCK_WAIT_SECONDS = 60
-_POSTGRESQL_LOCK = int.from_bytes(b"dpsynth")
+_FILE_REMEDY = (
+    "Check that it is an undamaged file that you may write, in a folder that you may write, or "
+    "choose another with --ledger or DPSYNTH_LEDGER."
+)
 
 _SCHEMA = sql.MetaData()
 _HEAD = sql.Table(
@@ -71,29 +75,27 @@ class Store:
     @contextmanager
     def _transaction(self, *, exclusive: bool) -> Iterator[sql.Connection]:
         """The lock comes before the first read, and needs no table, so it guards creation too."""
-        if self.location.file:
-            engine = sql.create_engine(
-                self.location.url,
-                poolclass=sql.NullPool,
-                connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
-            )
-            lock = "BEGIN IMMEDIATE" if exclusive else "BEGIN"
-        else:
-            # A stricter isolation level would take its snapshot before the lock is granted.
-            engine = sql.create_engine(
-                self.location.url, poolclass=sql.NullPool, isolation_level="READ COMMITTED"
-            )
-            mode = "" if exclusive else "_shared"
-            lock = f"SELECT pg_advisory_xact_lock{mode}({_POSTGRESQL_LOCK})"
+        if not self.location.file:
+            with postgresql.engine(self.location.url).begin() as connection:
+                postgresql.lock(connection, exclusive, _LOCK_WAIT_SECONDS)
+                yield connection
+            return
+        engine = sql.create_engine(
+            self.location.url,
+            poolclass=sql.NullPool,
+            connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+        )
         with engine.begin() as connection:
-            connection.exec_driver_sql(lock)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if exclusive else "BEGIN")
             yield connection
 
     def _has_ledger(self, connection: sql.Connection) -> bool:
         tables = set(sql.inspect(connection).get_table_names())
         if tables & set(_SCHEMA.tables):
             return True
-        if tables and self.location.file:  # a server's database may be shared; a file is not
+        if not self.location.file:
+            postgresql.refuse_second_ledger(connection, self.location, _HEAD.name)
+        elif tables:  # a server's database may be shared; a file is not
             raise self._not_a_ledger()
         return False
 
@@ -124,22 +126,13 @@ class Store:
     def _explaining_failures(self, action: str) -> Iterator[None]:
         try:
             yield
-        except ImportError as error:
-            raise LedgerError(
-                f"The ledger at {self.location} needs the database driver {error.name}. Install it."
-            ) from None
         except (SQLAlchemyError, OSError) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             if getattr(cause, "sqlite_errorname", None) == "SQLITE_NOTADB":
                 raise self._not_a_ledger() from None
-            reason = self.location.redact(str(cause)).partition("\n")[0]
-            check = (
-                "it is an undamaged file that you may write, in a folder that you may write"
-                if self.location.file
-                else "the server is running and accepts these credentials"
-            )
+            reason = self.location.redact(str(cause)).partition("\n")[0].rstrip(".")
+            remedy = _FILE_REMEDY if self.location.file else postgresql.remedy(error)
             # Not chained: a driver's own exception may quote the password.
             raise LedgerError(
-                f"Cannot {action} the ledger at {self.location}: {reason}. Check that {check}, "
-                "or choose another with --ledger or DPSYNTH_LEDGER."
+                f"Cannot {action} the ledger at {self.location}: {reason}. {remedy}"
             ) from None

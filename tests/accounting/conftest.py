@@ -1,16 +1,19 @@
 import pytest
 
 from accounting import Ledger
+from tests.accounting.databases import File
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres")
+    return File(tmp_path / "new folder" / "ledger.sqlite")
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "new folder" / "ledger.sqlite"
-
-
-@pytest.fixture
-def ledger(path):
-    return Ledger(path)
+def ledger(database):
+    return Ledger(database.location)
 
 
 @pytest.fixture

@@ -47,10 +47,10 @@ def test_an_overspend_names_what_fits_and_writes_nothing(ledger, charge):
     assert charge(error.largest_epsilon, dataset="my claims").spent_epsilon <= 1.2
 
 
-def test_a_refused_first_charge_creates_nothing(path, ledger, charge):
+def test_a_refused_first_charge_creates_nothing(database, ledger, charge):
     with pytest.raises(BudgetExceededError, match=r"still fits is 10\."):
         charge(11)
-    assert not path.parent.exists()
+    assert database.is_untouched()
     charge(columns=["other"])
     with pytest.raises(BudgetExceededError):
         charge(11)
@@ -118,9 +118,9 @@ def test_the_first_charge_fixes_the_unit(charge):
     ("epsilon", "delta"),
     [*((bad, 1e-6) for bad in (0, -1, math.nan)), *((1, bad) for bad in (0, -1, 1, math.nan))],
 )
-def test_a_meaningless_budget_is_refused(path, ledger, charge, epsilon, delta):
+def test_a_meaningless_budget_is_refused(database, ledger, charge, epsilon, delta):
     with pytest.raises(LedgerError, match=r"must be above 0.*A common choice"):
         charge(epsilon, delta=delta)
     with pytest.raises(LedgerError, match="must be above 0"):
         ledger.set_budget("claims", epsilon, delta)
-    assert not path.exists()
+    assert database.is_untouched()

@@ -1,40 +1,34 @@
 import multiprocessing
 import os
 import signal
-import sqlite3
 import traceback
-from contextlib import closing
 
 import pytest
 
 from accounting import BudgetExceededError, Ledger, LedgerError
 from accounting.ledger.location import Location
 from accounting.ledger.store import Store
+from tests.accounting.databases import File
 
 FORK = multiprocessing.get_context("fork")
 FIT = {"columns": ["age"], "delta": 1e-6, "unit": "row", "method": "m"}
 
 
-def edit(path, script):
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript(script)
-
-
-def race(path, start):
+def race(location, start):
     start.wait()
     try:
-        Ledger(path).charge(epsilon=4, **FIT)
+        Ledger(location).charge(epsilon=4, **FIT)
     except BudgetExceededError:
         os._exit(3)
 
 
 @pytest.mark.parametrize("charged_before", [0, 1])
-def test_sixteen_racing_processes_never_overspend(path, ledger, charged_before):
+def test_sixteen_racing_processes_never_overspend(database, ledger, charged_before):
     """Four fits of ε=4 total 8.9, and a fifth would pass the cap of 10."""
     for _ in range(charged_before):
         ledger.charge(epsilon=4, **FIT)
     start = FORK.Barrier(16)
-    racers = [FORK.Process(target=race, args=(path, start)) for _ in range(16)]
+    racers = [FORK.Process(target=race, args=(database.location, start)) for _ in range(16)]
     for racer in racers:
         racer.start()
     for racer in racers:
@@ -46,10 +40,12 @@ def test_sixteen_racing_processes_never_overspend(path, ledger, charged_before):
     assert account.spent_epsilon <= 10
 
 
-def test_a_killed_process_leaves_its_charge_and_no_lock(path, ledger):
+def test_a_killed_process_leaves_its_charge_and_no_lock(database, ledger):
     def charge_then_die_holding_the_lock():
         ledger.charge(epsilon=1, **FIT)
-        Store(Location.parse(path)).extend(lambda _: os.kill(os.getpid(), signal.SIGKILL))
+        Store(Location.parse(database.location)).extend(
+            lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        )
 
     process = FORK.Process(target=charge_then_die_holding_the_lock)
     process.start()
@@ -65,7 +61,7 @@ def test_a_killed_process_leaves_its_charge_and_no_lock(path, ledger):
             (f"UPDATE ledger_entries SET {change} WHERE position = 2", "Entry 2 was changed")
             for change in (
                 "details = replace(details, '0.055', '0.005')",
-                "details = x'ff'",
+                "details = {bytes}",
                 "account = 'other'",
                 "kind = 'note'",
                 "time = '2000'",
@@ -90,13 +86,13 @@ def test_a_killed_process_leaves_its_charge_and_no_lock(path, ledger):
         ),
     ],
 )
-def test_an_edit_fails_verification_and_stops_charges(path, ledger, charge, script, problem):
+def test_an_edit_fails_verification_and_stops_charges(database, ledger, charge, script, problem):
     ledger.set_budget("claims", 5)
     charge(dataset="claims"), charge(dataset="claims")
     sound = ledger.verify()
     assert (sound.ok, sound.entries) == (True, 3)
     assert sound.head == ledger.account("claims").entries[-1].hash
-    edit(path, script)
+    database.execute(script.replace("{bytes}", database.BYTES))
     assert not ledger.verify().ok
     assert problem in ledger.verify().problems[0]
     for use in (charge, ledger.accounts, lambda: ledger.set_budget("claims", 9)):
@@ -104,33 +100,35 @@ def test_an_edit_fails_verification_and_stops_charges(path, ledger, charge, scri
             use()
 
 
-def test_an_unknown_kind_of_entry_is_shown_and_its_spending_counts(path, ledger, charge):
+def test_an_unknown_kind_of_entry_is_shown_and_its_spending_counts(database, ledger, charge):
     paid = charge(dataset="claims")
-    store = Store(Location.parse(path))
+    store = Store(Location.parse(database.location))
     store.extend(lambda chain: chain.append("claims", "verdict", passed=True))
     store.extend(lambda chain: chain.append("claims", "audit", mu_squared=paid.mu_squared))
     history = [(e.kind, round(e.spent_epsilon, 2)) for e in ledger.account("claims").entries]
     assert history == [("charge", 1), ("verdict", 1), ("audit", 1.45)]
 
 
-def test_a_newer_format_is_refused(path, ledger, charge):
+def test_a_newer_format_is_refused(database, ledger, charge):
     charge()
-    edit(path, "UPDATE ledger_head SET schema_version = 2; ALTER TABLE ledger_head DROP length")
+    database.execute(
+        "UPDATE ledger_head SET schema_version = 2; ALTER TABLE ledger_head DROP COLUMN length"
+    )
     for use in (charge, ledger.verify):
         with pytest.raises(LedgerError, match=r"format version 2.*Upgrade dpsynth"):
             use()
 
 
-def test_reading_creates_nothing(path, ledger):
+def test_reading_creates_nothing(database, ledger):
     assert (ledger.accounts(), ledger.verify().entries) == ([], 0)
     with pytest.raises(LedgerError, match="none yet"):
         ledger.account("claims")
-    assert not path.parent.exists()
+    assert database.is_untouched()
 
 
 def test_other_files_are_refused_and_left_alone(tmp_path):
     (tmp_path / "table.csv").write_text("age,sex\n" * 50)
-    edit(tmp_path / "other.sqlite", "CREATE TABLE patients (age)")
+    File(tmp_path / "other.sqlite").execute("CREATE TABLE patients (age)")
     for file in list(tmp_path.iterdir()):
         before = file.read_bytes()
         with pytest.raises(LedgerError, match="is not a dpsynth ledger"):
@@ -163,6 +161,12 @@ def test_a_ledger_that_would_forget_is_refused(location):
 @pytest.mark.parametrize(
     "url",
     [
+        "postgres://me:{password}@/db?host={folder}",
+        "postgresql://me@/db?host={folder}&password=a&{password}=b",
+        "postgresql://me@/db?host={folder}&sslpassword={password}",
+        "postgresql://:5432/db?host={folder}&password=p@{password}",
+        "postgresql:/me:{password}@/db?host={folder}",
+        "host={folder} user=me password={password}",
         "postgresql+psycopg://me:{password}@/db?host={folder}",
         "postgresql+psycopg://me@/db?host={folder}&password={password}",
         "postgresql+nodriver://me:{password}@/db?host={folder}",
