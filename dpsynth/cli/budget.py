@@ -1,5 +1,9 @@
 """`dpsynth budget`: the ledger's accounts."""
 
+import csv
+import io
+import re
+import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +12,16 @@ from typer import Argument, Option
 
 from dpsynth.cli.console import print_json, say, show_table
 from dpsynth.cli.options import Json, LedgerLocation
+from dpsynth.errors import InputError
 
 if TYPE_CHECKING:
     from accounting import Account
 
 NOT_VERIFIED = 4
+
+_ENTRY_COLUMNS = ("time", "kind", "method", "verdict", "epsilon", "delta", "spent_epsilon", "hash")
+# As in dpsynth.tables.writing, which would bring in Arrow and pandas for a few lines.
+_FORMULA_START = re.compile(r"\s*[-+=@]|[\t\r]")
 
 app = typer.Typer(help="Set and inspect each dataset's cumulative ε.", no_args_is_help=True)
 
@@ -36,12 +45,17 @@ def show(
     name: Annotated[str | None, Argument(help="One account. By default, all are listed.")] = None,
     ledger: LedgerLocation = None,
     as_json: Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, with a row for each entry.")] = False,
 ) -> None:
     """Show what each dataset has spent, and what is left."""
     from accounting import Ledger
 
+    if as_csv and as_json:
+        raise InputError("--csv and --json both write to standard output. Choose one.")
     books = Ledger(ledger)
-    if name is not None:
+    if as_csv:
+        _print_csv(books.accounts() if name is None else [books.account(name)])
+    elif name is not None:
         _show_account(books.account(name), as_json)
     elif as_json:
         print_json({"accounts": [account.to_dict() for account in books.accounts()]})
@@ -84,10 +98,32 @@ def _show_account(account: "Account", as_json: bool) -> None:
         return
     _show_totals([account])
     rows = (
-        (e.time, e.kind, e.method or "", _figure(e.epsilon), _figure(e.spent_epsilon))
+        (
+            e.time,
+            e.kind,
+            e.method or "",
+            e.verdict or "",
+            *map(_figure, (e.epsilon, e.spent_epsilon)),
+        )
         for e in account.entries
     )
-    show_table(("Time", "Entry", "Method", "ε", "Total ε"), rows, stderr=False)
+    show_table(("Time", "Entry", "Method", "Verdict", "ε", "Total ε"), rows, stderr=False)
+
+
+def _print_csv(accounts: list["Account"]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(("dataset", "unit", "cap_epsilon", *_ENTRY_COLUMNS))
+    for account in accounts:
+        for entry in account.entries:
+            cells = (getattr(entry, column) for column in _ENTRY_COLUMNS)
+            writer.writerow(map(_inert, (account.name, account.unit, account.cap_epsilon, *cells)))
+    sys.stdout.buffer.write(text.getvalue().encode(errors="backslashreplace"))  # always UTF-8
+
+
+def _inert(cell: object) -> object:
+    """A leading apostrophe makes a spreadsheet show a cell instead of running it."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
 
 
 def _figure(value: float | None) -> str:

@@ -1,12 +1,17 @@
+import csv
+import io
 import re
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 
+from accounting import Ledger
 from dpsynth.private import noise
+from tests.postgres import PASSWORD, SECRET
 
 
 def test_set_and_show(run, synthesize):
@@ -17,6 +22,65 @@ def test_set_and_show(run, synthesize):
     assert [entry["kind"] for entry in account["entries"]] == ["budget", "charge"]
     assert run("budget show --json").json == {"accounts": [account]}
     assert "marginal" in run("budget show ward").out
+
+
+def test_entries_show_their_verdicts_and_export_as_csv(run, synthesize):
+    assert run("budget show --csv").out.count("\n") == 1
+    run("budget set open --epsilon inf")
+    synthesize("--dataset ward")
+    head = Ledger().note("ward", "release", verdict="inconclusive").head
+    assert "inconclusive" in run("budget show ward").out
+    assert run("budget show ward --json").json["entries"][-1]["verdict"] == "inconclusive"
+    rows = list(csv.DictReader(io.StringIO(run("budget show --csv").out)))
+    assert [(r["dataset"], r["kind"], r["verdict"], r["epsilon"]) for r in rows] == [
+        ("open", "budget", "", "inf"),
+        ("ward", "charge", "", "1.0"),
+        ("ward", "release", "inconclusive", ""),
+    ]
+    assert (rows[-1]["spent_epsilon"], rows[-1]["hash"]) == ("1.0", head)
+    assert list(csv.DictReader(io.StringIO(run("budget show ward --csv").out))) == rows[1:]
+    for line in ("budget show --csv --json", "budget show nobody --csv"):
+        refused = run(line)
+        assert (refused.code, refused.out) == (2, "")
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-A1", "@SUM(A1)", '=LEN("é,"")', "\xa0=1", "\t1"])
+def test_users_text_stays_text_in_a_spreadsheet(run, text):
+    fit = {"columns": ["age"], "epsilon": 1, "delta": 1e-6}
+    name = Ledger().charge(dataset=f"={text}", unit=text, method=text, **fit).dataset
+    (row,) = csv.DictReader(io.StringIO(run("budget show --csv").out))
+    assert (row["dataset"], row["unit"], row["method"]) == (f"'{name}", f"'{text}", f"'{text}")
+
+
+@pytest.mark.parametrize("in_query", [False, True])
+def test_a_servers_password_is_never_shown_or_saved(run, synthesize, folder, postgres, in_query):
+    url = postgres.location
+    if in_query:
+        url = f"{postgres.url(password=None)}?password={quote(PASSWORD, safe='')}"
+    results = [
+        *(run(f"budget {line} --ledger", url) for line in ("show", "verify", "show nobody")),
+        synthesize("--model model --ledger", url),
+        synthesize("--json --ledger", url),
+        synthesize("--epsilon 11 --ledger", url),
+        synthesize("--ledger", url.replace(SECRET, f"{SECRET}-wrong")),
+        run("budget show --json --ledger", url),
+    ]
+    assert [result.code for result in results] == [0, 0, 2, 0, 0, 3, 2, 0]
+    assert SECRET not in repr(results)
+    assert not any(SECRET.encode() in path.read_bytes() for path in folder.iterdir())
+    assert (folder / "model").exists()
+
+
+def test_a_stopped_server_means_no_noise_and_no_output(synthesize, folder, postgres, monkeypatch):
+    monkeypatch.setenv("DPSYNTH_LEDGER", postgres.location)
+    monkeypatch.setattr(noise, "secret_generator", lambda: pytest.fail("noise was drawn"))
+    before = set(folder.iterdir())
+    postgres.server.stop()
+    result = synthesize("--model model --json")
+    assert (result.code, result.out) == (2, "")
+    assert re.search(r"the ledger at postgresql://.*Check that the server is running", result.err)
+    assert SECRET not in result.err
+    assert set(folder.iterdir()) == before
 
 
 def test_an_overspend_draws_nothing_and_names_the_largest_epsilon_that_fits(
@@ -70,7 +134,7 @@ def test_a_process_killed_mid_fit_leaves_its_charge_and_nothing_else(run, folder
     assert set(folder.iterdir()) == before
 
 
-@pytest.mark.parametrize("line", ["--help", "synthesize --help", "budget show"])
+@pytest.mark.parametrize("line", ["--help", "synthesize --help", "budget show --csv"])
 def test_quick_commands_do_not_import_torch(run, line):
     run("budget set ward --epsilon 3")
     command = [sys.executable, "-X", "importtime", "-m", "dpsynth", *line.split()]
