@@ -45,7 +45,9 @@ def audit_method(
     what is public about the table, as a Table Schema dict; and in `rows`, how many to draw. For a
     tool that needs every label and bound declared, pass `undeclared=False`.
 
-    `runs` is the number of fits, and `jobs` how many are made at once.
+    `runs` is the number of fits, and `jobs` how many are made at once. Every fit must draw
+    fresh noise, or a sound method will be refuted. A random generator that the function holds is
+    copied to each worker, which then repeats its noise, so a function has one job unless told.
     """
     check_progress(progress)
     if isinstance(method, str | type):
@@ -66,6 +68,7 @@ def audit_method(
         )
     else:
         name, usual_runs = getattr(method, "__name__", type(method).__name__), SLOW_RUNS
+        jobs = 1 if jobs is None else jobs
     try:
         return audit_mechanism(
             method,

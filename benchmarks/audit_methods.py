@@ -1,0 +1,93 @@
+"""Audits every method and trainer at ε=1: as it is, and with all its noise cut tenfold.
+
+    python benchmarks/audit_methods.py --only marginal pategan --network-runs 8
+
+Cells are lower bounds on ε. Those of one audit hold together with 95% confidence.
+"""
+
+import argparse
+import time
+from dataclasses import dataclass
+from unittest.mock import patch
+
+from measure import markdown
+
+import dpsynth
+from dpsynth.auditing.methods import MARGINAL_RUNS, SLOW_RUNS, OwnMethod
+from dpsynth.methods import NETWORKS
+from dpsynth.private.mechanisms import Mechanisms
+
+TESTS = (
+    *("histograms", "relations", "undeclared labels", "extreme values"),
+    *("lone outlier", "broken pattern"),
+)
+
+
+@dataclass(frozen=True)
+class Faulty:
+    """Draws less noise than it charges for. The rest of the fit still believes the charge."""
+
+    honest: OwnMethod
+    cut: float
+    only_training: bool
+
+    def __call__(self, frame, schema, rows):
+        perturb, noisy_max = Mechanisms._perturb, Mechanisms.noisy_max
+
+        def quiet_sums(mechanisms, sums, sigma):
+            # Trainers' sums are in fine ticks, and so have far larger noise than counts of rows.
+            spared = self.only_training and sigma < 2**15
+            return perturb(mechanisms, sums, sigma if spared else sigma / self.cut)
+
+        def quiet_votes(mechanisms, votes, teachers, inverse_scale):
+            return noisy_max(mechanisms, votes, teachers, inverse_scale * self.cut)
+
+        with patch.multiple(Mechanisms, _perturb=quiet_sums, noisy_max=quiet_votes):
+            return self.honest(frame, schema, rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    methods = ["marginal", *NETWORKS]
+    parser.add_argument("--only", nargs="+", choices=methods, default=methods)
+    parser.add_argument("--trainer", choices=("pate", "dpsgd"), help="by default, each")
+    parser.add_argument("--cuts", nargs="+", type=float, default=[1, 10])
+    parser.add_argument("--only-training", action="store_true", help="spare the histograms' noise")
+    parser.add_argument("--warm-start", type=float)
+    parser.add_argument("--marginal-runs", type=int, default=MARGINAL_RUNS)
+    parser.add_argument("--network-runs", type=int, default=SLOW_RUNS)
+    parser.add_argument("--declared-only", action="store_true", help="skip the slowest table")
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+
+    header = ["Method", "Trainer", "Noise", "Fits", *TESTS, "Verdict", "Seconds"]
+    print(markdown(header, []), flush=True)
+    for method in arguments.only:
+        network = NETWORKS.get(method)
+        for trainer in network.trainers if network else [None]:
+            if network and arguments.trainer not in (None, trainer):
+                continue
+            warm_start = arguments.warm_start if network else None
+            honest = OwnMethod(method, 1.0, privacy=trainer, warm_start=warm_start)
+            for cut in arguments.cuts:
+                start = time.perf_counter()
+                result = dpsynth.audit_method(
+                    honest if cut == 1 else Faulty(honest, cut, arguments.only_training),
+                    epsilon=1.0,
+                    runs=arguments.network_runs if network else arguments.marginal_runs,
+                    jobs=arguments.jobs,
+                    undeclared=not arguments.declared_only,
+                )
+                bounds = {bound.name: f"{bound.epsilon:.2f}" for bound in result.bounds}
+                cells = [
+                    *(method, trainer or "", "honest" if cut == 1 else f"÷{cut:g}", result.runs),
+                    *(bounds.get(test, "") for test in TESTS),
+                    *(result.verdict, round(time.perf_counter() - start)),
+                ]
+                print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
