@@ -15,6 +15,7 @@ from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
 from dpsynth.job import Job
+from dpsynth.methods import CUSTOM
 from dpsynth.model import Model
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
@@ -92,9 +93,9 @@ def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
 def _conditions(job: Job) -> Iterator[str]:
     if job.held_back:
         yield f"A random {job.held_back:.0%} of the people were held back from the fit, to test it."
-    if job.recipe.custom:
+    if job.recipe.generator and job.recipe.method == CUSTOM:
         yield (
-            f"{job.recipe.custom.__name__} is your own code, which the guarantee takes on trust: "
+            f"{job.recipe.generator.__name__} is your own code, which the guarantee takes on trust: "
             "it must keep nothing of the rows that it sees, and have learnt nothing of them before."
         )
 

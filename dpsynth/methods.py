@@ -27,6 +27,10 @@ NETWORKS = {
     "tablegan": Network("tablegan:TableGan"),
     "medgan": Network("medgan:MedGan"),
     "tvae": Network("tvae:Tvae", ("dpsgd",)),
+    "autogan": Network("medgan:AutoGan"),
+    "autodiff": Network("autodiff:AutoDiff"),
+    "tabddpm": Network("tabddpm:TabDdpm", ("dpsgd",)),
+    "stasy": Network("stasy:Stasy", ("dpsgd",)),
 }
 METHODS = ("auto", "marginal", *NETWORKS)
 CUSTOM = "custom"

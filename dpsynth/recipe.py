@@ -6,7 +6,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from dpsynth.errors import InputError
-from dpsynth.methods import CUSTOM, METHODS, NETWORKS, TRAINERS
+from dpsynth.methods import CUSTOM, METHODS, NETWORKS, TRAINERS, generator_class
 from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Recipe:
     """The share of the training budget that goes to marginals before a network trains."""
     settings: MarginalSettings | PateSettings | DpsgdSettings
     """Their type says which trainer runs."""
-    custom: "type[Generator] | None" = None
+    generator: "type[Generator] | None" = None
 
     @property
     def neural(self) -> bool:
@@ -77,8 +77,12 @@ def make_recipe(
         from dpsynth.custom import check_generator, default_trainer
 
         kind = check_generator(method)
-        read = _trainer_settings(privacy or default_trainer(kind), settings, kind.__name__)
-        return Recipe(CUSTOM, epsilon, delta, share, read, kind)
+        trainer = privacy or default_trainer(kind)
+        if trainer == "pate" and not getattr(kind, "matches_moments", True):
+            raise InputError(f"{kind.__name__} cannot be trained through its rows. Use dpsgd.")
+        return Recipe(
+            CUSTOM, epsilon, delta, share, *_configure(kind, trainer, settings, kind.__name__)
+        )
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
     if method == "auto":
@@ -96,13 +100,18 @@ def make_recipe(
         raise InputError(
             f"{method} trains only under {trainers[0]}. Leave out the trainer, or use ctgan."
         )
-    read = _trainer_settings(privacy or trainers[0], settings, method)
-    return Recipe(method, epsilon, delta, share, read)
+    configured = _configure(generator_class(method), privacy or trainers[0], settings, method)
+    return Recipe(method, epsilon, delta, share, *configured)
 
 
-def _trainer_settings(
-    trainer: str, given: Mapping[str, object], method: str
-) -> PateSettings | DpsgdSettings:
-    if trainer == "pate":
-        return read_settings(PateSettings, given, f"{method} under pate")
-    return read_settings(DpsgdSettings, given, f"{method} under dpsgd")
+def _configure(
+    kind: "type[Generator]", trainer: str, given: Mapping[str, object], method: str
+) -> "tuple[PateSettings | DpsgdSettings, type[Generator]]":
+    """Share the settings between the trainer and the model."""
+    trainers: type[PateSettings | DpsgdSettings] = (
+        PateSettings if trainer == "pate" else DpsgdSettings
+    )
+    settings = read_settings(trainers, given, f"{method} under {trainer}", kind.choices)
+    return settings, kind.choosing(
+        {name: str(given[name]) for name in kind.choices if name in given}
+    )

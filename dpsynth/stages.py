@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpsynth.encoding.links import Link
-from dpsynth.methods import generator_class
+from dpsynth.methods import CUSTOM
 from dpsynth.models.mixture import Sampler
 from dpsynth.private.table import PrivateTable
 from dpsynth.receipt import Stage
@@ -53,7 +53,8 @@ def _train_network(
     from dpsynth.training.free_loss import FreeLoss
     from dpsynth.training.layouts import lay_out
 
-    kind = recipe.custom or generator_class(recipe.method)
+    kind = recipe.generator
+    assert kind is not None
     generator, start = kind(lay_out(task, kind.encoding)), None
     links: list[Link] = []
     if recipe.warm_start > 0:
@@ -71,4 +72,6 @@ def _train_network(
         stages.close("noisy gradients")
     generator.eval().match_shares(random)
     # A user's network is kept as its outputs, so that opening the file needs none of their code.
-    return generator.mixture(random, round(task.rows)) if recipe.custom else generator, links
+    return generator.mixture(
+        random, round(task.rows)
+    ) if recipe.method == CUSTOM else generator, links

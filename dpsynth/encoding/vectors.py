@@ -12,7 +12,7 @@ from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.encoding.modes import Cells, fit_modes
 
-ENCODINGS = ("one-hot", "min-max", "quantile", "modes", "mixed", "mixed-plus")
+ENCODINGS = ("one-hot", "min-max", "spikes", "quantile", "modes", "mixed", "mixed-plus")
 _MOST_MODES = 10
 _MOSTLY = 0.75
 _LONG_TAIL = 2.0  # in skewness
@@ -79,7 +79,7 @@ def _of_ranges(
     if encoding == "quantile":
         return one_mode, ndtri(np.cumsum(shares) - shares / 2)
     min_max = 2 * (centres - centres.min()) / np.ptp(centres) - 1
-    if encoding == "min-max":
+    if encoding in ("min-max", "spikes"):
         return one_mode, min_max
     modes = fit_modes(cells, min(_MOST_MODES, len(shares) // 2 + 1))
     log_chances = modes.log_chances(cells)

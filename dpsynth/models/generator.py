@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from dpsynth.models.predictor import Predictor
 
 _LARGEST_LOGIT = 25.0
 _LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384
-_MATCHING_STEPS = 10
+_MATCHING_STEPS = 8
 
 
 def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
@@ -53,6 +54,8 @@ class Generator(nn.Module):
     learning_rate = 0.01
     encoding = "one-hot"
     """Which of `encoding.vectors.ENCODINGS` its layout has."""
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """Class attributes that `--set` may choose, and the values that each may have."""
     membership: Tensor
     offset: Tensor
 
@@ -62,6 +65,10 @@ class Generator(nn.Module):
         keep(self, membership=np.eye(len(layout.widths))[layout.column_of_bin])
         # Beginning at each bin's noisy share leaves training to what is not yet known.
         self.register_buffer("offset", torch.tensor(np.log(layout.shares)).float())
+
+    @classmethod
+    def choosing(cls, chosen: Mapping[str, str]) -> type[Self]:
+        return type(cls.__name__, (cls,), dict(chosen)) if cls.choices else cls
 
     def logits(self, noise: Tensor) -> Tensor:
         """For each row of noise and each bin, how much likelier than its share the bin is."""
@@ -100,19 +107,22 @@ class Generator(nn.Module):
     @torch.no_grad()
     def match_shares(self, random: np.random.Generator) -> None:
         """Shift each bin's offset until its share is the noisy one, which clipping can bias."""
-        logits = self.logits(even_noise(self.noise_size, random)(_LEAST_COMPONENTS))
-        for _ in range(_MATCHING_STEPS):
-            shares = self.chances(logits).mean(dim=0)
-            self.offset += (torch.tensor(self.layout.shares).float() / shares).log().clamp(-1, 1)
+        noise, wanted = even_noise(self.noise_size, random), torch.tensor(self.layout.shares)
+        for step in range(_MATCHING_STEPS):  # ever smaller, so that their scatter averages out
+            shares = self(noise(_LEAST_COMPONENTS)).mean(dim=0)
+            self.offset += (wanted / shares).log().clamp(-1, 1) / (1 + step / 3)
 
     def tensors(self) -> dict[str, Floats]:
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
+        for name, values in self.choices.items():
+            weights[f"choice.{name}"] = np.array([values.index(getattr(self, name))], np.float32)
         return weights | (self.layout.tensors() if self.encoding != "one-hot" else {})
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Generator":
+        chosen = {k: values[int(tensors[f"choice.{k}"][0])] for k, values in cls.choices.items()}
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
-            generator = cls(Layout.from_tensors(tensors, widths))
+            generator = cls.choosing(chosen)(Layout.from_tensors(tensors, widths))
         generator.load_state_dict(
             {name: torch.tensor(tensors[name]) for name in generator.state_dict()}
         )
@@ -124,6 +134,11 @@ class RowModel(Generator):
 
     draws = 0
     """How many standard normal numbers `losses` takes for each row."""
+    matches_moments = True
+    """Whether `logits` has gradients, and is quick enough to train through as well."""
+
+    def pace(self, generated: Tensor, progress: float) -> None:
+        """Adjust the loss as training goes from 0 to 1, by what generated rows show."""
 
     def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
         """One for each row, from that row and its draws alone. Rows are one-hots of their bins."""
@@ -131,7 +146,7 @@ class RowModel(Generator):
 
     def surprise(self, logits: Tensor, rows: Tensor) -> Tensor:
         """Each row's cross-entropy, summed over the columns."""
-        return -(self.chances(logits).log() * rows).sum(dim=1)
+        return -(self.chances(logits).log() * rows).sum(dim=-1)
 
 
 class LossOf(nn.Module):

@@ -16,6 +16,13 @@ def keep(module: nn.Module, **constants: ArrayLike) -> None:
         module.register_buffer(name, torch.tensor(np.asarray(values)).float(), persistent=False)
 
 
+def draw_bins(chances: Tensor, uniform: Tensor) -> Tensor:
+    """One-hots, from each column's chances side by side and a uniform draw for each column."""
+    spots = torch.arange(uniform.shape[-1]) + uniform.clamp(1e-4, 1 - 1e-4)
+    bins = torch.searchsorted(chances.detach().cumsum(dim=-1), spots)
+    return torch.zeros_like(chances).scatter_(-1, bins.clamp(max=chances.shape[-1] - 1), 1.0)
+
+
 class Standardised(nn.Module):
     """Encodes rows, centred on the noisy shares and scaled up where a flag is rare.
 

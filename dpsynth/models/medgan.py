@@ -1,27 +1,29 @@
-"""MedGAN (Choi, Biswal, Malin, Duke, Stewart and Sun, 2017)."""
+"""MedGAN (Choi, Biswal, Malin, Duke, Stewart and Sun, 2017), and AutoDiff's AutoGAN."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
+from dpsynth.models.autoencoder import Autoencoder
 from dpsynth.models.critic import HIDDEN, Critic
 from dpsynth.models.generator import Batch, Generator, LossOf, RowModel
 from dpsynth.models.layers import Standardised, folding
 from dpsynth.models.layout import Layout
 
+_LATENT = 32
 _LATENT_SCALE = 0.3  # about the spread of the encoder's latents
 
 
-class Autoencoder(RowModel):
-    """One layer each way. As a generator it is its decoder."""
+class _OneLayerCoder(RowModel):
+    """As a generator, it is its decoder."""
 
-    def __init__(self, layout: Layout, latent: int) -> None:
+    def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self.encoder = nn.Sequential(
-            Standardised(layout), nn.Linear(layout.size, latent), nn.Tanh()
+            Standardised(layout), nn.Linear(layout.size, _LATENT), nn.Tanh()
         )
-        self.decoder = nn.Linear(latent, layout.bins)
+        self.decoder = nn.Linear(_LATENT, layout.bins)
 
     def logits(self, noise: Tensor) -> Tensor:
         logits: Tensor = self.decoder(noise)
@@ -31,16 +33,32 @@ class Autoencoder(RowModel):
         return self.surprise(self.logits(self.encoder(rows)), rows)
 
 
-class MedGan(Generator):
-    """Layers with additive skips make a latent, which the pre-trained decoder turns into a row."""
-
-    noise_size = 32
-    learning_rate = 0.02
+class _MixedCoder(RowModel):
+    draws = _LATENT
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
-        self.coder = Autoencoder(layout, self.noise_size)
-        self.hidden, self.last = (nn.Linear(self.noise_size, self.noise_size) for _ in range(2))
+        self.coder = Autoencoder(layout, _LATENT)
+
+    def logits(self, noise: Tensor) -> Tensor:
+        return self.coder.logits(noise)
+
+    def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
+        latents, divergence = self.coder.latents(rows, draws)
+        return self.surprise(self.logits(latents), rows) + divergence / 2
+
+
+class MedGan(Generator):
+    """Layers with additive skips make a latent, which the pre-trained decoder turns into a row."""
+
+    noise_size = _LATENT
+    learning_rate = 0.02
+    coder_class: type[RowModel] = _OneLayerCoder
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.coder = self.coder_class(layout)
+        self.hidden, self.last = (nn.Linear(_LATENT, _LATENT) for _ in range(2))
         self.encode = Standardised(layout)
 
     def logits(self, noise: Tensor) -> Tensor:
@@ -58,6 +76,13 @@ class MedGan(Generator):
 
     def autoencoder(self) -> nn.Module:
         return LossOf(self.coder)
+
+
+class AutoGan(MedGan):
+    """The same over AutoDiff's auto-encoder, with its continuous heads and repeated values."""
+
+    encoding = "spikes"
+    coder_class = _MixedCoder
 
 
 class _AveragingCritic(Critic):

@@ -43,8 +43,7 @@ def train(
     noise = even_noise(generator.noise_size, random)
 
     def measured_already() -> Tensor:
-        batch = generator.batch(noise(_BATCH_SIZE))
-        return _WARM_START_LOSS * (free(batch) + free.gap(batch))
+        return _WARM_START_LOSS * free.of_warm_start(generator, noise, _BATCH_SIZE)
 
     loss, rate = LossOf(generator), settings.learning_rate or generator.learning_rate
     real = RealGradients(loss, task, settings)
@@ -64,6 +63,8 @@ def _descend(
     bound = 1.0
     for done in range(real.steps):
         if done % _REHEARSE_EVERY == 0:
+            if isinstance(loss, LossOf):
+                loss.model.pace(free.stand_ins.draw(), done / real.steps)
             rehearsal = partial(free.stand_ins.losses, loss, _REHEARSAL_ROWS)
             bound = real.bound_from(clip_and_sum(loss, rehearsal, bound).lengths)
         gradient = real.mean(bound)

@@ -9,7 +9,7 @@ from torch import Tensor
 from dpsynth.arrays import Ints
 from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.models.generator import Batch
-from dpsynth.models.layers import RARITY_FLOOR
+from dpsynth.models.layers import RARITY_FLOOR, draw_bins
 from dpsynth.models.mixture import Mixture
 from dpsynth.private.gradients import one_hot
 
@@ -42,10 +42,7 @@ class Features:
 
         A critic could tell chances from real rows at a glance.
         """
-        columns = len(self._widths)
-        spots = torch.arange(columns) + torch.rand(len(chances), columns).clamp(1e-4, 1 - 1e-4)
-        bins = torch.searchsorted(chances.detach().cumsum(dim=1), spots)
-        drawn = torch.zeros_like(chances).scatter_(1, bins.clamp(max=len(self.shares) - 1), 1.0)
+        drawn = draw_bins(chances, torch.rand(len(chances), len(self._widths)))
         # ReinMax (Liu et al., 2023) takes the softmax's slope halfway to the drawn row as well,
         # which makes the gradient exact for a quadratic critic.
         halfway = (drawn + chances.detach()) / 2

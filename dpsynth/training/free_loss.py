@@ -1,5 +1,7 @@
 """The part of a generator's loss that needs no more budget, whichever trainer is spending it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from dpsynth.training.stand_ins import StandIns
 from dpsynth.training.task import Task
 
 _ROW_LOSS = 0.002  # small, since matching pairs is the more exact of the two
+_UNMATCHED = 0.1
 _PREDICTOR_LOSS = 1.0
 _PRETRAINING_STEPS = 100
 
@@ -26,7 +29,7 @@ class FreeLoss:
         """What the warm start measured, if there was one."""
         self.predictor = generator.predictor()
         known = start or Mixture.independent([column.shares for column in task.columns])
-        self.stand_ins = StandIns(known, random)
+        self.stand_ins = StandIns(known, random, 1 if _matches_moments(generator) else 8)
         for part in (generator.autoencoder(), self.predictor):
             if part is not None:
                 self.stand_ins.teach(part, _PRETRAINING_STEPS)
@@ -42,7 +45,21 @@ class FreeLoss:
         """The error in the pairs that the warm start measured."""
         return torch.zeros(()) if self.pairs is None else self.features.gap(batch, self.pairs)
 
+    def of_warm_start(
+        self, generator: Generator, noise: Callable[[int], Tensor], rows: int
+    ) -> Tensor:
+        """How far a generator is from what the warm start measured."""
+        if not _matches_moments(generator):
+            assert isinstance(generator, RowModel)
+            return _UNMATCHED * self.stand_ins.losses(LossOf(generator), rows).mean()
+        batch = generator.batch(noise(rows))
+        return self.gap(batch) + self(batch)
+
     def on_stand_ins(self, generator: Generator) -> Tensor:
-        if not isinstance(generator, RowModel):
+        if not (isinstance(generator, RowModel) and generator.matches_moments):
             return torch.zeros(())
         return _ROW_LOSS * self.stand_ins.losses(LossOf(generator)).mean()
+
+
+def _matches_moments(generator: Generator) -> bool:
+    return not isinstance(generator, RowModel) or generator.matches_moments

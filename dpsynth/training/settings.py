@@ -1,7 +1,7 @@
 """What `--set` can change. What is left as `None` follows from the budget and the noisy size."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -47,11 +47,19 @@ class MarginalSettings:
     steps: int | None = _within(1, 10_000)
 
 
-def read_settings(kind: type[S], given: Mapping[str, object], method: str) -> S:
-    limits = {field.name: field.metadata for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+def read_settings(
+    kind: type[S],
+    given: Mapping[str, object],
+    method: str,
+    choices: Mapping[str, Sequence[str]] | None = None,
+) -> S:
+    """`choices` are the model's own settings, which are checked here but left to it."""
+    own = {field.name: field.metadata for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    limits = own | {name: {"choices": values} for name, values in (choices or {}).items()}
     for name in given.keys() - limits.keys():
         raise InputError(f"{method} has no setting {name!r}. It has: {', '.join(limits)}.")
-    return kind(**{name: _read(name, str(value), limits[name]) for name, value in given.items()})
+    values = {name: _read(name, str(value), limits[name]) for name, value in given.items()}
+    return kind(**{name: value for name, value in values.items() if name in own})
 
 
 def _read(name: str, text: str, limits: Mapping[str, Any]) -> object:

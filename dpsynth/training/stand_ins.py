@@ -14,8 +14,8 @@ _RATE = 0.02
 
 
 class StandIns:
-    def __init__(self, model: Mixture, random: np.random.Generator) -> None:
-        self._codes = model.sample(_POOL, random)
+    def __init__(self, model: Mixture, random: np.random.Generator, times: int = 1) -> None:
+        self._codes = model.sample(times * _POOL, random)
         self._widths = [chances.shape[1] for chances in model.chances]
         self._random = random
 
@@ -24,11 +24,17 @@ class StandIns:
         return one_hot(self._codes, self._widths)
 
     def reweight(self, log_weights: Tensor) -> None:
-        self._codes = self._codes[torch.multinomial(log_weights.softmax(0), _POOL, True).numpy()]
+        self._codes = self._codes[
+            torch.multinomial(log_weights.softmax(0), len(self._codes), True).numpy()
+        ]
+
+    def draw(self, count: int = _BATCH_SIZE) -> Tensor:
+        return one_hot(
+            self._codes[self._random.integers(len(self._codes), size=count)], self._widths
+        )
 
     def losses(self, loss: nn.Module, count: int = _BATCH_SIZE) -> Tensor:
-        rows = one_hot(self._codes[self._random.integers(_POOL, size=count)], self._widths)
-        losses: Tensor = loss(rows, torch.randn(count, getattr(loss, "draws", 0)))
+        losses: Tensor = loss(self.draw(count), torch.randn(count, getattr(loss, "draws", 0)))
         return losses
 
     def teach(self, loss: nn.Module, steps: int) -> None:

@@ -20,8 +20,7 @@ def imitate(
     noise = even_noise(generator.noise_size, random)
 
     def loss() -> torch.Tensor:
-        batch = generator.batch(noise(_BATCH_SIZE))
-        return free.gap(batch) + free(batch) + free.on_stand_ins(generator)
+        return free.of_warm_start(generator, noise, _BATCH_SIZE) + free.on_stand_ins(generator)
 
     descent = Descent(generator, generator.learning_rate)
     descent.run(loss, _STEPS, settle=True)

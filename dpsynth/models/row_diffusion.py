@@ -1,0 +1,68 @@
+"""Diffusion on the encoded row itself, which TabDDPM and STaSy share."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dpsynth.models.generator import RowModel
+from dpsynth.models.layers import RARITY_FLOOR, keep
+from dpsynth.models.layout import Layout
+
+_HIDDEN = 32
+_NOISE_DRAWS = 2  # averaged before clipping, which lowers the variance and costs no budget
+_INPUT = 0.3
+
+
+class RowDiffusion(RowModel):
+    """Its denoiser gives each column's chances of having been in each bin.
+
+    What a column's own noisy value says of that is known exactly, from the noisy shares. The
+    network adds only what the other columns say, so no budget goes on learning to denoise.
+    """
+
+    learning_rate = 0.02
+    matches_moments = False
+    network_class: type[nn.Module]
+    shares: Tensor
+    scales: Tensor
+
+    def __init__(self, layout: Layout, draws_each: int) -> None:
+        super().__init__(layout)
+        self.noise_size, self.draws = draws_each, _NOISE_DRAWS * (1 + draws_each)
+        keep(self, shares=layout.shares, scales=_INPUT / np.sqrt(layout.shares + RARITY_FLOOR))
+        self.network = self.network_class(layout.bins, _HIDDEN, layout.bins)
+
+    def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:
+        """Add noise to the rows, and give each bin's log-likelihood of what came out."""
+        raise NotImplementedError
+
+    def denoised(self, evidence: Tensor, times: Tensor) -> Tensor:
+        evidence = self.levelled(evidence)
+        alone = (self.chances(evidence) - self.shares) * self.scales
+        logits: Tensor = evidence + self.network(alone, times)
+        return logits
+
+    def levelled(self, logits: Tensor) -> Tensor:
+        """Less each column's largest, since sharp evidence would pass the softmax's limits."""
+        columns = self.membership.argmax(dim=1).expand_as(logits)
+        room = logits.new_empty(*logits.shape[:-1], self.membership.shape[1])
+        return logits - room.scatter_reduce_(
+            -1, columns, logits, "amax", include_self=False
+        ).gather(-1, columns)
+
+    def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
+        each, rows = draws.unflatten(1, (_NOISE_DRAWS, -1)), rows[:, None]
+        # One time from each part of the schedule.
+        times = (torch.special.ndtr(each[..., 0]) + torch.arange(_NOISE_DRAWS)) / _NOISE_DRAWS
+        times = self.useful(times)
+        logits = self.denoised(self.evidence(rows, times, each[..., 1:]), times)
+        return self.surprise(logits, rows).mean(dim=1)
+
+    def useful(self, spots: Tensor) -> Tensor:
+        """The times at which columns have something to tell one another, from spots in 0 to 1."""
+        return spots
+
+
+def gaussian_evidence(points: Tensor, signal: Tensor, noise: Tensor, vectors: Tensor) -> Tensor:
+    """Each bin's log-likelihood of points that were `signal` times its vector, plus `noise`."""
+    return (signal * points @ vectors.T - signal**2 * vectors.square().sum(dim=1) / 2) / noise**2

@@ -1,0 +1,80 @@
+"""TabDDPM (Kotelnikov, Baranchuk, Rubachev and Babenko, 2023)."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dpsynth.models.layers import draw_bins, keep
+from dpsynth.models.layout import SCALAR, Layout
+from dpsynth.models.row_diffusion import RowDiffusion, gaussian_evidence
+from dpsynth.models.schedules import cosine, own_generator
+from dpsynth.models.scores import TimeEmbedded
+
+_STEPS = 24
+
+
+class TabDdpm(RowDiffusion):
+    """Gaussian diffusion on quantile-normalised numbers, and multinomial diffusion on the flags."""
+
+    encoding = "quantile"
+    network_class = TimeEmbedded
+    scalars: Tensor
+    flags: Tensor
+    flag_columns: Tensor
+    uniform: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        is_scalar = layout.kinds == SCALAR
+        _, column = np.unique(layout.column_of_place[~is_scalar], return_inverse=True)
+        self._counts = [int(is_scalar.sum()), len(np.bincount(column))]
+        super().__init__(layout, sum(self._counts))
+        keep(
+            self,
+            scalars=layout.vectors[:, is_scalar],
+            flags=layout.vectors[:, ~is_scalar],
+            flag_columns=np.eye(self._counts[1])[column],
+            uniform=1 / np.bincount(column)[column],
+        )
+
+    def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:
+        signal, noise = cosine(times[..., None])
+        jitter, picks = draws.split(self._counts, dim=-1)
+        numbers = signal * (rows @ self.scalars) + noise * jitter
+        flags = draw_bins(self._blurred(rows @ self.flags, signal**2), torch.special.ndtr(picks))
+        return self._evidence(numbers, flags, times)
+
+    def _blurred(self, flags: Tensor, kept: Tensor) -> Tensor:
+        return kept * flags + (1 - kept) * self.uniform
+
+    def _evidence(self, numbers: Tensor, flags: Tensor, times: Tensor) -> Tensor:
+        signal, noise = cosine(times[..., None])
+        of_flags = self._blurred(flags, signal**2).log() @ self.flags.T
+        return gaussian_evidence(numbers, signal, noise, self.scalars) + of_flags
+
+    @torch.no_grad()
+    def logits(self, noise: Tensor) -> Tensor:
+        """Ancestral sampling: guess the clean row, and draw the step before given it and this."""
+        random, times = own_generator(noise), torch.linspace(1, 0, _STEPS + 1)[:-1]
+        numbers, picks = noise.split(self._counts, dim=1)
+        flags = draw_bins(self.uniform.expand(len(noise), -1), torch.special.ndtr(picks))
+
+        def logits_at(time: Tensor) -> Tensor:
+            return self.denoised(self._evidence(numbers, flags, time), time.expand(len(noise)))
+
+        for time, earlier in pairwise(times):
+            spots = torch.rand(len(noise), self.membership.shape[1], generator=random)
+            clean = draw_bins(self.chances(logits_at(time)), spots)
+            (signal, spread), (signal_before, spread_before) = cosine(time), cosine(earlier)
+            kept = (signal / signal_before) ** 2
+            mean = (
+                signal_before * (1 - kept) * (clean @ self.scalars)
+                + kept.sqrt() * spread_before**2 * numbers
+            )
+            jitter = torch.randn(numbers.shape, generator=random)
+            numbers = mean / spread**2 + (1 - kept).sqrt() * spread_before / spread * jitter
+            odds = self._blurred(flags, kept) * self._blurred(clean @ self.flags, signal_before**2)
+            chances = odds / (odds @ self.flag_columns @ self.flag_columns.T)
+            flags = draw_bins(chances, torch.rand(picks.shape, generator=random))
+        return logits_at(times[-1])
