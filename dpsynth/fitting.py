@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import accounting
-from accounting import Charge, Cost
+from accounting import Charge, Cost, Gaussian
 from dpsynth.budgeting import Outlook
 from dpsynth.encoding.binning import BinnedColumn, Resolution, bin_column
 from dpsynth.encoding.census import Census, take_census
@@ -55,7 +55,7 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
         method=method,
         epsilon=float(recipe.epsilon),
         delta=float(recipe.delta),
-        moments_epsilon=_second_opinion(table, charge, recipe.delta),
+        moments_epsilon=_second_opinion(table, charge, recipe.delta, share),
         odds=accounting.attacker_odds(math.sqrt(charge.mu_squared)).sentence(),
         dataset=charge.dataset,
         spent_epsilon=charge.spent_epsilon,
@@ -83,10 +83,11 @@ def _encode(findings: list[Finding], resolution: Resolution) -> tuple[Decoder, l
     return decoder, [binned[name] for name in decoder.modelled]
 
 
-def _second_opinion(table: PrivateTable, charge: Charge, delta: float) -> float:
+def _second_opinion(table: PrivateTable, charge: Charge, delta: float, share: float) -> float:
     if math.isinf(charge.mu_squared):
         return math.inf
-    return accounting.moments_epsilon(table.events, delta)
+    reserved = [Gaussian(((1 - share) * charge.mu_squared) ** -0.5)] if share < 1 else []
+    return accounting.moments_epsilon([*table.events, *reserved], delta)
 
 
 def _conditions(job: Job) -> Iterator[str]:

@@ -135,7 +135,9 @@ class Ledger:
         details |= {"columns": sorted(column_set(columns))} if columns else {}
 
         def append(chain: Chain) -> Verification:
-            chain.append(self._balances(chain).get(fold(name), Balance(name)).name, kind, **details)
+            account = self._balances(chain).get(fold(name), Balance(name)).name
+            # Its time beside a charge's would give a fit's duration, which depends on the rows.
+            chain.append(account, kind, True, **details)
             return chain.verify()
 
         return self._store.extend(append)
