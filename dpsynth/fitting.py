@@ -14,16 +14,18 @@ from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.obedience import comparable
 from dpsynth.encoding.survey import Finding, Source, survey
+from dpsynth.history_model import HistoryModel
 from dpsynth.job import Job
-from dpsynth.methods import CUSTOM
+from dpsynth.methods import CUSTOM, HISTORIES
 from dpsynth.model import Model
+from dpsynth.models.mixture import Stored
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 from dpsynth.receipt import Receipt
-from dpsynth.stages import Stages, train
+from dpsynth.stages import Stages, train, train_histories
 from dpsynth.tables.rules import in_order
 from dpsynth.tables.schema import Schema
-from dpsynth.training.task import Task
+from dpsynth.training.task import Course, Task
 from dpsynth.unit import Unit
 
 # With this much budget every noise rounds to zero, so ε=inf needs no code path of its own.
@@ -49,7 +51,11 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
 
     target_at = next((at for at, column in enumerate(columns) if column.name == job.target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
-    method, sampler, links = train(task, recipe, stages)
+    sampler: Stored
+    if course := _course(job, decoder):
+        method, (sampler, links, fixed) = HISTORIES, train_histories(task, course, recipe, stages)
+    else:
+        method, sampler, links = train(task, recipe, stages)
     decoder = replace(decoder, links=links)
 
     receipt = Receipt(
@@ -66,9 +72,10 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
         estimated_rows=round(census.rows / (1 - job.held_back)),
         stages=stages.closed,
         columns=tuple(finding.origin for finding in findings),
-        notes=(*_conditions(job), *_notes(unit, census, outlook, schema, decoder)),
+        notes=(*_conditions(job, method), *_notes(unit, census, outlook, schema, decoder)),
     )
-    return Model(decoder, sampler, schema.rules, receipt, raw.library or "pandas")
+    parts = decoder, sampler, schema.rules, receipt, raw.library or "pandas"
+    return HistoryModel(*parts, course.time, tuple(fixed)) if course else Model(*parts)
 
 
 def _encode(findings: list[Finding], resolution: Resolution) -> tuple[Decoder, list[BinnedColumn]]:
@@ -91,13 +98,30 @@ def _second_opinion(table: PrivateTable, charge: Charge, delta: float, share: fl
     return accounting.moments_epsilon([*table.events, *reserved], delta)
 
 
-def _conditions(job: Job) -> Iterator[str]:
+def _course(job: Job, decoder: Decoder) -> Course | None:
+    """None unless histories were asked for, and the time turned out to be one."""
+    person, time = job.unit.column, job.unit.time
+    codebook = decoder.codebooks.get(time or "")
+    if not (person and time and codebook and decoder.modelled):
+        return None
+    if codebook.histogram.notation.type in ("string", "boolean"):
+        return None
+    return Course(person, time, codebook, list(decoder.columns), job.unit.max_rows)
+
+
+def _conditions(job: Job, method: str) -> Iterator[str]:
+    if job.unit.time and method != HISTORIES:
+        yield (
+            f"These are single rows, not histories: {job.unit.time!r} did not turn out to hold "
+            "numbers or times, or noise hid every column. Declare its type and bounds."
+        )
     if job.held_back:
         yield f"A random {job.held_back:.0%} of the people were held back from the fit, to test it."
     if job.recipe.generator and job.recipe.method == CUSTOM:
         yield (
-            f"{job.recipe.generator.__name__} is your own code, which the guarantee takes on trust: "
-            "it must keep nothing of the rows that it sees, and have learnt nothing of them before."
+            f"{job.recipe.generator.__name__} is your own code, which the guarantee takes on "
+            "trust: it must keep nothing of the rows that it sees, and have learnt nothing of them "
+            "before."
         )
 
 

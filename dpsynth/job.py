@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from accounting import Charge, Ledger
 from accounting.ledger.ledger import Request
@@ -11,6 +12,7 @@ from dpsynth.recipe import Recipe
 from dpsynth.tables.declarations import require_column
 from dpsynth.tables.fields import Field
 from dpsynth.tables.reading import RawTable
+from dpsynth.tables.rules import in_order
 from dpsynth.tables.schema import Schema
 from dpsynth.unit import Unit
 
@@ -40,11 +42,29 @@ class Job:
                     f"{self.target!r} identifies people, so is never learnt. Drop --target."
                 )
         self.recipe.check_width(len(self.fields))
+        if self.unit.time is not None:
+            self._check_time(next(field for field in self.fields if field.name == self.unit.time))
+
+    def _check_time(self, field: Field) -> None:
+        if field.type in ("string", "boolean") or field.unique:
+            raise InputError(
+                f"The time {field.name!r} must hold numbers, dates or times, and not be unique. "
+                "Change its declaration, or choose another column."
+            )
+        if any(rule.columns[1] == field.name for rule in in_order(self.schema.rules)):
+            raise InputError(
+                f"A rule makes the time {field.name!r} follow another column. Give that one as "
+                "--time, or drop the rule."
+            )
 
     @property
     def fields(self) -> list[Field]:
+        roles: dict[str | None, dict[str, Any]] = {
+            self.unit.column: {"unique": True, "required": True},
+            self.unit.time: {"required": True},
+        }
         return [
-            replace(field, unique=True, required=True) if field.name == self.unit.column else field
+            replace(field, **roles.get(field.name, {}))
             for field in self.schema.fields_for(self.raw.names, self.raw.stored_types)
         ]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:  # the command line lists the names, and must start without NumPy
     from dpsynth.arrays import Floats
     from dpsynth.models.generator import Generator
-    from dpsynth.models.mixture import Sampler
+    from dpsynth.models.mixture import Stored
 
 TRAINERS = ("pate", "dpsgd")
 
@@ -32,7 +32,8 @@ NETWORKS = {
     "tabddpm": Network("tabddpm:TabDdpm", ("dpsgd",)),
     "stasy": Network("stasy:Stasy", ("dpsgd",)),
 }
-METHODS = ("auto", "marginal", *NETWORKS)
+HISTORIES = "timeautodiff"
+METHODS = ("auto", "marginal", *NETWORKS, HISTORIES)
 CUSTOM = "custom"
 """What receipts and the ledger call a user's own generator."""
 
@@ -44,9 +45,13 @@ def generator_class(method: str) -> "type[Generator]":
 
 def restore_sampler(
     method: str, tensors: "Mapping[str, Floats]", widths: Sequence[int]
-) -> "Sampler":
+) -> "Stored":
     from dpsynth.models.mixture import Mixture
 
+    if method == HISTORIES:
+        from dpsynth.models.timeautodiff import TimeAutoDiff
+
+        return TimeAutoDiff.from_tensors(tensors, widths)
     if method in ("marginal", CUSTOM):
         return Mixture.from_tensors(tensors, widths)
     return generator_class(method).from_tensors(tensors, widths)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from dpsynth.encoding.conditions import Conditions, Where
 from dpsynth.encoding.decoder import Decoder, Draft
 from dpsynth.encoding.obedience import Enforcer
 from dpsynth.errors import InputError
-from dpsynth.models.mixture import Sampler
+from dpsynth.models.mixture import Sampler, Stored
 from dpsynth.receipt import Receipt
 from dpsynth.tables.limits import MAX_CELLS
 from dpsynth.tables.reading import Library
@@ -27,7 +28,7 @@ _MOST_DRAWS_FOR_A_ROW = 2_000
 @dataclass(frozen=True)
 class Model:
     decoder: Decoder
-    sampler: Sampler
+    sampler: Stored
     rules: Sequence[Rule]
     receipt: Receipt
     library: Library
@@ -45,20 +46,10 @@ class Model:
         conditions = Conditions(where or {}, self.decoder)
         enforcer = Enforcer(self.rules, self.decoder)
 
-        def draw(count: int) -> tuple[Draft, float]:
-            """Those of `count` rows that pass, and the chance of the bins that they came from."""
-            mixture = self.sampler.mixture(random, count).given(conditions.likelihoods)
-            codes = mixture.sample(count, random)
-            draft = self.decoder.draft(codes, conditions.values_for(codes, random), random)
-            kept = conditions.met(draft, enforcer.enforce(draft, random))
-            if not kept.all():
-                draft = {name: values[kept] for name, values in draft.items()}
-            return draft, float(mixture.weights.sum())
-
         passing, least_batch = 1.0, 1
         if where or self.rules:
             self._refuse_if_rare(conditions.unmodelled_chance, where)
-            trial, chance = draw(_TRIAL_ROWS)
+            trial, chance = self._draw(_TRIAL_ROWS, conditions, enforcer, random)
             passing, least_batch = len(trial[names[0]]) / _TRIAL_ROWS, _LEAST_BATCH
             self._refuse_if_rare(conditions.unmodelled_chance * chance * passing, where)
             _refuse_if_endless(passing, where)
@@ -66,10 +57,26 @@ class Model:
         batches: list[pa.Table] = []
         done = 0
         while done < rows:
-            draft, _ = draw(min(max(round((rows - done) / passing), least_batch), most_batch))
-            batches.append(self.decoder.finish(draft, rows_before=done))
+            count = min(max(round((rows - done) / passing), least_batch), most_batch)
+            draft, _ = self._draw(count, conditions, enforcer, random)
+            batches.append(self._finish(draft, rows_before=done))
             done += len(batches[-1])
         return pa.concat_tables(batches).slice(0, rows)
+
+    def _draw(
+        self, count: int, conditions: Conditions, enforcer: Enforcer, random: np.random.Generator
+    ) -> tuple[Draft, float]:
+        """Those of `count` rows that pass, and the chance of the bins that they came from."""
+        mixture = cast(Sampler, self.sampler).mixture(random, count).given(conditions.likelihoods)
+        codes = mixture.sample(count, random)
+        draft = self.decoder.draft(codes, conditions.values_for(codes, random), random)
+        kept = conditions.met(draft, enforcer.enforce(draft, random))
+        if not kept.all():
+            draft = {name: values[kept] for name, values in draft.items()}
+        return draft, float(mixture.weights.sum())
+
+    def _finish(self, draft: Draft, rows_before: int) -> pa.Table:
+        return self.decoder.finish(draft, rows_before)
 
     def _refuse_if_rare(self, share: float, where: Where | None) -> None:
         if where and share * self.receipt.estimated_rows < _FEWEST_MATCHES:

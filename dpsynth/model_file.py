@@ -16,6 +16,7 @@ from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import LabelHistogram, Placeholder, RangeHistogram
 from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
+from dpsynth.history_model import HistoryModel
 from dpsynth.methods import restore_sampler
 from dpsynth.model import Model
 from dpsynth.receipt import Receipt
@@ -36,6 +37,8 @@ def save_model(model: Model, path: Path) -> None:
         "columns": [_write_column(*item) for item in model.decoder.columns.items()],
         "links": [_plain(asdict(link)) for link in model.decoder.links],
     }
+    if isinstance(model, HistoryModel):
+        document["histories"] = {"time": model.time, "fixed": model.fixed}
     tensors = {name: np.ascontiguousarray(t) for name, t in model.sampler.tensors().items()}
     document["sha256"] = _digest(document, tensors)
     contents = safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(document)})
@@ -87,7 +90,10 @@ def _read_model(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> Mode
     widths = [codebook.size for codebook in decoder.modelled.values()]
     sampler = restore_sampler(receipt.method, tensors, widths)
     rules = [read_rule(rule, number) for number, rule in enumerate(document["rules"], start=1)]
-    return Model(decoder, sampler, rules, receipt, document["library"])
+    parts = decoder, sampler, rules, receipt, document["library"]
+    if histories := document.get("histories"):
+        return HistoryModel(*parts, histories["time"], tuple(histories["fixed"]))
+    return Model(*parts)
 
 
 def _write_column(name: str, column: Codebook | Placeholder) -> dict[str, Any]:

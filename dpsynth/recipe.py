@@ -6,7 +6,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from dpsynth.errors import InputError
-from dpsynth.methods import CUSTOM, METHODS, NETWORKS, TRAINERS, generator_class
+from dpsynth.methods import CUSTOM, HISTORIES, METHODS, NETWORKS, TRAINERS, generator_class
 from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ LEAST_EPSILON = 1e-3
 DELTA_RANGE = (1e-30, 1e-3)
 DEFAULT_WARM_START = 0.8
 MOST_NEURAL_COLUMNS = 400
+MOST_HISTORY_COLUMNS = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Recipe:
         return not isinstance(self.settings, MarginalSettings)
 
     def check_width(self, columns: int) -> None:
+        if self.method == HISTORIES and columns > MOST_HISTORY_COLUMNS:
+            raise InputError(
+                f"Histories can have at most {MOST_HISTORY_COLUMNS} columns. Keep only those that "
+                "you need, or leave out --time."
+            )
         if self.neural and columns > MOST_NEURAL_COLUMNS:
             raise InputError(
                 f"{self.method} takes at most {MOST_NEURAL_COLUMNS} columns. Use the default "
@@ -62,6 +68,7 @@ def make_recipe(
     privacy: str | None,
     warm_start: float | None,
     settings: Mapping[str, object],
+    has_time: bool = False,
 ) -> Recipe:
     check_guarantee(epsilon, delta)
     if privacy not in (None, *TRAINERS):
@@ -73,6 +80,10 @@ def make_recipe(
             f"The warm start is 0, 1 or a share from 0.01 to 0.99, not {warm_start!r}."
         )
     share = DEFAULT_WARM_START if warm_start is None else warm_start
+    if has_time or method == HISTORIES:
+        _check_histories(method, privacy, has_time)
+        read = read_settings(DpsgdSettings, settings, HISTORIES)
+        return Recipe(HISTORIES, epsilon, delta, share, read)
     if not isinstance(method, str):
         from dpsynth.custom import check_generator, default_trainer
 
@@ -102,6 +113,15 @@ def make_recipe(
         )
     configured = _configure(generator_class(method), privacy or trainers[0], settings, method)
     return Recipe(method, epsilon, delta, share, *configured)
+
+
+def _check_histories(method: object, privacy: str | None, has_time: bool) -> None:
+    if not has_time:
+        raise InputError(f"{HISTORIES} makes people's histories. Give it --person and --time.")
+    if method not in ("auto", HISTORIES):
+        raise InputError(f"Only {HISTORIES} makes histories. Leave out the method, or --time.")
+    if privacy == "pate":
+        raise InputError(f"{HISTORIES} trains only under dpsgd. Leave out the trainer.")
 
 
 def _configure(

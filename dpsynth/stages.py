@@ -1,16 +1,19 @@
 """Runs the trainers that a recipe asks for, and notes what each stage of a fit took."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from dpsynth.encoding.links import Link
 from dpsynth.methods import CUSTOM
-from dpsynth.models.mixture import Sampler
+from dpsynth.models.mixture import Sampler, Stored
 from dpsynth.private.table import PrivateTable
 from dpsynth.receipt import Stage
 from dpsynth.recipe import Recipe
 from dpsynth.training import marginals
 from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings
-from dpsynth.training.task import Task
+from dpsynth.training.task import Course, Task
 
 # Training is post-processing, so its randomness is public. Fixing it makes the model a function
 # of the noisy answers alone, which record and replay relies on.
@@ -32,18 +35,38 @@ def train(task: Task, recipe: Recipe, stages: Stages) -> tuple[str, Sampler, lis
     """Spend the rest of the budget. Returns the method that ran, and what it learnt."""
     random = np.random.default_rng(_TRAINING_SEED)
     settings, budget = recipe.settings, task.table.remaining.mu_squared
-    if not recipe.neural or len(task.columns) < 2:
+    if recipe.generator is None or len(task.columns) < 2:
         # With fewer than two columns to relate, a network has nothing to learn.
         settings = settings if isinstance(settings, MarginalSettings) else MarginalSettings()
         mixture, links = marginals.train(task, settings, budget, random)
         stages.close("marginals")
         return "marginal", mixture, links
 
+    with _training_with_torch():
+        return recipe.method, *_train_network(task, recipe, stages, random)
+
+
+def train_histories(
+    task: Task, course: Course, recipe: Recipe, stages: Stages
+) -> tuple[Stored, list[Link], list[str]]:
+    from dpsynth.training.histories import training
+
+    assert isinstance(recipe.settings, DpsgdSettings)
+    random = np.random.default_rng(_TRAINING_SEED)
+    with _training_with_torch():
+        return training.train(
+            task, course, recipe.warm_start, recipe.settings, stages.close, random
+        )
+
+
+@contextmanager
+def _training_with_torch() -> Iterator[None]:
+    """Whatever mode and random state the caller has, which are left as they were."""
     import torch
 
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(_TRAINING_SEED)
-        return recipe.method, *_train_network(task, recipe, stages, random)
+        yield
 
 
 def _train_network(

@@ -70,6 +70,7 @@ class Synthesizer:
         ledger: Ledger | str | Path | None = None,
         person: str | None = None,
         max_rows_per_person: int | None = None,
+        time: str | None = None,
         target: str | None = None,
         rows: int | None = None,
     ) -> Job:
@@ -86,11 +87,12 @@ class Synthesizer:
             self.privacy,
             self.warm_start,
             self.settings or {},
+            has_time=time is not None,
         )
         declared = load_schema(schema)
         raw = read_table(data, expected=declared.names)
         check_sampling(rows, len(raw.names))
-        unit = choose_unit(raw.names, person, max_rows_per_person)
+        unit = choose_unit(raw.names, person, max_rows_per_person, time)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
         return Job(raw, declared, recipe, unit, target, rows, books, dataset)
 

@@ -17,6 +17,8 @@ class Unit:
     column: str | None
     max_rows: int | None = None
     guessed: bool = False
+    time: str | None = None
+    """The column that puts a person's rows in order, if their histories are wanted."""
 
     @property
     def name(self) -> str:
@@ -31,8 +33,12 @@ def check_max_rows(max_rows: int | None) -> None:
         )
 
 
-def choose_unit(names: Sequence[str], person: str | None, max_rows: int | None) -> Unit:
+def choose_unit(
+    names: Sequence[str], person: str | None, max_rows: int | None, time: str | None = None
+) -> Unit:
     check_max_rows(max_rows)
+    if time is not None:
+        require_column(time, names, "--time names")
     guessed = person is None
     if person is None:
         likely = [name for name in names if names_a_person(name)]
@@ -45,8 +51,16 @@ def choose_unit(names: Sequence[str], person: str | None, max_rows: int | None) 
     elif person.lower() == "none" and person not in names:
         person = None
     if person is None:
+        if time is not None:
+            raise InputError(
+                "--time needs --person, to say whose history each row is part of. Nothing can be "
+                "learnt privately of one long series. To protect each day or week of it instead, "
+                "add a column that names that window, and give it as --person."
+            )
         if max_rows not in (None, 1):
             raise InputError("A limit on each person's rows needs --person to say whose they are.")
         return Unit(None)
     require_column(person, names, "--person names")
-    return Unit(person, max_rows and int(max_rows), guessed)
+    if time == person:
+        raise InputError(f"{time!r} cannot be both the person and the time. Choose another.")
+    return Unit(person, max_rows and int(max_rows), guessed, time)

@@ -41,6 +41,9 @@ Person = Annotated[
 MaxRows = Annotated[
     int | None, Option(help="How many of a person's rows count. By default, chosen privately.")
 ]
+Time = Annotated[
+    str | None, Option(help="The column that puts each person's rows in order, as a history.")
+]
 Target = Annotated[str | None, Option(help="A column that analysts will predict.")]
 Dataset = Annotated[
     str | None, Option(help="The account to charge. By default the column names choose it.")

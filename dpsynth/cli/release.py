@@ -34,6 +34,7 @@ def release(
     settings: o.Settings = None,
     person: o.Person = None,
     max_rows_per_person: o.MaxRows = None,
+    time: o.Time = None,
     target: o.Target = None,
     dataset: o.Dataset = None,
     audit: o.Audit = None,
@@ -69,6 +70,7 @@ def release(
             ledger=books,
             person=person,
             max_rows_per_person=max_rows_per_person,
+            time=time,
             target=target,
             rows=rows,
         )

@@ -30,6 +30,7 @@ def synthesize(
     settings: o.Settings = None,
     person: o.Person = None,
     max_rows_per_person: o.MaxRows = None,
+    time: o.Time = None,
     target: o.Target = None,
     dataset: o.Dataset = None,
     audit: o.Audit = None,
@@ -65,6 +66,7 @@ def synthesize(
         ledger=books,
         person=person,
         max_rows_per_person=max_rows_per_person,
+        time=time,
         target=target,
         rows=rows,
     )

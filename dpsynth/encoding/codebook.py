@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.histograms import Histogram
+from dpsynth.encoding.histograms import Histogram, RangeHistogram
 from dpsynth.private.partitions import MISSING
 from dpsynth.randomness import choose
 
@@ -36,27 +36,32 @@ class Codebook:
     @cached_property
     def weights(self) -> Floats:
         """For each bin, the chance of each fine cell."""
-        mass = self._filled.copy() if self.histogram.mass[1:].any() else np.zeros(len(self._filled))
+        mass = self.filled.copy() if self.histogram.mass[1:].any() else np.zeros(len(self.filled))
         mass[MISSING] = 0 if self.required else self.histogram.mass[MISSING]
         weights = mass * (self.bin_of_cell == np.arange(self.size)[:, None])
         # A bin with no value of its own, such as a required column's gaps, borrows from the rest.
-        weights[weights.sum(axis=1) == 0] = self._filled
+        weights[weights.sum(axis=1) == 0] = self.filled
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def cells(self, bins: Ints, random: np.random.Generator) -> Ints:
         return choose(self.weights, bins, random.random(len(bins)))
 
     def cells_of(self, values: Floats) -> Ints:
+        if isinstance(self.histogram, RangeHistogram):  # histories give a time for every row
+            cells = np.searchsorted(
+                self.histogram.edges[1:-1], np.rint(values / self.histogram.step), "right"
+            )
+            return np.where(np.isnan(values), MISSING, 1 + cells)
         distinct, index = np.unique(values, return_inverse=True)
         return np.array([self.histogram.chance_of(value).argmax() for value in distinct])[index]
 
     def draw_filled(self, count: int, random: np.random.Generator) -> Floats:
         """Values from the whole column, none of them missing."""
-        cells = choose(self._filled[None, :], np.zeros(count, np.intp), random.random(count))
+        cells = choose(self.filled[None, :], np.zeros(count, np.intp), random.random(count))
         return self.histogram.draw(cells, random)
 
     @cached_property
-    def _filled(self) -> Floats:
+    def filled(self) -> Floats:
         """The mass of the cells that hold a value."""
         mass = self.histogram.mass.copy()
         mass[[MISSING, _NO_START] if self.since else MISSING] = 0

@@ -11,8 +11,6 @@ from dpsynth.models.scores import SAMPLERS, LatentScore, TimeEmbedded, TimeGated
 
 _LATENT, _HIDDEN = 8, 32
 _NOISE_DRAWS = 4  # averaged before clipping, which lowers the variance and costs no budget
-_DIVERGENCE = 0.5
-_SCORE = 1.0
 
 
 class AutoDiff(RowModel):
@@ -21,7 +19,7 @@ class AutoDiff(RowModel):
     """
 
     choices: ClassVar = {"variant": ("stasy", "tab", "med"), "sampler": SAMPLERS}
-    variant, sampler = "stasy", "flow"
+    variant, sampler, encoding = "stasy", "flow", "spikes"
     noise_size = _LATENT
     draws = _LATENT + _NOISE_DRAWS * (1 + _LATENT)
     learning_rate = 0.02
@@ -49,4 +47,4 @@ class AutoDiff(RowModel):
             error = self.surprise(logits, rows)
         each = draws[:, _LATENT:].unflatten(1, (_NOISE_DRAWS, -1))
         denoising = self.score.losses(latents.detach()[:, None], each[..., 0], each[..., 1:])
-        return error + _DIVERGENCE * divergence + _SCORE * denoising.mean(dim=1)
+        return error + divergence + denoising.mean(dim=1)

@@ -31,7 +31,7 @@ class Autoencoder(nn.Module):
 
 
 def reparameterise(encoded: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-    """A latent from the normal that an encoder gave, and that normal's divergence from the prior."""
+    """A latent from the normal that an encoder gave, and its divergence from the prior."""
     mean, log_deviation = encoded.chunk(2, dim=-1)
     log_deviation = log_deviation.clamp(-6, 2)
     deviation = log_deviation.exp()

@@ -11,12 +11,11 @@ from torch.quasirandom import SobolEngine
 
 from dpsynth.arrays import Floats
 from dpsynth.models.critic import Critic
-from dpsynth.models.layers import keep
+from dpsynth.models.layers import keep, softmax_by_column
 from dpsynth.models.layout import Layout
 from dpsynth.models.mixture import Mixture
 from dpsynth.models.predictor import Predictor
 
-_LARGEST_LOGIT = 25.0
 _LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384
 _MATCHING_STEPS = 8
 
@@ -26,7 +25,7 @@ def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor
 
     A batch's own scatter is what most limits a generator that is matched on moments.
     """
-    sobol = SobolEngine(size, True, int(random.integers(2**31)))  # type: ignore[no-untyped-call]
+    sobol = SobolEngine(size, True, int(random.integers(2**31)))
     return lambda count: torch.special.ndtri(sobol.draw(count).clamp(1e-6, 1 - 1e-6))
 
 
@@ -75,9 +74,7 @@ class Generator(nn.Module):
         raise NotImplementedError
 
     def chances(self, logits: Tensor) -> Tensor:
-        """A softmax within each column, all in one pass."""
-        odds = (logits + self.offset).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
-        return odds * ((odds @ self.membership).reciprocal() @ self.membership.T)
+        return softmax_by_column(logits + self.offset, self.membership)
 
     def forward(self, noise: Tensor) -> Tensor:
         return self.chances(self.logits(noise))

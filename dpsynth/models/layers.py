@@ -8,12 +8,19 @@ from torch import Tensor, nn
 from dpsynth.models.layout import SCALAR, Layout
 
 RARITY_FLOOR = 0.03
+_LARGEST_LOGIT = 25.0
 
 
 def keep(module: nn.Module, **constants: ArrayLike) -> None:
     """Give a module tensors that follow from its layout, so are neither trained nor saved."""
     for name, values in constants.items():
         module.register_buffer(name, torch.tensor(np.asarray(values)).float(), persistent=False)
+
+
+def softmax_by_column(logits: Tensor, membership: Tensor) -> Tensor:
+    """All columns in one pass. `membership` says which column each bin is of."""
+    odds = logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
+    return odds * ((odds @ membership).reciprocal() @ membership.T)
 
 
 def draw_bins(chances: Tensor, uniform: Tensor) -> Tensor:

@@ -31,8 +31,8 @@ class Layout:
     """If it holds numbers, the share of its rows below the middle of each of its bins."""
 
     @classmethod
-    def one_hot(cls, widths: Sequence[int]) -> "Layout":
-        shares = np.repeat(1 / np.array(widths), widths)
+    def one_hot(cls, widths: Sequence[int], shares: Floats | None = None) -> "Layout":
+        shares = np.repeat(1 / np.array(widths), widths) if shares is None else shares
         vectors = np.eye(len(shares))
         return cls(widths, shares, vectors, vectors, np.full(len(shares), LABEL))
 

@@ -10,15 +10,19 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.randomness import choose, evenly
 
 
-class Sampler(Protocol):
+class Stored(Protocol):
     """A trained model, of whatever kind."""
-
-    def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
-        """The distribution from which to draw the next batch, of about that many rows."""
-        ...
 
     def tensors(self) -> dict[str, Floats]:
         """What a model file keeps."""
+        ...
+
+
+class Sampler(Stored, Protocol):
+    """A model of rows that are independent of one another."""
+
+    def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
+        """The distribution from which to draw the next batch, of about that many rows."""
         ...
 
 

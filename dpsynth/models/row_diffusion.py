@@ -10,7 +10,7 @@ from dpsynth.models.layout import Layout
 
 _HIDDEN = 32
 _NOISE_DRAWS = 2  # averaged before clipping, which lowers the variance and costs no budget
-_INPUT = 0.3
+_INPUT_SCALE = 0.3
 
 
 class RowDiffusion(RowModel):
@@ -29,7 +29,9 @@ class RowDiffusion(RowModel):
     def __init__(self, layout: Layout, draws_each: int) -> None:
         super().__init__(layout)
         self.noise_size, self.draws = draws_each, _NOISE_DRAWS * (1 + draws_each)
-        keep(self, shares=layout.shares, scales=_INPUT / np.sqrt(layout.shares + RARITY_FLOOR))
+        keep(
+            self, shares=layout.shares, scales=_INPUT_SCALE / np.sqrt(layout.shares + RARITY_FLOOR)
+        )
         self.network = self.network_class(layout.bins, _HIDDEN, layout.bins)
 
     def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:

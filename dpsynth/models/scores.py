@@ -29,7 +29,7 @@ class TimeEmbedded(nn.Module):
 
     def forward(self, given: Tensor, times: Tensor) -> Tensor:
         hidden = self.first(torch.cat([given, time_features(times)], dim=-1))
-        output: Tensor = self.last(torch.cat([hidden, silu(hidden)], dim=-1) * _OUT)
+        output: Tensor = self.last(torch.cat([hidden, silu(hidden)], dim=-1) / 2)
         return output
 
 
@@ -45,11 +45,8 @@ class TimeGated(nn.Module):
     def forward(self, given: Tensor, times: Tensor) -> Tensor:
         gate, shift = self.gate(time_features(times)).chunk(2, dim=-1)
         hidden = self.first(given) * 2 * gate.sigmoid() + shift
-        output: Tensor = self.last(torch.cat([hidden, silu(hidden)], dim=-1) * _OUT)
+        output: Tensor = self.last(torch.cat([hidden, silu(hidden)], dim=-1) / 2)
         return output
-
-
-_OUT = 0.5
 
 
 def _silent(inputs: int, outputs: int) -> nn.Linear:

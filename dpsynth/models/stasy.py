@@ -12,6 +12,7 @@ from dpsynth.models.scores import TimeGated
 _EARLIEST, _LATEST = 0.35, 0.85  # outside these, flags are either plain to see or wholly hidden
 _STEPS = 20
 _EASY, _HARD = 0.8, 0.95
+_NO_THRESHOLDS = (1e6, 2e6)
 _ALL_ROWS_BY = 0.3
 
 
@@ -26,7 +27,7 @@ class Stasy(RowDiffusion):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout, layout.size)
         keep(self, vectors=layout.vectors)
-        self.register_buffer("thresholds", torch.tensor([1e6, 2e6]))
+        self.register_buffer("thresholds", torch.tensor(_NO_THRESHOLDS))
 
     def useful(self, spots: Tensor) -> Tensor:
         return _EARLIEST + (_LATEST - _EARLIEST) * spots
@@ -38,12 +39,13 @@ class Stasy(RowDiffusion):
     def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
         """Self-paced: a row's weight falls from 1 to 0 between two thresholds on its loss."""
         losses, (easy, hard) = super().losses(rows, draws), self.thresholds
-        return losses * ((hard - losses.detach()) / (hard - easy)).clamp(0, 1)
+        paced: Tensor = losses * ((hard - losses.detach()) / (hard - easy)).clamp(0, 1)
+        return paced
 
     @torch.no_grad()
     def pace(self, generated: Tensor, progress: float) -> None:
         if progress >= _ALL_ROWS_BY:
-            self.thresholds.copy_(torch.tensor([1e6, 2e6]))
+            self.thresholds.copy_(torch.tensor(_NO_THRESHOLDS))
             return
         losses = super().losses(generated, torch.randn(len(generated), self.draws))
         levels = torch.tensor([_EASY, _HARD]).lerp(torch.ones(2), progress / _ALL_ROWS_BY)

@@ -46,6 +46,7 @@ class TabDdpm(RowDiffusion):
         return self._evidence(numbers, flags, times)
 
     def _blurred(self, flags: Tensor, kept: Tensor) -> Tensor:
+        """The chances of flags that each stay with chance `kept`, or else are drawn evenly."""
         return kept * flags + (1 - kept) * self.uniform
 
     def _evidence(self, numbers: Tensor, flags: Tensor, times: Tensor) -> Tensor:

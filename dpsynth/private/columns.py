@@ -8,6 +8,7 @@ import numpy as np
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.cells import USUAL_MISSING, Cells
 from dpsynth.private.numbers import read_numbers
+from dpsynth.private.order import Order
 from dpsynth.private.times import read_times
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, TIME_TYPES, Notation
@@ -29,6 +30,9 @@ class Quantity:
 
 
 class Columns:
+    order: Order
+    """Set once the table follows a time."""
+
     def __init__(self, raw: RawTable, fields: Sequence[Field]) -> None:
         declared = {field.name: field for field in fields}
         self._cells = {

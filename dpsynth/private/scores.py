@@ -11,9 +11,9 @@ import pandas as pd
 from audits.arrays import fingerprints
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.columns import Columns, Quantity
-from dpsynth.private.partitions import MISSING, Bins, Labels
+from dpsynth.private.partitions import MISSING, Partition
 
-Reading = Sequence[Quantity | Labels | Bins]
+Reading = Sequence[Quantity | Partition]
 """How to turn some columns into floats: a value, or a label's cell. NaN is missing."""
 
 _QUERY_BLOCK, _REFERENCE_BLOCK = 256, 8192
@@ -116,6 +116,15 @@ class Repeated:
             for table in (rows, self.synthetic)
         )
         return 1 - pd.Index(ours).isin(theirs)
+
+
+class Flagged:
+    """0 for a row that is in any cell of its one column but the first, and 1 for any other."""
+
+    size = 2
+
+    def __call__(self, rows: Floats) -> Ints:
+        return np.isnan(rows[:, 0]).astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)

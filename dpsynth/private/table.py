@@ -9,9 +9,10 @@ import numpy as np
 from accounting import Cost, Event, LaplaceVotes, SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private import noise
-from dpsynth.private.columns import Columns
+from dpsynth.private.columns import Columns, Quantity
 from dpsynth.private.keys import Key
 from dpsynth.private.mechanisms import Mechanisms, NoisyCounts, NoisyKeys
+from dpsynth.private.order import Order
 from dpsynth.private.partitions import Bins, Partition
 from dpsynth.private.people import People
 from dpsynth.private.products import Products, clipping, features_of
@@ -71,6 +72,11 @@ class PrivateTable:
         self._codes: dict[Partition, Ints] = {}
         self._tallies: dict[int, Ints | None] = {id(cells.index): None for cells in self._columns}
 
+    def follow(self, time: Quantity) -> None:
+        """Put each person's rows in order, for the partitions that look at their other rows."""
+        values, index = self._columns.values(time)
+        self._columns.order = Order(self._people.person_of_row, values[index])
+
     def count_people(self, sizes: Sequence[int], cost: float) -> NoisyCounts:
         """How many people have at least each of the rising `sizes` of rows, but not the next."""
         cell = np.searchsorted(sizes, self._people.sizes[self._people.sizes > 0], side="right")
@@ -128,7 +134,11 @@ class PrivateTable:
         return ShardTeachers(codes, widths, self._roster, shards, schedule, self._mechanisms)
 
     def enrol(
-        self, columns: Sequence[Bins], loss: "RowLoss", schedule: SubsampledGaussian, sliver: float
+        self,
+        columns: Sequence[Partition],
+        loss: "RowLoss",
+        schedule: SubsampledGaussian,
+        sliver: float,
     ) -> "NoisyGradients":
         """Check that a loss keeps rows apart, and pay for a whole schedule of its gradients."""
         from dpsynth.private.gradients import NoisyGradients

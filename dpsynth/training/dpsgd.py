@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from dpsynth.models.generator import Generator, LossOf, RowModel, even_noise
@@ -37,7 +38,9 @@ def train(
     if free.predictor is not None:
         brief = replace(settings, steps=min(settings.steps or _PREDICTOR_STEPS, _PREDICTOR_STEPS))
         real = RealGradients(free.predictor, task, brief, _PREDICTOR_SHARE)
-        free.predictor = _descend(free.predictor, real, _PREDICTOR_RATE, free, task)
+        free.predictor = descend(
+            free.predictor, real, _PREDICTOR_RATE, lambda _: free.stand_ins.draw(), task
+        )
     if not isinstance(generator, RowModel):
         return contest.train(generator, free, task, settings, random)
     noise = even_noise(generator.noise_size, random)
@@ -45,27 +48,31 @@ def train(
     def measured_already() -> Tensor:
         return _WARM_START_LOSS * free.of_warm_start(generator, noise, _BATCH_SIZE)
 
+    def rehearse(progress: float) -> Tensor:
+        generator.pace(rows := free.stand_ins.draw(), progress)
+        return rows
+
     loss, rate = LossOf(generator), settings.learning_rate or generator.learning_rate
     real = RealGradients(loss, task, settings)
     also = None if free.pairs is None else measured_already
-    return _descend(loss, real, rate, free, task, also).model
+    return descend(loss, real, rate, rehearse, task, also).model
 
 
-def _descend(
+def descend(
     loss: Loss,
     real: RealGradients,
     rate: float,
-    free: FreeLoss,
+    generated: Callable[[float], Tensor],
     task: Task,
     also: Callable[[], Tensor] | None = None,
 ) -> Loss:
+    """`generated` gives rows for a share of the steps done. They set the bound, which is public."""
     descent = Descent(loss, rate, average_over=max(1, _AVERAGED * real.steps))
     bound = 1.0
     for done in range(real.steps):
         if done % _REHEARSE_EVERY == 0:
-            if isinstance(loss, LossOf):
-                loss.model.pace(free.stand_ins.draw(), done / real.steps)
-            rehearsal = partial(free.stand_ins.losses, loss, _REHEARSAL_ROWS)
+            rows = generated(done / real.steps)[:_REHEARSAL_ROWS]
+            rehearsal = partial(loss, rows, torch.randn(len(rows), getattr(loss, "draws", 0)))
             bound = real.bound_from(clip_and_sum(loss, rehearsal, bound).lengths)
         gradient = real.mean(bound)
         if also:

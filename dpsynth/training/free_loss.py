@@ -13,7 +13,7 @@ from dpsynth.training.stand_ins import StandIns
 from dpsynth.training.task import Task
 
 _ROW_LOSS = 0.002  # small, since matching pairs is the more exact of the two
-_UNMATCHED = 0.1
+_UNMATCHED = 0.1  # where the row loss is all that there is
 _PREDICTOR_LOSS = 1.0
 _PRETRAINING_STEPS = 100
 

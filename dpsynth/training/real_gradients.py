@@ -1,10 +1,12 @@
 """A DP-SGD schedule: fixed and paid for in advance, then asked for one gradient a step."""
 
 import math
+from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from accounting import SubsampledGaussian, calibrate_noise
+from dpsynth.private.partitions import Partition
 from dpsynth.training.settings import DpsgdSettings
 from dpsynth.training.task import Task
 
@@ -16,20 +18,28 @@ class RealGradients:
     """Spends `share` of what is left of the budget on the gradients of one loss."""
 
     def __init__(
-        self, loss: nn.Module, task: Task, settings: DpsgdSettings, share: float = 1.0
+        self,
+        loss: nn.Module,
+        task: Task,
+        settings: DpsgdSettings,
+        share: float = 1.0,
+        columns: Sequence[Partition] = (),
+        most_batch: int = _MOST_BATCH,
     ) -> None:
         left = task.table.remaining
         mu, sliver = math.sqrt(share * left.mu_squared), share * left.delta
         self.steps = settings.steps or _STEPS
         # With noise of twice the bound, a larger batch costs time and no longer gains accuracy.
         wanted = 2 * mu * task.people / math.sqrt(self.steps)
-        batch_size = settings.batch_size or min(max(wanted, _LEAST_BATCH), _MOST_BATCH)
+        batch_size = settings.batch_size or min(max(wanted, _LEAST_BATCH), most_batch)
         rate = min(batch_size / task.people, 1.0)
         multiplier = calibrate_noise(rate, self.steps, mu, sliver)
         schedule = SubsampledGaussian(multiplier, rate, self.steps)
         self._loss, self._expected = loss, rate * task.people
         self._done = 0
-        self._door = task.table.enrol([c.bins for c in task.columns], loss, schedule, sliver)
+        self._door = task.table.enrol(
+            columns or [c.bins for c in task.columns], loss, schedule, sliver
+        )
         # A mean over several rows is shorter than a row's, so the two are seldom clipped alike.
         self._clipped_above = 0.5 if task.table.max_rows == 1 else 0.9
 

@@ -5,10 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dpsynth.encoding.binning import BinnedColumn
+from dpsynth.encoding.codebook import Codebook
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 
 _MOST_CLARITY = 50_000  # past this, noise is no longer what limits a model
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a trainer of histories is given besides."""
+
+    person: str
+    time: str
+    codebook: Codebook
+    """The time's."""
+    columns: Sequence[str]
+    longest: int | None
+    """The most rows of a history, if the user said."""
 
 
 @dataclass(frozen=True)

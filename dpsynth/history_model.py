@@ -1,0 +1,88 @@
+"""A fitted model of people's histories."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pyarrow as pa
+
+from dpsynth.arrays import Bools, Ints
+from dpsynth.encoding.conditions import Conditions
+from dpsynth.encoding.decoder import Draft
+from dpsynth.encoding.obedience import Enforcer
+from dpsynth.model import Model
+
+if TYPE_CHECKING:
+    from dpsynth.models.timeautodiff import TimeAutoDiff
+
+_MOST_CELLS = 20_000_000  # of a batch's people × steps × bins
+
+
+@dataclass(frozen=True)
+class HistoryModel(Model):
+    """A condition keeps the rows that meet it, which for a fixed column are whole histories."""
+
+    time: str
+    fixed: tuple[str, ...]
+
+    @property
+    def _person(self) -> str:
+        return self.receipt.unit.partition(":")[2]
+
+    def _draw(
+        self, count: int, conditions: Conditions, enforcer: Enforcer, random: np.random.Generator
+    ) -> tuple[Draft, float]:
+        network = cast("TimeAutoDiff", self.sampler)
+        people = math.ceil(1.02 * count / network.timeline.mean_length) + 1
+        most = max(_MOST_CELLS // (network.steps * network.layout.bins), 1)
+        batches = [
+            network.draw(min(most, people - done), random) for done in range(0, people, most)
+        ]
+        codes = np.concatenate([codes for codes, _, _ in batches])
+        times = np.concatenate([times for _, _, times in batches])
+        is_first = np.concatenate([np.diff(owners, prepend=-1) > 0 for _, owners, _ in batches])
+        firsts = _firsts(is_first)
+
+        given = conditions.values_for(codes, random) | {self.time: times}
+        draft = self.decoder.draft(codes, {name: v.copy() for name, v in given.items()}, random)
+        draft |= {name: draft[name][firsts] for name in self.fixed}
+        draft[self._person] = firsts.astype(np.float64)
+        settled = {name: draft[name].copy() for name in (self.time, *self.fixed)}
+        kept = conditions.met(draft, enforcer.enforce(draft, random))
+        kept &= self._accepted(codes, firsts, conditions, random)
+        for name, values in settled.items():  # a rule's repair may not move these
+            kept &= (draft[name] == values) | (np.isnan(draft[name]) & np.isnan(values))
+        names = list(self.decoder.modelled)
+        given_bins = conditions.likelihoods.items()
+        peaks = math.prod(
+            float(chance.max()) for at, chance in given_bins if names[at] != self.time
+        )
+        return {name: values[kept] for name, values in draft.items()}, peaks
+
+    def _accepted(
+        self, codes: Ints, firsts: Ints, conditions: Conditions, random: np.random.Generator
+    ) -> Bools:
+        """Each row as often as its bins would have given the wanted values."""
+        accepted, names = np.ones(len(codes), dtype=bool), list(self.decoder.modelled)
+        for at, likelihood in conditions.likelihoods.items():
+            if names[at] != self.time:
+                spots = random.random(len(codes)) * likelihood.max()
+                accepted &= (spots[firsts] if names[at] in self.fixed else spots) < likelihood[
+                    codes[:, at]
+                ]
+        return accepted
+
+    def _finish(self, draft: Draft, rows_before: int) -> pa.Table:
+        """Artificial values are numbered by row, so a person takes those of their first."""
+        table = super()._finish(draft, rows_before)
+        firsts = _firsts(np.diff(draft[self._person], prepend=-1) > 0)
+        for name in {self._person, *self.fixed} - self.decoder.codebooks.keys():
+            at = table.schema.get_field_index(name)
+            table = table.set_column(at, table.field(at), table[name].take(firsts))
+        return table
+
+
+def _firsts(is_first: Bools) -> Ints:
+    """For each row, the first of its history."""
+    return np.flatnonzero(is_first)[np.cumsum(is_first) - 1]

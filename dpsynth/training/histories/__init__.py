@@ -1,0 +1,1 @@
+"""Learns people's histories: their shape first, and then what their rows hold."""
