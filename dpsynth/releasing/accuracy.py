@@ -8,11 +8,12 @@ import numpy as np
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.partitions import Whole
 from dpsynth.private.scores import GroupMean, GroupShare, Marginals, Predicted, Span
-from dpsynth.releasing.criteria import Criterion, Estimate, Z
+from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Z
 from dpsynth.releasing.policy import Prediction, Statistic
 from dpsynth.releasing.sides import Side
-from dpsynth.releasing.spans import UnmeasurableError, place_of, spans_of
+from dpsynth.releasing.spans import UnmeasurableError, place_of, spans_of, unseen_label
 from dpsynth.releasing.yardstick import Yardstick
+from dpsynth.tables.notation import SECONDS_PER_DAY
 
 WAYS = ("one-way", "two-way", "three-way")
 _REMEDY = "Use a larger ε, fewer columns or a fuller schema."
@@ -32,9 +33,10 @@ def marginal_errors(
         misfit = members.table.misfit(
             yardstick.reading, marginals, expected.astype(np.int64), members.cost(way)
         ).over(2 * rows * len(marginals.groups))
-        sigma = math.hypot(misfit.sigma, count.sigma / rows) if rows > 2 * Z * count.sigma else 1
+        sigma = math.hypot(misfit.sigma, count.sigma / rows)
         description = f"The share of rows in the wrong cell, on average over the {way} marginals."
-        estimate = Estimate.about(misfit.values[0], sigma, 0, 1)
+        is_counted = count.values[0] > max(2 * Z * count.sigma, 0.5)
+        estimate = Estimate.about(misfit.values[0], sigma, 0, 1) if is_counted else UNKNOWN
         criteria.append(Criterion.measured(f"{way} error", description, limit, estimate, _REMEDY))
     return criteria
 
@@ -58,7 +60,10 @@ def statistic_error(
     else:
         score = GroupMean(group, _range_of(statistic.mean, yardstick))
         span = score.values.high - score.values.low
-        what = f"mean of {statistic.mean}, with real values kept within the synthetic ones' range"
+        what = f"mean of {statistic.mean}"
+        if yardstick.notations[statistic.mean].type in ("date", "datetime"):
+            span, what = span / SECONDS_PER_DAY, f"{what}, in days"
+        what += ", with real values kept within the synthetic ones' range"
     size, total = score(yardstick.rows).sum(axis=0)
     description = f"How far the synthetic rows are from the real ones in this group's {what}."
     if not size:
@@ -69,7 +74,13 @@ def statistic_error(
     real = _mean(members.table.sum_scores(yardstick.reading, score, cost), math.inf)
     value, low, high = ((end - total / size) * span / 2 for end in real)
     error = Estimate(float(abs(value)), float(max(low, -high, 0)), float(max(-low, high)))
-    return Criterion.measured(statistic.name, description, statistic.max_error, error, _REMEDY)
+    criterion = Criterion.measured(statistic.name, description, statistic.max_error, error, _REMEDY)
+    # A misspelt label has a share of nothing in both tables, which must not count as agreement.
+    if criterion.verdict == "pass" and (unseen := unseen_label(statistic.share, yardstick)):
+        raise UnmeasurableError(
+            f"No synthetic row has {unseen}. Check its spelling, or declare the column's labels."
+        )
+    return criterion
 
 
 def _range_of(name: str, yardstick: Yardstick) -> Span:
@@ -88,7 +99,7 @@ def _mean(sums: NoisyCounts, people: float) -> Estimate:
     """Of scores from -1 to 1, given their count and sum, on a sample of that many `people`."""
     count, total = sums.values
     if count < max(2 * Z * sums.sigma, 0.5):
-        return Estimate(0, -1, 1)
+        return UNKNOWN
     mean = float(np.clip(total / count, -1, 1))
     noise = sums.sigma**2 * (1 + mean**2) / (count - Z * sums.sigma) ** 2
     return Estimate.about(mean, math.sqrt(noise + (1 - mean**2 + Z**2 / people) / people), -1, 1)

@@ -21,6 +21,14 @@ class Estimate(NamedTuple):
         return cls(*(float(min(max(end, least), most)) for end in ends))
 
 
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+"""What comes of a count that is lost in its noise."""
+_TOO_THIN = (
+    "Too few people were measured to tell them from the noise. It would take many more people, a "
+    "larger ε or fewer criteria to settle it. Another try is another charge."
+)
+
+
 @dataclass(frozen=True)
 class Criterion:
     name: str
@@ -59,6 +67,10 @@ class Criterion:
     ) -> "Criterion":
         """It passes or fails only if its whole interval does."""
         value, low, high = estimate
+        if math.isnan(value):
+            return cls(
+                name, description, "inconclusive", threshold, None, None, is_minimum, _TOO_THIN
+            )
         best, worst = (high, low) if is_minimum else (low, high)
         met = [end >= threshold if is_minimum else end <= threshold for end in (best, worst)]
         verdict: Verdict = "pass" if all(met) else "inconclusive" if any(met) else "fail"

@@ -6,14 +6,14 @@ import numpy as np
 
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.scores import Repeated
-from dpsynth.releasing.criteria import Criterion, Estimate, Z
+from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Z
 from dpsynth.releasing.policy import Privacy
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.yardstick import CLOSE, Yardstick
 
 _REMEDY = "Do not release these rows. Use a smaller ε, and audit the method."
 _FEWEST_TRIED = 4000
-_ROOM = 2.5  # an honest table's interval should span no more than the limit over this
+_ROOM = 3  # an honest table's interval should span no more than the limit over this
 
 
 def closeness(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> list[Criterion]:
@@ -68,7 +68,8 @@ def copies(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> list
 
 def _excess(counts: Sequence[NoisyCounts], grades: int) -> Estimate:
     (members, first), (held_back, second) = (_share(side, grades) for side in counts)
-    return Estimate.about(members - held_back, np.hypot(first, second), -1, 1)
+    sigma = np.hypot(first, second)
+    return UNKNOWN if np.isinf(sigma) else Estimate.about(members - held_back, sigma, -1, 1)
 
 
 def _share(counts: NoisyCounts, grades: int) -> tuple[float, float]:

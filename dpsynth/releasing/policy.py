@@ -1,5 +1,6 @@
 """A release policy, read strictly from TOML: a misspelt key must never loosen it."""
 
+import datetime
 import difflib
 import tomllib
 from dataclasses import dataclass
@@ -7,7 +8,16 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from dpsynth.errors import InputError
 from dpsynth.releasing.keys import parse_public_key
@@ -51,18 +61,31 @@ class Accuracy(_Section):
     max_three_way_error: Share
 
 
+def _spelled(value: object) -> object:
+    """TOML's own dates and times count as their ISO texts."""
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
+
+
 class Range(_Section):
-    min: float | str | None = None
-    max: float | str | None = None
+    min: Annotated[float | str | None, BeforeValidator(_spelled)] = None
+    max: Annotated[float | str | None, BeforeValidator(_spelled)] = None
+
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        if isinstance(self.min, float) and isinstance(self.max, float) and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
 
 
-Conditions = dict[str, Range | bool | int | float | str]
+Conditions = dict[str, Annotated[Range | bool | int | float | str, BeforeValidator(_spelled)]]
 
 
 class Statistic(_Section):
     """The `mean` of a column, or the `share` that meets some conditions, among the rows `where`."""
 
-    name: str
+    name: Annotated[str, Field(pattern=r"\S")]
     where: Conditions = {}
     mean: str | None = None
     share: Conditions = {}
@@ -98,10 +121,18 @@ class Rules(_Section):
     prediction: Prediction | None = None
     card: About = About()
 
+    @field_validator("statistics")
+    @classmethod
+    def _are_told_apart(cls, statistics: list[Statistic]) -> list[Statistic]:
+        if len({statistic.name for statistic in statistics}) < len(statistics):
+            raise ValueError("two have the same name")
+        return statistics
+
     @property
     def columns(self) -> list[str]:
         """Those that its criteria measure."""
-        named = [name for s in self.statistics for name in (*s.where, *s.share, s.mean) if name]
+        named = [name for s in self.statistics for name in (*s.where, *s.share)]
+        named += [s.mean for s in self.statistics if s.mean is not None]
         return named + ([self.prediction.target] if self.prediction else [])
 
 
@@ -142,7 +173,12 @@ def _read(path: Path) -> str:
 
 
 def _explain(problem: Any) -> str:
-    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
+    parts = list(problem["loc"])
+    if parts[2:3] in (["where"], ["share"]):  # pydantic also names each type of a union it tried
+        parts = parts[:4] + parts[5:6]
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in parts)
+    if problem["type"] == "model_type" and len(parts) == 4:
+        return f"{place}: give one value, or a range such as {{ min = 1, max = 2 }}."
     if problem["type"] != "extra_forbidden":
         return f"{place}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}. Correct it."
     known = {name for section in _Section.__subclasses__() for name in section.model_fields}

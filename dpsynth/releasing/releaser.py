@@ -23,10 +23,10 @@ from dpsynth.releasing.keys import Key, load_key
 from dpsynth.releasing.manifest import Facts
 from dpsynth.releasing.policy import Policy, load_policy
 from dpsynth.releasing.prechecks import precheck
+from dpsynth.releasing.spans import check_names
 from dpsynth.report_files import check_report_path
 from dpsynth.synthesizer import Frame, Synthesizer
 from dpsynth.tables.atomic import check_writable
-from dpsynth.tables.declarations import require_column
 from dpsynth.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -89,10 +89,10 @@ def release(
         settings=settings,
     )
     job = synthesizer.prepare(data, **options)
-    for name in loaded.rules.columns:
-        require_column(name, job.raw.names, "The policy names")
+    check_names(loaded.rules, job.fields)
     if job.rows is not None and job.rows < _FEWEST_ROWS:
         raise InputError(f"The gate cannot judge fewer than {_FEWEST_ROWS} rows. Ask for more.")
+    outputs.require_outside("The ledger", Path(job.ledger.location))
     return _attempt(job, loaded, load_key(None if key is None else Path(key)), outputs, progress)
 
 
@@ -102,10 +102,13 @@ class _Outputs:
     audit: Path | None
     model: Path | None
 
+    def require_outside(self, what: str, path: Path | None) -> None:
+        if path and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.folder)):
+            raise InputError(f"{what} is no part of a release. Write it outside {self.folder}.")
+
     def check(self) -> None:
-        for what, path in (("The audit report", self.audit), ("The model", self.model)):
-            if path and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.folder)):
-                raise InputError(f"{what} is no part of a release. Write it outside {self.folder}.")
+        self.require_outside("The audit report", self.audit)
+        self.require_outside("The model", self.model)
         if self.audit:
             check_report_path(self.audit)
         if self.model:

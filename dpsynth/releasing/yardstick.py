@@ -40,6 +40,7 @@ class Yardstick:
         spelled = {f.name: as_text(synthetic[f.name], f) for f in synthetic.schema}
         raw = replace(read_table(pa.table(spelled)), library=None)
         columns = Columns(raw, fields)
+        self.declared_labels = {field.name: field.labels for field in fields}
         self.notations = {name: c.histogram.notation for name, c in decoder.codebooks.items()}
         self.reading: Reading = [
             _part(field, self.notations[field.name], columns, wanted_labels.get(field.name, ()))
@@ -110,7 +111,17 @@ def _part(
         )
         if text != POOLED_LABEL and (not gap or text in (field.labels or ()))
     ]
-    return Labels(field.name, tuple(dict.fromkeys([*found, *wanted])))
+    absent = [text for text in wanted if label_for(text, found) is None]
+    return Labels(field.name, tuple(dict.fromkeys([*found, *absent])))
+
+
+def label_for(text: str, labels: Sequence[str]) -> str | None:
+    """The label that a policy means: the same, one in another case, or `Yes` for `true`."""
+    alike = [label for label in labels if label.lower() == text.lower()]
+    if text in ("false", "true"):
+        truth = Notation("boolean").read
+        alike += [label for label in labels if truth(label) == truth(text)]
+    return text if text in labels else next(iter(alike), None)
 
 
 def _quantiles(values: Floats, count: int) -> Floats:
