@@ -43,8 +43,12 @@ def release(
     """Synthesize, judge by a policy and sign, all for one ε. Anything but a pass exits 4."""
     from accounting import Ledger
     from dpsynth.releasing import releaser
+    from dpsynth.releasing.keys import load_key
 
-    books = Ledger(ledger)
+    books, key = (
+        Ledger(ledger),
+        load_key(key).path,
+    )  # the default key must not be overwritten either
     reads = {"the private table": data, "the schema": schema, "the ledger": Path(books.location)}
     o.refuse_overlap(
         reads | {"the policy": policy, "the key": key}, {"--model": model, "--audit": audit}
