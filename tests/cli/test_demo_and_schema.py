@@ -1,22 +1,33 @@
 import pandas as pd
 
+import dpsynth
 from accounting import Ledger
 from dpsynth import simulated
+from tests.releasing.attempts import fix_noise
 
 
-def test_the_demo_runs_again_and_again_on_a_ledger_of_its_own(run, ledger_path, monkeypatch):
+def test_the_demo_releases_again_and_again_on_a_ledger_and_key_of_its_own(
+    run, folder, ledger_path, default_key, monkeypatch
+):
+    fix_noise(monkeypatch)
     patients = simulated.patients
-    monkeypatch.setattr(simulated, "patients", lambda seed: patients(2000, seed))
+    monkeypatch.setattr(simulated, "patients", lambda seed: patients(12_000, seed))
     ledger, tables = Ledger("demo/ledger.sqlite"), []
-    for _ in range(2):
+    for name in ("release", "release-2"):
         result = run("demo")
-        assert result.code == 0
+        assert result.code == 0, result.err
         assert "Smokers among COPD patients" in result.err
+        card, audit = (folder / line.split()[-1] for line in result.out.splitlines()[-2:])
+        assert card == folder / "demo" / name / "card.html"
+        assert "confidential" in audit.read_text("utf-8").lower()
+        finding = dpsynth.verify(card.parent)
+        assert finding.ok
+        assert finding.releaser != default_key.public
         tables.append(pd.read_csv("demo/patients.csv"))
-        assert list(pd.read_csv("demo/synthetic.csv")) == list(tables[-1])
+        assert list(pd.read_csv(card.parent / "synthetic.csv")) == list(tables[-1])
         for account in ledger.accounts():  # as if it had been run until nothing was left
-            ledger.set_budget(account.name, 1.001)
-    assert [account.spent_epsilon for account in ledger.accounts()] == [1, 1]
+            ledger.set_budget(account.name, 2.001)
+    assert [account.spent_epsilon for account in ledger.accounts()] == [2, 2]
     assert not tables[0].equals(tables[1])
     assert run("sample demo/model.dpsynth --rows 5 --out more.csv").code == 0
     assert not ledger_path.exists()

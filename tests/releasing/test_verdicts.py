@@ -1,0 +1,81 @@
+"""Cheats fail, thin evidence is inconclusive, and neither leaves rows behind."""
+
+import numpy as np
+import pytest
+
+import dpsynth
+from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, verdict_of
+from tests.releasing.attempts import SCHEMA, by_name, copier, shuffle, stays, tamper, unmet
+
+STAYS = stays(12_000)
+PRIVACY_ALONE = "accuracy = { max_one_way_error = 1, max_two_way_error = 1 }\n"
+
+
+def test_an_honest_fit_passes_the_default_policy(attempt, tmp_path, default_key):
+    outcome = attempt(STAYS, schema=SCHEMA, epsilon=2, settings=None, model=tmp_path / "model")
+    assert (outcome.verdict, outcome.spent_epsilon) == ("pass", 2)
+    assert dpsynth.verify(outcome.folder, trust=default_key.public).ok
+    assert dpsynth.load(tmp_path / "model").receipt.epsilon == 2
+
+
+def test_copying_a_tenth_of_the_rows_fails(attempt, monkeypatch, tmp_path):
+    tamper(monkeypatch, copier(STAYS))
+    outcome = attempt(STAYS, schema=SCHEMA, epsilon=1, model=tmp_path / "model")
+    assert (outcome.verdict, outcome.folder) == ("fail", None)
+    assert unmet(outcome)["exact copies"] == unmet(outcome)["closest record"] == "fail"
+    assert by_name(outcome)["exact copies"].value == pytest.approx(0.1 / 0.8, abs=0.02)
+    assert {path.name for path in tmp_path.iterdir()} == {"policy.toml", "default-ledger.sqlite"}
+
+
+def test_blurred_copies_fail_though_none_is_exact(attempt, monkeypatch):
+    blur = np.random.default_rng(0).normal(0, 10, len(STAYS))
+    tamper(monkeypatch, copier(STAYS.assign(cost=STAYS.cost + blur)))
+    outcome = attempt(STAYS, PRIVACY_ALONE, schema=SCHEMA, epsilon=1)
+    assert unmet(outcome)["closest record"] == outcome.verdict == "fail"
+    assert by_name(outcome)["exact copies"].value < 0.02
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_shuffled_columns_fail_two_way_accuracy_alone(attempt, monkeypatch, shuffled):
+    if shuffled:
+        tamper(monkeypatch, shuffle)
+    outcome = attempt(STAYS[["age", "ward"]], "privacy = { max_copy_excess = 0.1 }", settings=None)
+    assert unmet(outcome) == ({"two-way error": "fail"} if shuffled else {})
+
+
+def test_a_small_table_is_inconclusive_and_says_what_would_settle_it(attempt, tmp_path):
+    policy = "accuracy = { max_one_way_error = 0.3, max_two_way_error = 1 }"
+    outcome = attempt(stays(500), policy, schema=SCHEMA, model=tmp_path / "model")
+    assert outcome.verdict == "inconclusive"
+    assert "times as many people, a larger ε" in by_name(outcome)["membership advantage"].remedy
+    assert {path.name for path in tmp_path.iterdir()} == {"policy.toml", "default-ledger.sqlite"}
+
+
+@pytest.mark.parametrize("rows", [0, 1, 12])
+def test_noise_alone_neither_passes_nor_fails_anything(attempt, rows):
+    for _ in range(3):
+        outcome = attempt(stays(rows), schema=SCHEMA, epsilon=0.1)
+        for criterion in outcome.criteria[-5:]:
+            assert (criterion.verdict, criterion.value) == ("inconclusive", None)
+            assert "many more people" in criterion.remedy
+
+
+def test_a_table_of_identifiers_alone_cannot_be_judged(attempt):
+    emails = stays(500).assign(email=[f"u{at}@example.org" for at in range(500)])[["email"]]
+    assert unmet(attempt(emails)) == {"columns": "inconclusive"}
+
+
+@pytest.mark.parametrize(
+    ("estimate", "at_most", "at_least"),
+    [
+        (Estimate(0.3, 0.2, 0.4), "pass", "fail"),
+        (Estimate(0.4, 0.3, 0.5), "pass", "inconclusive"),
+        (Estimate(0.45, 0.35, 0.55), "inconclusive", "inconclusive"),
+        (Estimate(0.7, 0.6, 0.8), "fail", "pass"),
+        (UNKNOWN, "inconclusive", "inconclusive"),
+    ],
+)
+def test_only_a_whole_interval_passes_or_fails(estimate, at_most, at_least):
+    both = [Criterion.measured("", "", 0.5, estimate, "", minimum) for minimum in (False, True)]
+    assert [criterion.verdict for criterion in both] == [at_most, at_least]
+    assert verdict_of(both) == ("fail" if "fail" in (at_most, at_least) else "inconclusive")
