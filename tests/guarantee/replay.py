@@ -8,25 +8,33 @@ import copy
 import hashlib
 import inspect
 import itertools
+import re
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
+from sklearn.base import BaseEstimator
 
-from dpsynth import Synthesizer
+import dpsynth
+from dpsynth import Synthesizer, job
+from dpsynth.model import Model
 from dpsynth.private import noise
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.mechanisms import Mechanisms
 from dpsynth.private.shard_teachers import ShardTeachers
 from dpsynth.private.table import PrivateTable
+from dpsynth.releasing.manifest import MANIFEST
 from tests.guarantee.sensitivities import MOVEMENT
 
 _DOORS = (PrivateTable, ShardTeachers, NoisyGradients)
+_PERSON = "patient_id"
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.+Z]+)?")
 
 
 class LeakError(AssertionError):
@@ -48,6 +56,9 @@ class Trace:
     seen: list = field(default_factory=list)
     releases: list = field(default_factory=list)
     receipt: object = None
+    outcome: object = None
+    files: dict = field(default_factory=dict)
+    """These two are of a whole release."""
 
     def see(self, what, value):
         entry, place = (what, fingerprint(value)), len(self.seen)
@@ -76,12 +87,13 @@ class Trace:
 
 
 def record(table, **options):
-    return _fit(Trace(), table, **options)
+    """With a `policy`, as text, this is of a whole release, and otherwise of a fit."""
+    return _run(Trace(), table, **options)
 
 
 def replay(original, table, **options):
     """Raises `LeakError` if anything visible depends on more than the noisy answers."""
-    return _fit(Trace(original), table, **options)
+    return _run(Trace(original), table, **options)
 
 
 def check_neighbour(original, neighbour, **options):
@@ -94,16 +106,22 @@ def check_neighbour(original, neighbour, **options):
     return trace
 
 
+def _run(trace, table, **options):
+    return (_release if "policy" in options else _fit)(trace, table, **options)
+
+
+def _data(table, source, folder):
+    data = table.write(folder / "real.csv") if source == "file" else table.frame()
+    return source(data) if callable(source) else data
+
+
 def _fit(trace, table, *, method, source="frame", epsilon=8.0, **options):
     synthesizer = Synthesizer(epsilon=epsilon, **method)
     with tempfile.TemporaryDirectory() as name, _watched(trace, table):
         folder = Path(name)
-        data = table.write(folder / "real.csv") if source == "file" else table.frame()
-        if callable(source):
-            data = source(data)
         # A ledger of its own makes even the receipt's totals comparable.
         synthesizer.fit(
-            data,
+            _data(table, source, folder),
             ledger=folder / "ledger.sqlite",
             progress=lambda *report: trace.see("progress", report),
             **options,
@@ -116,6 +134,71 @@ def _fit(trace, table, *, method, source="frame", epsilon=8.0, **options):
         trace.see("the output file", (folder / "synthetic.csv").read_bytes())
         trace.see("the output's types", str(getattr(synthesizer.sample(9, seed=1), "dtypes", "")))
     return trace
+
+
+def _release(trace, table, *, method, policy, held=False, source="frame", epsilon=8.0, **options):
+    """`held` says whether the added person is held back, or a member."""
+    with tempfile.TemporaryDirectory() as name, _watched(trace, table) as patch:
+        folder, sample = Path(name), Model.sample
+        patch.setattr(Model, "sample", lambda model, rows, where, _: sample(model, rows, where, 1))
+        _toss_by_side(patch, table, held)
+        (folder / "policy.toml").write_text(policy)
+        trace.outcome = dpsynth.release(
+            _data(table, source, folder),
+            epsilon=epsilon,
+            out=folder / "release",
+            policy=folder / "policy.toml",
+            model=folder / "model",
+            ledger=folder / "ledger.sqlite",
+            progress=lambda *report: trace.see("progress", report),
+            **method,
+            **options,
+        )
+        trace.see("the outcome", trace.outcome.to_dict() | {"folder": None})
+        (account,) = dpsynth.Ledger(folder / "ledger.sqlite").accounts()
+        trace.see("the ledger", [vars(e) | {"time": 0, "hash": 0} for e in account.entries])
+        written = sorted([*folder.glob("model"), *folder.glob("release/*")])
+        trace.see("the list of files", [path.name for path in written])
+        for path in written:
+            if path.stem == "card":
+                trace.see(path.name, _TIME.sub("", path.read_text("utf-8")))
+            elif path.name != MANIFEST:
+                trace.see(path.name, path.read_bytes())
+        trace.files = {path.name: path.read_bytes() for path in written}
+    return trace
+
+
+def _toss_by_side(patch, table, held):
+    """Coins for the holdout and then for each side, on which the added person shifts no one's.
+
+    The added person's are zero, which wins, but for the one that makes them a member.
+    """
+    tosses, hold_back = itertools.count(), job.hold_back
+    added_rows = np.zeros(len(table.records) + len(table.added), bool)
+    added_rows[table.at : table.at + len(table.added)] = True
+    ids = [row[table.names.index(_PERSON)] for row in table.rows] if _PERSON in table.names else []
+    person_of_row = pd.factorize(np.array(ids))[0] if ids else np.arange(len(added_rows))
+    added_people = np.isin(np.unique(person_of_row), person_of_row[added_rows])
+    # For each number of coins that may be asked for, which of them are the added person's.
+    theirs = {len(added_people): added_people}
+
+    def toss(count, own_coin=0.0):
+        coins = np.full(count, own_coin)
+        coins[~theirs[count]] = np.random.default_rng(next(tosses)).random(np.sum(~theirs[count]))
+        return coins
+
+    def split(raw, fields, person, share):
+        coins = toss(len(added_people), 0.0 if held else 1.0)
+        for side in (coins < share, coins >= share):
+            for added in (added_people[side], added_rows[side[person_of_row]]):
+                assert np.array_equal(theirs.setdefault(len(added), added), added)
+        patch.setattr(noise, "coins", lambda count: coins)
+        sides = hold_back(raw, fields, person, share)
+        patch.setattr(noise, "coins", toss)
+        return sides
+
+    patch.setattr(job, "hold_back", split)
+    patch.setattr(noise, "poisson_sample", lambda count, rate: np.flatnonzero(toss(count) < rate))
 
 
 @contextmanager
@@ -133,7 +216,7 @@ def _watched(trace, table):
                     patch.setattr(door, name, property(_asking(trace, member.fget)))
                 else:
                     patch.setattr(door, name, _asking(trace, member))
-        yield
+        yield patch
 
 
 def _public(kind):
@@ -163,7 +246,7 @@ def _releasing(trace, name, mechanism):
 def _coins(table):
     """Everyone else keeps their coins from fit to fit. The added person's are zero, which wins."""
     draws = itertools.count()
-    people_before = len({record.get("patient_id") for record in table.records[: table.at]})
+    people_before = len({record.get(_PERSON) for record in table.records[: table.at]})
 
     def coins(count):
         for_rows = count == len(table.records) + len(table.added)
@@ -205,6 +288,8 @@ def fingerprint(value):
     """A snapshot that compares by content, to the last bit."""
     if isinstance(value, _DOORS):
         return type(value).__name__
+    if isinstance(value, BaseEstimator):  # its other state holds addresses
+        return fingerprint([[tree.nodes.tolist() for tree in step] for step in value._predictors])
     if isinstance(value, bytes):
         return hashlib.sha256(value).hexdigest()
     if isinstance(value, dict):
