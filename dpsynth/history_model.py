@@ -68,9 +68,8 @@ class HistoryModel(Model):
         for at, likelihood in conditions.likelihoods.items():
             if names[at] != self.time:
                 spots = random.random(len(codes)) * likelihood.max()
-                accepted &= (spots[firsts] if names[at] in self.fixed else spots) < likelihood[
-                    codes[:, at]
-                ]
+                spots = spots[firsts] if names[at] in self.fixed else spots
+                accepted &= spots < likelihood[codes[:, at]]
         return accepted
 
     def _finish(self, draft: Draft, rows_before: int) -> pa.Table:
@@ -85,4 +84,4 @@ class HistoryModel(Model):
 
 def _firsts(is_first: Bools) -> Ints:
     """For each row, the first of its history."""
-    return np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
+    return np.flatnonzero(is_first).take(np.cumsum(is_first) - 1)

@@ -41,7 +41,9 @@ def infer_name(columns: frozenset[str], balances: Collection[Balance]) -> str:
     """The account for a table that came without `--dataset`."""
     default = default_name(columns)
     own = [b.name for b in balances if columns in b.column_sets or fold(b.name) == fold(default)]
-    others = [b for b in balances if b.name not in own]
+    # An account that only notes a refused release has no budget that a new one could dodge.
+    opened = [b for b in balances if any(r.kind in ("charge", "budget") for r in b.records)]
+    others = [b for b in opened if b.name not in own]
     similar = [b.name for b in others if _mostly_overlap(columns, b.column_sets)]
     unused = [b.name for b in others if not b.column_sets]
     if len(own) <= 1 and not similar and not unused:

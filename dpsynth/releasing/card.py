@@ -29,7 +29,7 @@ def make_card(
         "format_version": FORMAT_VERSION,
         "verdict": "pass",
         "dataset": receipt.dataset,
-        "time": account.entries[-1].time,
+        "date": account.entries[-1].time[:10],
         "software": f"dpsynth {version('dpsynth')}",
         "synthetic_rows": rows,
         "guarantee": {
@@ -65,7 +65,7 @@ def _spend(account: Account) -> Card:
         for entries in (account.entries[:first], account.entries[first:])
     )
     caps = [[DEFAULT_CAP, *earlier][-1], *later]
-    kept = ("time", "kind", "method", "verdict", "epsilon", "spent_epsilon")
+    kept = ("kind", "method", "verdict", "epsilon", "spent_epsilon")
     return spell_infinities(
         {
             "spent_epsilon": account.spent_epsilon,
@@ -76,7 +76,8 @@ def _spend(account: Account) -> Card:
                 spell_infinities({"from": a, "to": b}) for a, b in pairwise(caps) if b > a
             ],
             "entries": [
-                spell_infinities({k: getattr(e, k) for k in kept}) for e in account.entries
+                {"date": e.time[:10]} | spell_infinities({k: getattr(e, k) for k in kept})
+                for e in account.entries
             ],
         }
     )

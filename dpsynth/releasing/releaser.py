@@ -109,6 +109,12 @@ class _Outputs:
     def check(self) -> None:
         self.require_outside("The audit report", self.audit)
         self.require_outside("The model", self.model)
+        if (
+            self.audit
+            and self.model
+            and os.path.realpath(self.audit) == os.path.realpath(self.model)
+        ):
+            raise InputError("The audit report would overwrite the model. Choose another file.")
         if self.audit:
             check_report_path(self.audit)
         if self.model:

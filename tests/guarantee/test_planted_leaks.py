@@ -158,7 +158,8 @@ def test_a_loss_that_mixes_rows_and_is_not_probed(monkeypatch):
         def losses(self, rows, draws):
             return self.surprise(self.logits(self.encoder(rows.roll(1, 0))), rows)
 
-    monkeypatch.setattr(probe, "_check_gradients", lambda *given: None)
+    for check in ("_check_gradients", "_check_every_bin"):
+        monkeypatch.setattr(probe, check, lambda *given: None)
     settings = {"steps": 8, "batch_size": 1000}
     method = DPSGD["method"] | {"method": Shifted, "settings": settings}
     assert_caught(MOVED_TOO_FAR, **DPSGD | {"method": method})

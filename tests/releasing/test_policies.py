@@ -164,7 +164,6 @@ def test_a_refusal_does_not_make_later_fits_demand_a_dataset(attempt, dataset):
     assert Ledger().account(refused.dataset).spent_epsilon == 1
 
 
-@pytest.mark.xfail(strict=True, reason="An account that has only notes is taken for a rival.")
 def test_nor_does_removing_the_forbidden_column_as_advised(attempt):
     attempt(STAYS, "scope.forbidden_columns = ['cost']")
     dpsynth.Synthesizer(epsilon=1, settings=BRIEF).prepare(STAYS.drop(columns="cost")).charge()
