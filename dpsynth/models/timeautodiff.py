@@ -50,7 +50,7 @@ class TimeAutoDiff(nn.Module):
         self.score = LatentScore(_Denoiser(context))
         self.first, self.later = (Shallow(_LATENT + context, layout.bins) for _ in range(2))
         self.carry = nn.Linear(layout.bins, layout.bins, bias=False)
-        self.carry.weight.data = _FIRST_STICKINESS / torch.eye(layout.bins)
+        self.carry.weight.data = _FIRST_STICKINESS * torch.eye(layout.bins)
 
     def forward(self, rows: Tensor, draws: Tensor) -> Tensor:
         """Each person's loss, from their rows end to end. Each column has a last bin for none."""
