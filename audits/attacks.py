@@ -11,6 +11,7 @@ from audits.marginals import choose_groups, joint_cells
 from audits.neighbours import Space
 from audits.tables import Tables
 from audits.targets import Targets
+from audits.whole_histories import closest_history
 
 _NEIGHBOURS = 3
 _FLOOR = 1e-3  # on distances, so that a copy's logarithm is finite
@@ -49,6 +50,8 @@ def run_attacks(
         ),
         "marginal ratio": targets.mean(_marginal_ratio(tables, targets, random)),
     }
+    if tables.timeline:
+        by_attack["closest history"] = closest_history(tables, tables.timeline, targets, random)
     extras = [targets.highest(-column) for column in (*near.distances.T, *usual.T)]
     features = np.column_stack([*by_attack.values(), *extras])
     learnt = _learnt(features, targets.is_member, random)

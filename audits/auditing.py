@@ -1,6 +1,7 @@
 """One audit, from three frames to a report."""
 
 from collections.abc import Collection
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,11 @@ from audits.closeness import Copies, Dcr
 from audits.errors import AuditError
 from audits.evidence import corrected
 from audits.fidelity import Fidelity
+from audits.histories import Histories
 from audits.membership import Ceiling, Membership
 from audits.neighbours import Space
 from audits.power import smallest_visible_leak
+from audits.provenance import Provenance
 from audits.report import Report, Sizes
 from audits.risks import Risks
 from audits.split import columns_that_differ
@@ -34,17 +37,20 @@ def audit(
     synthetic: pd.DataFrame,
     *,
     person: str | None = None,
+    time: str | None = None,
     target: str | None = None,
     identifiers: Collection[str] = (),
     ceiling: Ceiling | None = None,
+    synthetic_file: Path | None = None,
     seed: int = 0,
 ) -> Report:
     """Judge `synthetic`, which was made from `real` and without sight of `holdout`.
 
-    The real frame's dtypes say which columns are numbers, times and labels.
+    The real frame's dtypes say which columns are numbers, times and labels. With a `time`, each
+    person's rows are also judged as a history. `synthetic_file` is where `synthetic` was read from.
     """
     random = np.random.default_rng(seed)
-    tables = Tables.of((real, holdout, synthetic), person, identifiers, target)
+    tables = Tables.of((real, holdout, synthetic), person, identifiers, target, time)
     by_name = {column.name: column for column in tables.columns}
     if target is not None and target not in by_name:
         raise AuditError(
@@ -93,4 +99,6 @@ def audit(
         risks=three_risks,
         fidelity=Fidelity.of(tables, random),
         utility=None if target is None else Utility.of(tables, by_name[target], random),
+        histories=Histories.of(tables, tables.timeline, random) if tables.timeline else None,
+        provenance=Provenance.of(synthetic, synthetic_file),
     )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from audits.arrays import Bools, Floats, Ints, at_most, fingerprints
 from audits.columns import Labels
-from audits.evidence import Contrast
+from audits.evidence import Contrast, Interval, clopper_pearson
 from audits.neighbours import Space
 from audits.tables import Tables
 
@@ -28,6 +28,7 @@ class Dcr:
     closer_to_training: float
     """The share of synthetic rows whose nearest real row is a training row, were the two real
     tables equal in size. 0.5 is ideal."""
+    closer_to_training_interval: Interval
     nearest_to_a_synthetic_row: Contrast
     distance: Percentiles
     neighbour_ratio: Percentiles
@@ -40,17 +41,25 @@ class Dcr:
         )
         # In random order, a tie goes to each of the tied rows equally often.
         nearest = space.nearest(synthetic, random.permutation(tables.people_rows)).rows[:, 0]
-        share = np.mean(nearest < len(tables.real))
-        training, held = share / len(tables.real), (1 - share) / len(tables.holdout)
+        share = float(np.mean(nearest < len(tables.real)))
+        # The rows that are nearest to one person stand or fall together, so count as fewer trials.
+        trials = len(nearest) ** 2 / np.square(np.bincount(tables.owners[nearest])).sum()
+        low, high = clopper_pearson(share * trials, trials)
         distances = space.nearest(np.concatenate([synthetic, holdout]), tables.real, 2).distances
         first, second = distances.T
         ratios = np.divide(first, second, out=np.ones(len(first)), where=second > 0)
         return cls(
-            float(training / (training + held)),
+            _at_equal_sizes(share, tables),
+            (_at_equal_sizes(low, tables), _at_equal_sizes(high, tables)),
             Contrast.of(tables.anyone(nearest), tables.is_member),
             _percentiles(first, len(synthetic)),
             _percentiles(ratios, len(synthetic)),
         )
+
+
+def _at_equal_sizes(share: float, tables: Tables) -> float:
+    training, held = share / len(tables.real), (1 - share) / len(tables.holdout)
+    return training / (training + held)
 
 
 def _percentiles(values: Floats, synthetic: int) -> Percentiles:

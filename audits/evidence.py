@@ -44,7 +44,7 @@ def _rate(holds: Bools) -> tuple[float, float, float]:
     return float(holds.mean()), *clopper_pearson(int(holds.sum()), len(holds))
 
 
-def clopper_pearson(hits: int, trials: int, confidence: float = CONFIDENCE) -> Interval:
+def clopper_pearson(hits: float, trials: float, confidence: float = CONFIDENCE) -> Interval:
     tail = (1 - confidence) / 2
     low = special.betaincinv(hits, trials - hits + 1, tail) if hits else 0.0
     high = special.betaincinv(hits + 1, trials - hits, 1 - tail) if hits < trials else 1.0

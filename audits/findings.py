@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from audits.histories import Histories
 from audits.membership import Membership
 from audits.page.formats import counted, fixed, joined, listed, number, percent
 
@@ -38,6 +39,7 @@ def findings_of(report: "Report") -> list[Finding]:
     found = [f for f in (guarantee, copies, _identifiers(report)) if f]
     alarming = [finding for finding in found if finding.tone == "bad"]
     rest = [attack, guarantee, _control(report), *found[1:], _usefulness(report)]
+    rest += [_histories(report.histories)] if report.histories else []
     rest = [finding for finding in rest if finding not in alarming]
     rest.sort(key=lambda finding: ("bad", "unsure", "plain").index(finding.tone))
     return [f for f in (_verdict(report), _split(report), *alarming, *rest) if f]
@@ -239,13 +241,17 @@ def _identifiers(report: "Report") -> Finding | None:
     if repeated is None or not repeated.members:
         return None
     flagged = "exact copies" in report.signs and repeated.p_value < report.false_alarm_rate
-    return Finding(
-        "Real identifiers appear in the synthetic table",
+    detail = (
         f"It repeats a name or other unique text of {percent(repeated.members)} of members, and of "
         f"{percent(repeated.holdout)} of held-back people. The identifiers are "
-        f"{listed(report.identifiers)}.",
-        "bad" if flagged else "plain",
+        f"{listed(report.identifiers)}."
     )
+    # The synthesizer never saw a held-back person's, so as many of those show a coincidence.
+    if not flagged and repeated.holdout > repeated.members / 2:
+        cause = "That happens when both tables number people in the same way."
+        return Finding("The synthetic table's identifiers overlap real ones", f"{detail} {cause}")
+    tone: Literal["bad", "plain"] = "bad" if flagged else "plain"
+    return Finding("Real identifiers appear in the synthetic table", detail, tone)
 
 
 def _usefulness(report: "Report") -> Finding:
@@ -265,3 +271,22 @@ def _usefulness(report: "Report") -> Finding:
     elif utility:
         detail += f" Models that predict {listed([utility.target])} could not be compared."
     return Finding(f"{what} are off by {percent(error.synthetic)}", detail)
+
+
+def _histories(histories: Histories) -> Finding:
+    lengths, steps = histories.lengths.error, histories.transition_error
+    headline = f"The lengths of histories are off by {percent(lengths.synthetic)}"
+    detail = f"For held-back people they are off by {percent(lengths.holdout)}."
+    if steps is None:
+        return Finding(headline, detail)
+    detail = (
+        f"Transitions from one row to the next are off by {percent(steps.synthetic)}, and the "
+        f"lengths of histories by {percent(lengths.synthetic)}. For held-back people those are "
+        f"{percent(steps.holdout)} and {percent(lengths.holdout)}."
+    )
+    if (kept := histories.correlation_kept) is None:
+        return Finding(f"Histories' transitions are off by {percent(steps.synthetic)}", detail)
+    return Finding(
+        f"Histories keep {percent(kept.synthetic, 0)} of the lag-1 correlation",
+        f"That is how closely a value follows the same person's last, over all columns. {detail}",
+    )

@@ -37,14 +37,14 @@ class Space:
     def nearest(self, queries: Ints, references: Ints, count: int = 1) -> Nearest:
         """Of equally near references the first wins. With too few, the farthest is repeated."""
         wanted = min(count + _SPARE_CANDIDATES * self._approximate, len(references))
-        points = self._points(queries)
+        points = self.points(queries)
         points[:, :-1] *= -2
         points[:, -1] = 1
         scores: Floats = np.empty((len(queries), 0), np.float32)
         rows: Ints = np.empty((len(queries), 0), np.intp)
         for first in range(0, len(references), _REFERENCE_BLOCK):
             block = references[first : first + _REFERENCE_BLOCK]
-            best, places = _smallest(points, self._points(block), min(wanted, len(block)))
+            best, places = _smallest(points, self.points(block), min(wanted, len(block)))
             scores, rows = np.hstack([scores, best]), np.hstack([rows, block[places]])
             order = np.argsort(scores, axis=1, kind="stable")[:, :wanted]
             scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
@@ -65,7 +65,7 @@ class Space:
             squares += np.isnan(numbers.values[first]) != np.isnan(numbers.values[second])
         return np.sqrt(squares)
 
-    def _points(self, rows: Ints) -> Floats:
+    def points(self, rows: Ints) -> Floats:
         """Each row's coordinates, and then its squared length."""
         parts = [axes[c.values[rows]] for c, axes in zip(self._labels, self._axes, strict=True)]
         parts += [_position(column, rows) for column in self._numbers]

@@ -8,8 +8,10 @@ from typing import Any, Literal
 from audits.closeness import Copies, Dcr
 from audits.fidelity import Fidelity
 from audits.findings import findings_of
+from audits.histories import Histories
 from audits.membership import Membership
 from audits.page.audit import audit_page, notebook_cell
+from audits.provenance import Provenance
 from audits.risks import Risks
 from audits.tables import Tables
 from audits.utility import Utility
@@ -59,6 +61,9 @@ class Report:
     risks: Risks
     fidelity: Fidelity
     utility: Utility | None
+    histories: Histories | None
+    """None unless a time was named."""
+    provenance: Provenance
 
     def to_dict(self) -> dict[str, Any]:
         heading = {"format_version": FORMAT_VERSION, "confidential": True}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from audits import closeness, fidelity, marginals, risks, utility
+from audits import closeness, fidelity, marginals, risks, utility, whole_histories
 from audits.tables import Tables
 from audits.targets import Targets
 
@@ -19,6 +19,11 @@ def subsampling(tables: Tables, targets: Targets, searched: int, has_target: boo
     )
     if searched < len(tables.synthetic):
         yield f"Attacks searched a random {searched:,} of the synthetic rows."
+    if tables.timeline:
+        if len(tables.timeline.lengths(tables.synthetic)) > (most := whole_histories.MOST_SEARCHED):
+            yield f"The closest history was sought among a random {most:,} synthetic people."
+        if longest > fidelity.MOST_ROWS:
+            yield f"Lags and transitions used at most {fidelity.MOST_ROWS:,} pairs of each table."
     if max(len(tables.synthetic), len(tables.holdout)) > closeness.MOST_QUERIES:
         yield (
             f"Distances to the closest record are of at most {closeness.MOST_QUERIES:,} random "

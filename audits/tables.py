@@ -10,6 +10,7 @@ import pandas as pd
 from audits.arrays import Bools, Ints
 from audits.columns import Column, Labels, join
 from audits.errors import AuditError
+from audits.timeline import Timeline
 
 _ROLES = ("real", "held-back", "synthetic")
 _FEWEST_IDENTIFIERS = 50
@@ -25,6 +26,7 @@ class Tables:
     synthetic: Ints
     owners: Ints
     """The person of each real and held-back row."""
+    timeline: Timeline | None = None
 
     @classmethod
     def of(
@@ -33,9 +35,12 @@ class Tables:
         person: str | None,
         identifiers: Collection[str],
         target: str | None = None,
+        time: str | None = None,
     ) -> "Tables":
         frames = [frame.rename(columns=str) for frame in frames]
         _check(frames, person)
+        if time is not None:
+            _check_time(frames, person, time)
         first, second, third = np.cumsum([len(frame) for frame in frames])
         real, holdout = np.arange(first), np.arange(first, second)
         joined = [
@@ -43,15 +48,18 @@ class Tables:
             for name in frames[0].columns
         ]
         named = {column.name for column in joined if _names_rows(column)} | set(identifiers)
-        naming = [column for column in joined if column.name in (named - {target}) | {person}]
+        naming = [column for column in joined if column.name in (named - {target, time}) | {person}]
         columns = [column for column in joined if column not in naming]
         _require(frames[2], [column.name for column in columns], "synthetic")
         if not columns:
             raise AuditError("Every column is an identifier, so there is nothing to compare.")
         owners: Ints = np.arange(second)
+        by_name, timeline = {column.name: column for column in joined}, None
         if person is not None:
-            owners = _owners(next(column for column in joined if column.name == person), first)
-        return cls(columns, naming, real, holdout, np.arange(second, third), owners)
+            owners = _owners(by_name[person], first)
+            if time is not None:
+                timeline = Timeline.of(by_name[person], by_name[time], owners)
+        return cls(columns, naming, real, holdout, np.arange(second, third), owners, timeline)
 
     @cached_property
     def is_member(self) -> Bools:
@@ -88,6 +96,17 @@ def _check(frames: Sequence[pd.DataFrame], person: str | None) -> None:
         raise AuditError(
             "The real and the held-back table hold the same rows. The holdout must be of people "
             "whom the synthesizer never saw."
+        )
+
+
+def _check_time(frames: Sequence[pd.DataFrame], person: str | None, time: str) -> None:
+    if person in (None, time):
+        raise AuditError("A time needs another column as the person, to say whose history it is.")
+    if time not in frames[0].columns:
+        raise AuditError(f"The real table has no column {time!r} to put rows in order.")
+    if person not in frames[2].columns:
+        raise AuditError(
+            f"The synthetic table lacks {person!r}, so it has no histories. Leave out the time."
         )
 
 

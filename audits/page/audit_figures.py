@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from audits.closeness import Percentiles
 from audits.fidelity import Associations, ColumnFidelity
+from audits.histories import LagCorrelation, Lengths, Table, Transitions
 from audits.membership import Membership
 from audits.page.axes import Axis
 from audits.page.formats import name, percent
@@ -21,6 +22,7 @@ _MOST_COLUMNS = 36
 _MOST_IN_A_SMALL_MAP = 20
 _MOST_PAIRS = 5
 _FEWEST_ACCUSED = 10
+_MOST_CORRELATIONS, _MOST_TRANSITIONS = 20, 4
 
 
 class AttackCurves(NamedTuple):
@@ -66,8 +68,8 @@ def _curve(label: str, roc: Roc, style: str) -> Series:
     return Series(label, roc.curve, style, faint_below=(_FEWEST_ACCUSED - 0.5) * roc.curve[0][0])
 
 
-def real_and_synthetic(real: str) -> Markup:
-    return legend([Series(real, [], "real"), Series("synthetic rows", [], "synthetic")])
+def real_and_synthetic(real: str, synthetic: str = "synthetic rows") -> Markup:
+    return legend([Series(real, [], "real"), Series(synthetic, [], "synthetic")])
 
 
 def cumulative(percentiles: Percentiles, title: str) -> Markup:
@@ -136,3 +138,31 @@ def most_changed(associations: Associations) -> list[tuple[str, str, float, floa
     pairs = itertools.combinations(range(len(names)), 2)
     worst = sorted((max((a, b), (b, a), key=change) for a, b in pairs), key=change, reverse=True)
     return [(names[a], names[b], real[a][b], synthetic[a][b]) for a, b in worst[:_MOST_PAIRS]]
+
+
+def lengths(shares: Lengths) -> Markup:
+    """Ranges are drawn equally wide, and marked with the length at which each starts."""
+    count = len(shares.starts)
+    edges = [float(at) for at in range(count + 1)]
+    ticks = [(at + 0.5, f"{shares.starts[at]:,}") for at in range(0, count, 1 + count // 9)]
+    x = Axis(0, count, ticks, "Rows in a history")
+    y = Axis.linear(0, 1.05 * max(shares.real + shares.synthetic), "People", percent)
+    series = [
+        Series("real", steps(edges, shares.real), "real"),
+        Series("synthetic", steps(edges, shares.synthetic), "synthetic"),
+    ]
+    return line_chart(series, x, y, "The lengths of real and synthetic histories", (360, 190))
+
+
+def shown_correlations(correlations: Sequence[LagCorrelation]) -> list[LagCorrelation]:
+    worst = sorted(correlations, key=lambda one: -abs((one.real or 0) - (one.synthetic or 0)))
+    return worst[:_MOST_CORRELATIONS]
+
+
+def shown_transitions(transitions: Sequence[Transitions]) -> list[Transitions]:
+    return sorted(transitions, key=lambda one: -one.error.synthetic)[:_MOST_TRANSITIONS]
+
+
+def onward(shares: Table) -> list[list[float | None]]:
+    """Each line as shares of its own total, or as None if no pair starts there."""
+    return [[share / sum(line) if any(line) else None for share in line] for line in shares]

@@ -16,6 +16,7 @@ _MARKERS = {
     "third": "m0-4 4,7h-8z",
     "fourth": "m0-4 4,4-4,4-4-4z",
     "fifth": "m0,4 4-7h-8z",
+    "sixth": "m4,0-7,4v-8z",
 }
 MARKED_STYLES = tuple(_MARKERS)
 

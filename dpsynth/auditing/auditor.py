@@ -3,6 +3,7 @@
 import html
 import json
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,9 @@ from accounting import DEFAULT_DELTA
 from audits.membership import Ceiling
 from dpsynth.auditing.frames import typed_frames
 from dpsynth.errors import InputError
+from dpsynth.history_model import HistoryModel
 from dpsynth.job import Job
+from dpsynth.methods import HISTORIES
 from dpsynth.receipt import Receipt
 from dpsynth.recipe import check_guarantee
 from dpsynth.synthesizer import Frame, Synthesizer, load
@@ -23,7 +26,7 @@ from dpsynth.tables.fields import Field
 from dpsynth.tables.names import names_a_name, names_an_identifier
 from dpsynth.tables.reading import RawTable, read_table
 from dpsynth.tables.schema import SchemaSource, load_schema
-from dpsynth.unit import choose_unit
+from dpsynth.unit import Unit, choose_unit
 
 
 def audit(
@@ -34,6 +37,7 @@ def audit(
     schema: SchemaSource = None,
     target: str | None = None,
     person: str | None = None,
+    time: str | None = None,
     model: Synthesizer | str | Path | None = None,
     epsilon: float | None = None,
     delta: float = DEFAULT_DELTA,
@@ -41,14 +45,17 @@ def audit(
     """Attack and score a synthetic table that was made from `real`, without sight of `holdout`.
 
     The report is confidential. With `model` or `epsilon`, it also draws the proven ceiling.
+    With `time`, or a model of histories, each person's rows are also judged as a history.
     """
     ceiling = None
     if model is not None and epsilon is not None:
         raise InputError("The model knows its own ε. Give the model or epsilon, not both.")
     if model is not None:
-        receipt = (model if isinstance(model, Synthesizer) else load(model)).receipt
-        ceiling = _ceiling_of(receipt)
-        person = person or receipt.unit.partition(":")[2] or "none"
+        fitted = (model if isinstance(model, Synthesizer) else load(model))._fitted
+        ceiling = _ceiling_of(fitted.receipt)
+        person = person or fitted.receipt.unit.partition(":")[2] or "none"
+        if time is None and isinstance(fitted, HistoryModel) and person.lower() != "none":
+            time = fitted.time
     elif epsilon is not None:
         check_guarantee(epsilon, delta)
         ceiling = None if math.isinf(epsilon) else Ceiling.of_any(epsilon, delta)
@@ -56,11 +63,13 @@ def audit(
     members = read_table(real, expected=declared.names)
     if target is not None:
         require_column(target, members.names, "--target names")
-    unit = choose_unit(members.names, person, None)
+    if time is not None and choose_unit(members.names, person, None).column is None:
+        raise InputError("--time needs --person, to say whose history each row is part of.")
+    unit = choose_unit(members.names, person, None, time)
     fields = declared.fields_for(members.names, members.stored_types)
     raws = [members, *(read_table(other, expected=members.names) for other in (holdout, synthetic))]
     del members
-    return _judge(raws, fields, unit.column, target, ceiling)
+    return _judge(raws, fields, unit, target, ceiling, synthetic)
 
 
 def audit_own(
@@ -73,7 +82,9 @@ def audit_own(
     with atomically(out) as draft, warnings.catch_warnings(action="ignore"):
         try:
             raws = [job.raw, held_back, read_table(synthetic, expected=job.raw.names)]
-            report = _judge(raws, job.fields, job.unit.column, job.target, _ceiling_of(receipt))
+            # A time that did not turn out to be one gave single rows.
+            unit = job.unit if receipt.method == HISTORIES else replace(job.unit, time=None)
+            report = _judge(raws, job.fields, unit, job.target, _ceiling_of(receipt), synthetic)
             _write(report, out.suffix, draft)
         except Exception as error:
             problem = f"Confidential. The fit is done, but it could not be audited. {error}"
@@ -98,12 +109,14 @@ def _write(report: audits.Report, suffix: str, path: Path) -> None:
 def _judge(
     raws: list[RawTable],
     fields: Sequence[Field],
-    person: str | None,
+    unit: Unit,
     target: str | None,
     ceiling: Ceiling | None,
+    source: Frame | str | Path,
 ) -> audits.Report:
     """`raws` is emptied once read, since three long tables' text takes much memory."""
-    fields = [replace(f, type="string") if f.name == person else f for f in fields]
+    file = Path(source) if isinstance(source, str | os.PathLike) else None
+    fields = [replace(f, type="string") if f.name == unit.column else f for f in fields]
     real, holdout, synthetic = typed_frames(raws, fields)
     raws.clear()
     identifiers = [f.name for f in fields if f.unique or (not f.labels and _names_someone(f.name))]
@@ -112,10 +125,12 @@ def _judge(
             real,
             holdout,
             synthetic,
-            person=person,
+            person=unit.column,
+            time=unit.time,
             target=target,
             identifiers=identifiers,
             ceiling=ceiling,
+            synthetic_file=file if file and file.is_file() else None,  # a pipe is read only once
         )
     except audits.AuditError as error:
         raise InputError(str(error)) from None

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from dpsynth.cli.console import print_json, say
-from dpsynth.cli.options import Delta, Json, Person, Schema, Target, refuse_overlap
+from dpsynth.cli.options import Delta, Json, Person, Schema, Target, Time, refuse_overlap
 from dpsynth.report_files import check_report_path
 
 
@@ -18,6 +18,7 @@ def audit(
     schema: Schema = None,
     target: Target = None,
     person: Person = None,
+    time: Time = None,
     model: Annotated[Path | None, Option(help="Its model, to draw the proven ceiling.")] = None,
     epsilon: Annotated[float | None, Option(help="Or the ε that another tool claims.")] = None,
     delta: Delta = 1e-6,
@@ -36,6 +37,7 @@ def audit(
         schema=schema,
         target=target,
         person=person,
+        time=time,
         model=model,
         epsilon=epsilon,
         delta=delta,

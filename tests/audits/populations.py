@@ -24,6 +24,26 @@ def people(count, seed):
     )
 
 
+def careers(count, seed, longest=12):
+    """Histories whose rows are all commonplace. Jobs and pay persist, and the weather does not."""
+    random = np.random.default_rng(seed)
+    jobs, pay = random.integers(4, size=(2, count, longest))
+    for at in range(1, longest):
+        for column in (jobs, pay):
+            column[:, at] = np.where(random.random(count) < 0.6, column[:, at - 1], column[:, at])
+    lengths = random.integers(longest // 2, longest + 1, count)
+    who, year = np.nonzero(np.arange(longest) < lengths[:, None])
+    return pd.DataFrame(
+        {
+            "who": who + seed * count * 10,
+            "year": 2000 + year,
+            "job": np.array([*"abcd"])[jobs[who, year]],
+            "pay": 10 * pay[who, year],
+            "weather": random.choice(["dry", "wet"], len(who)),
+        }
+    )
+
+
 def three(real=1500, holdout=800, synthetic=1500):
     """Training, held-back and synthetic rows, of which the last are a fresh real sample."""
     return people(real, 1), people(holdout, 2), people(synthetic, 3)

@@ -30,6 +30,16 @@ def test_a_fresh_sample_passes_and_the_control_says_how_surely():
     assert report.smallest_visible_leak <= 0.05
     assert report.membership.epsilon_lower_bound == 0
     assert report.dcr.closer_to_training == pytest.approx(0.5, abs=0.05)
+    low, high = report.dcr.closer_to_training_interval
+    assert 0.45 < low < report.dcr.closer_to_training < high < 0.55
+
+
+def test_repeats_of_a_few_synthetic_rows_do_not_narrow_the_interval():
+    few, many = (
+        audits.audit(REAL[:300], HOLDOUT[:300], pd.concat(times * [FRESH[:20]])).dcr
+        for times in (1, 50)
+    )
+    assert many.closer_to_training_interval == pytest.approx(few.closer_to_training_interval)
 
 
 def test_one_per_cent_copied_is_caught_and_counted():

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import dpsynth
 from accounting import Ledger
 from dpsynth.private.holdout import hold_back
 from dpsynth.tables.reading import read_table
-from tests.audits.populations import three
+from tests.audits.populations import careers, three
 from tests.guarantee.tables import Table, visits
 
 AUDIT = "audit --real train.csv --holdout held.csv --synthetic fake.csv --out report.html"
@@ -29,6 +30,9 @@ def test_json_has_the_promised_keys_and_nothing_is_charged(run, frames):
     assert (result["leak_detected"], result["exact_matches"]) == (True, 100)
     assert result["membership"]["auc"] > 0.5 < result["dcr"]["closer_to_training"]
     assert result["membership"]["ceiling"]["epsilon"] == 1
+    digest = hashlib.sha256(Path("fake.csv").read_bytes()).hexdigest()
+    assert result["provenance"]["synthetic_sha256"] == digest
+    assert digest in Path("report.html").read_text()
     assert "onfidential" in Path("report.html").read_text()
     assert Path("report.html").stat().st_mode & 0o077 == 0
     assert Ledger().accounts() == []
@@ -46,7 +50,8 @@ def test_frames_and_files_give_the_same_report(frames):
     roles = ("real", "holdout", "synthetic")
     from_frames = dpsynth.audit(**dict(zip(roles, frames, strict=True)))
     from_files = dpsynth.audit(real="train.csv", holdout="held.csv", synthetic="fake.csv")
-    assert from_frames.to_dict() == from_files.to_dict()
+    assert from_frames.to_dict() | {"provenance": 0} == from_files.to_dict() | {"provenance": 0}
+    assert (from_frames.provenance.hashed, from_files.provenance.hashed) == ("values", "file")
     kinds = {column.name: column.kind for column in from_files.fidelity.columns}
     assert (kinds["hired"], kinds["pay"], kinds["trade"]) == ("time", "number", "label")
 
@@ -60,6 +65,8 @@ def test_frames_and_files_give_the_same_report(frames):
         ("--holdout real.csv", "lacks"),
         ("--holdout train.csv", "same rows"),
         ("--target salary", "'salary'"),
+        ("--time hired", "needs --person"),
+        ("--time when --person age", "'when'"),
         ("--model train.csv --epsilon 1", "not both"),
     ],
 )
@@ -107,3 +114,18 @@ def test_an_audit_that_fails_says_so_only_in_its_confidential_file(synthesize, s
     assert result.json["method"] == "marginal"
     assert "no rows" not in result.err
     assert "table has no rows" in Path(f"audit.{suffix}").read_text()
+
+
+def test_the_time_comes_from_the_option_the_fit_or_the_model(run):
+    for seed, name in enumerate(("train", "held")):
+        careers(200, seed, longest=4).to_csv(f"{name}.csv", index=False)
+    fit = "synthesize train.csv --epsilon 10 --warm-start 0 --set steps=1 --out fake.csv"
+    run(f"{fit} --person who --time year --model model --audit own.json")
+    reports = [
+        json.loads(Path("own.json").read_text()),
+        run(f"{AUDIT} --json --model model").json,
+        run(f"{AUDIT} --json --person who --time year").json,
+    ]
+    assert [report["histories"]["time"] for report in reports] == 3 * ["year"]
+    assert len({report["provenance"]["synthetic_sha256"] for report in reports}) == 1
+    assert run(f"{AUDIT} --json --person who").json["histories"] is None
