@@ -8,10 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from accounting import DEFAULT_DELTA, Ledger
 from audits import AuditError
 from audits.mechanisms import FitAndSample, MechanismAudit, audit_mechanism
 from dpsynth.errors import InputError
+from dpsynth.methods import HISTORIES
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.recipe import make_recipe
 from dpsynth.synthesizer import Frame, Synthesizer
@@ -23,6 +26,7 @@ STAGE = "Fits on made-up tables"
 MARGINAL_RUNS = 1500
 SLOW_RUNS = 16
 """For a network, or a function of unknown cost: enough for canaries, but not for shadow fits."""
+_PERSON, _TIME, _LENGTH = "person", "time", 3
 
 
 def audit_method(
@@ -53,7 +57,9 @@ def audit_method(
     if isinstance(method, str | type):
         if not isinstance(settings, Mapping | None):
             raise InputError('settings must map names to values, as in {"rounds": 4}.')
-        recipe = make_recipe(method, epsilon, delta, privacy, warm_start, settings or {})
+        recipe = make_recipe(
+            method, epsilon, delta, privacy, warm_start, settings or {}, method == HISTORIES
+        )
         name, usual_runs = recipe.method, SLOW_RUNS if recipe.neural else MARGINAL_RUNS
         method = OwnMethod(method, epsilon, delta, privacy, warm_start, settings)
     elif not callable(method):
@@ -97,8 +103,24 @@ class OwnMethod:
 
     def __call__(self, frame: Frame, schema: dict[str, Any], rows: int) -> Frame:
         synthesizer = Synthesizer(**vars(self))
+        unit: dict[str, Any] = {"person": "none"}
+        if self.method == HISTORIES:
+            frame, schema = _as_histories(frame, schema)
+            unit = {"person": _PERSON, "time": _TIME}
         with tempfile.TemporaryDirectory() as folder:
             ledger = Ledger(Path(folder) / "ledger.sqlite")
             ledger.set_budget("made-up", math.inf)
-            synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", person="none")
+            synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", **unit)
         return synthesizer.sample(rows)
+
+
+def _as_histories(frame: Frame, schema: dict[str, Any]) -> tuple[Frame, dict[str, Any]]:
+    """Each row becomes a person who repeats it, so that a canary is a whole history."""
+    people, times = np.divmod(np.arange(_LENGTH * len(frame)), _LENGTH)
+    bounds = {"required": True, "minimum": 0, "maximum": _LENGTH - 1}
+    fields = [
+        {"name": _PERSON, "type": "integer"},
+        {"name": _TIME, "type": "integer", "constraints": bounds},
+    ]
+    repeated = frame.iloc[people].reset_index(drop=True).assign(**{_PERSON: people, _TIME: times})
+    return repeated, {"fields": [*schema["fields"], *fields]}

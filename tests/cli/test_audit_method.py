@@ -47,6 +47,14 @@ def test_the_tables_make_a_network_train(monkeypatch):
     assert trained == [True, True]
 
 
+def test_a_method_of_histories_gets_whole_people_as_canaries(monkeypatch):
+    monkeypatch.setattr("audits.mechanisms.canaries._GRID_SAMPLE", 3000)
+    result = dpsynth.audit_method(
+        "timeautodiff", epsilon=1, warm_start=0, settings={"steps": 1}, runs=1, undeclared=False
+    )
+    assert (result.method, len(result.bounds)) == ("timeautodiff", 2)
+
+
 def test_a_function_keeps_its_state_unless_jobs_are_asked_for():
     calls = []
     dpsynth.audit_method(lambda frame: calls.append(1) or frame, epsilon=1, runs=3)
