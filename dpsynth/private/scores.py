@@ -1,7 +1,8 @@
-"""What the release gate asks of each real row. Every answer depends on that row and on public
-values alone, which are mostly the synthetic table's."""
+"""What the release gate asks of each real row. Every answer depends on that row, its owner's
+other rows and public values alone, which are mostly the synthetic table's."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -11,24 +12,50 @@ import pandas as pd
 from audits.arrays import fingerprints
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.columns import Columns, Quantity
+from dpsynth.private.order import NO_ROW
 from dpsynth.private.partitions import MISSING, Partition
 
-Reading = Sequence[Quantity | Partition]
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """What `part` reads from the owner's row before this. The table must follow a time."""
+
+    part: Quantity | Partition
+
+
+@dataclass(frozen=True)
+class Length:
+    """How many rows the owner has. The table must follow a time."""
+
+
+Reading = Sequence[Quantity | Partition | Earlier | Length]
 """How to turn some columns into floats: a value, or a label's cell. NaN is missing."""
 
 _QUERY_BLOCK, _REFERENCE_BLOCK = 256, 8192
 
 
 def read(columns: Columns, reading: Reading, rows: Ints | slice = slice(None)) -> Floats:
+    looks_back = any(isinstance(part, Earlier) for part in reading)
+    previous = columns.order.previous[rows] if looks_back else rows
     parts = []
     for part in reading:
-        if isinstance(part, Quantity):
-            values, index = columns.values(part)
+        if isinstance(part, Earlier):
+            parts.append(np.where(previous == NO_ROW, np.nan, _read(columns, part.part, previous)))
         else:
-            cells, index = part.assign(columns)
-            values = np.where(cells == MISSING, np.nan, cells)
-        parts.append(values[index[rows]] + 0.0)  # never -0.0, whose bits differ
+            parts.append(_read(columns, part, rows))
     return np.column_stack(parts)
+
+
+def _read(columns: Columns, part: Quantity | Partition | Length, rows: Ints | slice) -> Floats:
+    if isinstance(part, Quantity):
+        values, index = columns.values(part)
+    elif isinstance(part, Length):
+        index = columns.order.nth(0)
+        values = np.bincount(index).astype(np.float64)
+    else:
+        cells, index = part.assign(columns)
+        values = np.where(cells == MISSING, np.nan, cells)
+    return values[index[rows]] + 0.0  # never -0.0, whose bits differ
 
 
 class Score(Protocol):
@@ -143,6 +170,47 @@ class Marginals:
                 joint, size = joint * widths[column] + cells[column], size * widths[column]
             tallies.append(np.bincount(joint, minlength=size))
         return np.concatenate(tallies)
+
+
+class Transitions(Marginals):
+    """Of the rows that follow another, which are those whose last value is missing."""
+
+    def counts(self, rows: Floats) -> Ints:
+        return super().counts(_followers(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Strides(Marginals):
+    """For some columns, the sum of how much further than `usual` a row is from the one before.
+
+    A stride is half the squared difference of two standard ranks, whose mean is 1 less their
+    correlation. It is counted in ticks, and a row has no more ticks than there are `groups`.
+    """
+
+    TICKS = 64
+    scales: Mapping[int, Floats]
+    """For each column that is used, each cell's standard rank, or NaN."""
+    usual: Mapping[tuple[int, int], float]
+
+    @classmethod
+    def of(
+        cls, grid: Grid, scales: Mapping[int, Floats], usual: Mapping[tuple[int, int], float]
+    ) -> "Strides":
+        # Many columns seldom take long strides at once, so each needs less room.
+        room = round(cls.TICKS * (1 + 4 / math.sqrt(len(usual))))
+        return cls(grid, list(usual) * room, scales, usual)
+
+    def counts(self, rows: Floats) -> Ints:
+        cells = self.grid(_followers(rows))
+        ranks = {at: scale[cells[at]] for at, scale in self.scales.items()}
+        strides = [(ranks[a] - ranks[b]) ** 2 / 2 - usual for (a, b), usual in self.usual.items()]
+        ticks = np.nan_to_num(np.column_stack(strides) * self.TICKS, posinf=0, neginf=0)
+        excess = np.abs(ticks).sum(axis=1, keepdims=True) / len(self.groups)
+        return np.asarray((ticks / np.maximum(excess, 1)).astype(np.int64).sum(axis=0))
+
+
+def _followers(rows: Floats) -> Floats:
+    return rows[np.isnan(rows[:, -1]), :-1]
 
 
 class Span(NamedTuple):

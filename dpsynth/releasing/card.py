@@ -10,9 +10,16 @@ from accounting.ledger.balance import DEFAULT_CAP
 from accounting.ledger.chain import spell_infinities
 from audits.page import Axis, Series, legend, line_chart, render, steps
 from dpsynth.job import HELD_BACK, Job
+from dpsynth.methods import HISTORIES
 from dpsynth.receipt import Receipt
 from dpsynth.releasing.criteria import CONFIDENCE, Criterion
-from dpsynth.releasing.disclosures import CAUTIONS, hazards, registry_fields, unit_in_words
+from dpsynth.releasing.disclosures import (
+    CAUTIONS,
+    HISTORY_CAUTION,
+    hazards,
+    registry_fields,
+    unit_in_words,
+)
 from dpsynth.releasing.gate import GATE_SHARE
 from dpsynth.releasing.policy import Rules
 
@@ -25,6 +32,8 @@ def make_card(
 ) -> Card:
     odds = attacker_odds(fit_mu(receipt.epsilon, receipt.delta))
     stages = {stage.name: stage.share * (1 - GATE_SHARE) for stage in receipt.stages}
+    unit = job.unit
+    histories = {"person": unit.column, "time": unit.time} if receipt.method == HISTORIES else None
     return {
         "format_version": FORMAT_VERSION,
         "verdict": "pass",
@@ -32,6 +41,7 @@ def make_card(
         "date": account.entries[-1].time[:10],
         "software": f"dpsynth {version('dpsynth')}",
         "synthetic_rows": rows,
+        "histories": histories,
         "guarantee": {
             "epsilon": receipt.epsilon,
             "delta": receipt.delta,
@@ -53,7 +63,7 @@ def make_card(
         "columns": list(map(asdict, receipt.columns)),
         "hazards": list(map(asdict, hazards(rules, job, receipt, account))),
         "registry": registry_fields(rules, receipt, account),
-        "cautions": list(CAUTIONS),
+        "cautions": [*CAUTIONS, HISTORY_CAUTION] if histories else list(CAUTIONS),
     }
 
 

@@ -22,6 +22,10 @@ CAUTIONS = (
     "Facts about the population are not secret. The guarantee does not make these rows anonymous "
     "or compliant in any legal sense.",
 )
+HISTORY_CAUTION = (
+    "No history stands for a real person's, and the identifiers are made up. Patterns that span "
+    "more than two consecutive rows were not checked, and may be weak or missing."
+)
 
 
 @dataclass(frozen=True)

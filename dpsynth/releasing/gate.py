@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dpsynth.job import Job
 from dpsynth.model import Model
-from dpsynth.releasing import accuracy, leaks
+from dpsynth.releasing import accuracy, histories, leaks
 from dpsynth.releasing.criteria import Criterion
 from dpsynth.releasing.policy import Range, Rules
 from dpsynth.releasing.sides import Side
@@ -32,6 +32,9 @@ def measure(
     shared = {"closeness": 1.5 * tries_closeness, "copies": 1.0 * (privacy.max_copy_excess < 1)}
     own = {"rows": 0.4 * bool(limits), "statistics": 1.5 * len(rules.statistics)}
     own |= dict.fromkeys(limits, 0.2)
+    person, time = job.unit.column, job.unit.time
+    over_time = histories.limits_of(rules.histories) if time else {}
+    own |= histories.weights(over_time)
     theirs = {"prediction": 1.0 * bool(rules.prediction)}
     max_rows = model.receipt.max_rows_per_person
     members = Side(job, job.raw, max_rows, GATE_SHARE * mu_squared, shared | own)
@@ -44,6 +47,8 @@ def measure(
         criteria += leaks.copies(privacy, yardstick, (members, held_back))
     if limits:
         criteria += accuracy.marginal_errors(limits, yardstick, members)
+    if time and over_time:
+        criteria += histories.history_errors(over_time, yardstick, synthetic[person], time, members)
     for statistic in rules.statistics:
         cost = members.cost("statistics") / len(rules.statistics)
         error = partial(accuracy.statistic_error, statistic, yardstick, members, cost)

@@ -61,6 +61,12 @@ class Accuracy(_Section):
     max_three_way_error: Share
 
 
+class Histories(_Section):
+    max_length_error: Share
+    max_transition_error: Share
+    max_lag_correlation_error: Share
+
+
 def _spelled(value: object) -> object:
     """TOML's own dates and times count as their ISO texts."""
     return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
@@ -117,6 +123,7 @@ class Rules(_Section):
     approvals: Approvals
     privacy: Privacy
     accuracy: Accuracy
+    histories: Histories
     statistics: Annotated[list[Statistic], Field(max_length=_MOST_STATISTICS)] = []
     prediction: Prediction | None = None
     card: About = About()
@@ -141,6 +148,8 @@ class Policy:
     rules: Rules
     text: str
     """As it was written, to go into the release."""
+    needs_time: bool = False
+    """Whether it sets limits of its own on histories. A copy of the built-in ones does not."""
 
 
 def load_policy(path: str | Path | None) -> Policy:
@@ -148,10 +157,12 @@ def load_policy(path: str | Path | None) -> Policy:
     text = built_in if path is None else _read(Path(path))
     try:
         document = tomllib.loads(text)
-        for name, defaults in tomllib.loads(built_in).items():
+        usual, own = tomllib.loads(built_in), document.get("histories", {})
+        for name, defaults in usual.items():
             if isinstance(given := document.get(name, {}), dict):
                 document[name] = defaults | given
-        return Policy(Rules.model_validate(document), text)
+        rules = Rules.model_validate(document)
+        return Policy(rules, text, own != usual["histories"] and min(own.values(), default=1) < 1)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The policy {path} is not valid TOML: {error}. Correct it.") from None
     except ValidationError as error:

@@ -90,6 +90,11 @@ def release(
     )
     job = synthesizer.prepare(data, **options)
     check_names(loaded.rules, job.fields)
+    if loaded.needs_time and job.unit.time is None:
+        raise InputError(
+            "The policy sets limits on histories, which only a release with --time has. "
+            "Give --person and --time, or remove the policy's [histories]."
+        )
     if job.rows is not None and job.rows < _FEWEST_ROWS:
         raise InputError(f"The gate cannot judge fewer than {_FEWEST_ROWS} rows. Ask for more.")
     outputs.require_outside("The ledger", Path(job.ledger.location))
@@ -163,7 +168,9 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: _Outputs, progress: Pr
     if outputs.audit:
         from dpsynth.auditing import audit_own
 
-        audit_own(job, held, model.receipt, synthetic, outputs.audit)
+        # The released file itself, so that the report has the hash that the manifest has.
+        rows = outputs.folder / "synthetic.csv" if verdict == "pass" else synthetic
+        audit_own(job, held, model.receipt, rows, outputs.audit)
     folder = outputs.folder if verdict == "pass" else None
     return Release(verdict, criteria, charge.dataset, True, charge.spent_epsilon, folder)
 

@@ -25,7 +25,8 @@ class Side:
         self.table.limit_rows(max_rows)
         self._weights = weights
         self._unit = self.table.remaining.mu_squared / (sum(weights.values()) + _COUNTING)
-        self.people = max(float(self.table.count_people([1], _COUNTING * self._unit).values[0]), 1)
+        self.census = self.table.count_people([1], _COUNTING * self._unit)
+        self.people = max(float(self.census.values[0]), 1)
 
     def cost(self, query: str) -> float:
         return self._weights[query] * self._unit

@@ -11,8 +11,8 @@ from dpsynth.arrays import Floats
 from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import POOLED_LABEL
 from dpsynth.private.columns import Columns, Quantity
-from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Bins, Labels
-from dpsynth.private.scores import Embedding, Grid, Nearness, Reading, read
+from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Partition
+from dpsynth.private.scores import Embedding, Grid, Nearness, read
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import Notation
 from dpsynth.tables.reading import read_table
@@ -42,7 +42,7 @@ class Yardstick:
         columns = Columns(raw, fields)
         self.declared_labels = {field.name: field.labels for field in fields}
         self.notations = {name: c.histogram.notation for name, c in decoder.codebooks.items()}
-        self.reading: Reading = [
+        self.reading: list[Quantity | Partition] = [
             _part(field, self.notations[field.name], columns, wanted_labels.get(field.name, ()))
             for field in fields
             if field.name in self.notations

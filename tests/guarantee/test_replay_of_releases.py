@@ -12,6 +12,7 @@ from accounting import DEFAULT_DELTA, fit_mu
 from dpsynth.job import Job
 from dpsynth.private.table import PrivateTable
 from dpsynth.releasing import releaser, sides
+from tests.audits.populations import careers
 from tests.guarantee.methods import METHODS, NETWORK_FITS
 from tests.guarantee.replay import LeakError, check_neighbour, record, replay
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
@@ -64,6 +65,30 @@ def test_a_person_with_a_thousand_rows(cap):
     assert original.outcome.verdict == "pass"
     added = [row | {"patient_id": "new"} for row in patients(1000, seed=1)]
     check_both_sides(original, VISITS.plus(*added, at=300), **options)
+
+
+def test_a_long_and_erratic_history():
+    rows = careers(600, 0, longest=4).rename(columns={"who": "patient_id"}).to_dict("records")
+    policy = """
+    budget = { max_epsilon = 8 }
+    privacy = { max_membership_advantage = 1, max_closeness_excess = 1, max_copy_excess = 0.5 }
+    accuracy = { max_one_way_error = 0.9, max_two_way_error = 1 }
+    [histories]
+    max_length_error = 0.9
+    max_transition_error = 0.99
+    max_lag_correlation_error = 0.99
+    """
+    method = {"warm_start": 0, "settings": {"steps": 1}}
+    options = {"method": method, "policy": policy, "time": "year", "max_rows_per_person": 4}
+    original = record(Table.of(rows), **options)
+    assert sum(criterion.interval is not None for criterion in original.outcome.criteria) == 5
+    assert b"Lag-1 correlation error" in original.files["card.html"]
+    # Each of their steps is as long as any can be, and there are far more than the door lets in.
+    added = [
+        {"patient_id": -1, "year": at, "job": "a", "pay": at % 2 * 1e6, "weather": weather}
+        for at, weather in enumerate(["dry", "wet"] * 200)
+    ]
+    check_both_sides(original, Table.of(rows).plus(*added, at=0), **options)
 
 
 def test_a_person_whose_row_equals_a_synthetic_one():
