@@ -56,7 +56,8 @@ def probability_flow(
     for at, stride in enumerate(strides):
         clean = aim = denoise(points, times[at].expand(points.shape[:-1]))
         if before is not None:
-            aim = clean + (clean - before) * (stride / strides[at - 1] / 2)
+            # Strides grow without limit near time 0, where following the trend would overshoot.
+            aim = clean + (clean - before) * (stride / strides[at - 1]).clamp(max=1) / 2
         shrink = noises[at + 1] / noises[at]
         points, before = shrink * points + (signals[at + 1] - shrink * signals[at]) * aim, clean
     return points
