@@ -49,7 +49,8 @@ def _try_out(kind: type[Generator]) -> None:
         raise InputError(
             f"{kind.__name__}.logits must give layout.bins finite numbers for each row of noise."
         )
-    if not trainable(generator) or not logits.requires_grad:
+    trains_through_logits = not isinstance(generator, RowModel) or generator.matches_moments
+    if not trainable(generator) or (trains_through_logits and not logits.requires_grad):
         raise InputError(f"{kind.__name__}.logits must depend on weights that can be trained.")
     generator.mixture(np.random.default_rng(0))
     batch = generator.batch(torch.randn(_ROWS, generator.noise_size))
