@@ -72,14 +72,18 @@ class HistoryModel(Model):
                 accepted &= spots < likelihood[codes[:, at]]
         return accepted
 
-    def _finish(self, draft: Draft, rows_before: int) -> pa.Table:
-        """Artificial values are numbered by row, so a person takes those of their first."""
-        table = super()._finish(draft, rows_before)
-        firsts = _firsts(np.diff(draft[self._person], prepend=-1) > 0)
+    def _finish(self, draft: Draft, rows_before: int, people_before: int) -> tuple[pa.Table, int]:
+        table = self.decoder.finish(draft, rows_before)
+        is_first = np.diff(draft[self._person], prepend=-1) > 0
+        # Numbered by row, a person's artificial values would soon run past declared bounds.
         for name in {self._person, *self.fixed} - self.decoder.codebooks.keys():
+            of_people = self.decoder.finish({name: draft[name][is_first]}, people_before)[name]
             at = table.schema.get_field_index(name)
-            table = table.set_column(at, table.field(at), table[name].take(firsts))
-        return table
+            table = table.set_column(at, table.field(at), of_people.take(np.cumsum(is_first) - 1))
+        # Times that are closer than the column's type can tell apart have just become equal.
+        times, kept = table[self.time].to_numpy(), is_first.copy()
+        kept[1:] |= times[1:] != times[:-1]
+        return table if kept.all() else table.filter(kept), int(is_first.sum())
 
 
 def _firsts(is_first: Bools) -> Ints:

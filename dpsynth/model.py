@@ -55,12 +55,13 @@ class Model:
             _refuse_if_endless(passing, where)
         most_batch = max(_LEAST_BATCH, _BATCH_CELLS // len(names))
         batches: list[pa.Table] = []
-        done = 0
+        done = people = 0
         while done < rows:
             count = min(max(round((rows - done) / passing), least_batch), most_batch)
             draft, _ = self._draw(count, conditions, enforcer, random)
-            batches.append(self._finish(draft, rows_before=done))
-            done += len(batches[-1])
+            batch, newcomers = self._finish(draft, done, people)
+            batches.append(batch)
+            done, people = done + len(batch), people + newcomers
         return pa.concat_tables(batches).slice(0, rows)
 
     def _draw(
@@ -75,8 +76,10 @@ class Model:
             draft = {name: values[kept] for name, values in draft.items()}
         return draft, float(mixture.weights.sum())
 
-    def _finish(self, draft: Draft, rows_before: int) -> pa.Table:
-        return self.decoder.finish(draft, rows_before)
+    def _finish(self, draft: Draft, rows_before: int, people_before: int) -> tuple[pa.Table, int]:
+        """The rows in the user's own types, and how many people they are of."""
+        table = self.decoder.finish(draft, rows_before)
+        return table, len(table)
 
     def _refuse_if_rare(self, share: float, where: Where | None) -> None:
         if where and share * self.receipt.estimated_rows < _FEWEST_MATCHES:
