@@ -52,8 +52,10 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
     target_at = next((at for at, column in enumerate(columns) if column.name == job.target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
     sampler: Stored
+    notes = _notes(unit, census, outlook, schema, decoder)
     if course := _course(job, decoder):
-        method, (sampler, links, fixed) = HISTORIES, train_histories(task, course, recipe, stages)
+        sampler, links, fixed, of_histories = train_histories(task, course, recipe, stages)
+        method, notes = HISTORIES, (*of_histories, *notes)
     else:
         method, sampler, links = train(task, recipe, stages)
     decoder = replace(decoder, links=links)
@@ -72,7 +74,7 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
         estimated_rows=round(census.rows / (1 - job.held_back)),
         stages=stages.closed,
         columns=tuple(finding.origin for finding in findings),
-        notes=(*_conditions(job, method), *_notes(unit, census, outlook, schema, decoder)),
+        notes=(*_conditions(job, method), *notes),
     )
     parts = decoder, sampler, schema.rules, receipt, raw.library or "pandas"
     return HistoryModel(*parts, course.time, tuple(fixed)) if course else Model(*parts)

@@ -7,13 +7,13 @@ import numpy as np
 
 from dpsynth.encoding.links import Link
 from dpsynth.methods import CUSTOM
-from dpsynth.models.mixture import Sampler, Stored
+from dpsynth.models.mixture import Sampler
 from dpsynth.private.table import PrivateTable
 from dpsynth.receipt import Stage
 from dpsynth.recipe import Recipe
 from dpsynth.training import marginals
 from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings
-from dpsynth.training.task import Course, Task
+from dpsynth.training.task import Course, Histories, Task
 
 # Training is post-processing, so its randomness is public. Fixing it makes the model a function
 # of the noisy answers alone, which record and replay relies on.
@@ -46,9 +46,7 @@ def train(task: Task, recipe: Recipe, stages: Stages) -> tuple[str, Sampler, lis
         return recipe.method, *_train_network(task, recipe, stages, random)
 
 
-def train_histories(
-    task: Task, course: Course, recipe: Recipe, stages: Stages
-) -> tuple[Stored, list[Link], list[str]]:
+def train_histories(task: Task, course: Course, recipe: Recipe, stages: Stages) -> Histories:
     from dpsynth.training.histories import training
 
     assert isinstance(recipe.settings, DpsgdSettings)

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.links import Link
+from dpsynth.models.mixture import Stored
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 
@@ -23,6 +26,16 @@ class Course:
     columns: Sequence[str]
     longest: int | None
     """The most rows of a history, if the user said."""
+
+
+class Histories(NamedTuple):
+    """What a trainer of histories learnt."""
+
+    network: Stored
+    links: list[Link]
+    fixed: list[str]
+    """The columns that never change within a person."""
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -18,19 +18,23 @@ from dpsynth.training.task import Course, Task
 
 LONGEST = 64
 _LENGTHS, _GAPS, _FIRST_TIMES, _CHANGES = 0.04, 0.03, 0.01, 0.07
+_CLEAR = 3.5  # in noises
 _RAKINGS, _RAKED_PEOPLE = 8, 8000
 _EXCEPTIONS, _MOST_EXCEPTIONS = 0.01, 0.1
 
 
 def learn_timeline(
     task: Task, course: Course, budget: float, random: np.random.Generator
-) -> Timeline:
+) -> tuple[Timeline, float]:
+    """Also returns the share of people whose histories are too long for it."""
     table, codebook = task.table, course.codebook
     time = Quantity(course.time, codebook.histogram.notation)
     table.follow(time)
     support, cell_of_run, mass = _support(codebook)
     longest = min(course.longest or LONGEST, LONGEST, support.size)
-    lengths = _lengths(table.count_people(range(1, longest + 1), _LENGTHS * budget))
+    sizes = table.count_people(range(1, longest + 2), _LENGTHS * budget)
+    lengths = _lengths(NoisyCounts(np.add.reduceat(sizes.values, range(longest)), sizes.sigma))
+    cut_short = float(_shares(sizes)[-1]) if sizes.values[-1] > _CLEAR * sizes.sigma else 0.0
     reach = max(support.size, 2)
     edges = np.unique(np.append(np.geomspace(1, reach, 24).round(), range(1, min(reach, 4))))
     edges = edges.astype(np.int64)
@@ -41,12 +45,13 @@ def learn_timeline(
     )
     column = next((column for column in task.columns if column.name == course.time), None)
     if column is None:
-        return timeline
+        return timeline, cut_short
     max_rows = table.max_rows
     table.limit_rows(1)  # any row can speak for its owner's first
     firsts = table.count(Lagged(column.bins, 0), _FIRST_TIMES * budget)
     table.limit_rows(max_rows)
-    return _raked(timeline, _shares(NoisyCounts(firsts.values[:-1], firsts.sigma)), random)
+    first_bins = _shares(NoisyCounts(firsts.values[:-1], firsts.sigma))
+    return _raked(timeline, first_bins, random), cut_short
 
 
 def _support(codebook: Codebook) -> tuple[Support, Ints, Floats]:
@@ -70,7 +75,7 @@ def _lengths(counts: NoisyCounts) -> Floats:
     """Up to the longest that the noise leaves no doubt of."""
     beyond = np.cumsum(counts.values[::-1])[::-1]
     noise = counts.sigma * np.sqrt(np.arange(len(beyond), 0, -1))
-    clear = (counts.values > 3.5 * counts.sigma) | (beyond > 3.5 * noise)
+    clear = (counts.values > _CLEAR * counts.sigma) | (beyond > _CLEAR * noise)
     longest = int(np.flatnonzero(np.append(True, clear[1:]))[-1]) + 1
     # The rest join the last, as far as they stand out from their own noise.
     rest = max(beyond[longest] - noise[longest], 0) if longest < len(beyond) else 0

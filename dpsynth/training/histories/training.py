@@ -8,13 +8,14 @@ import numpy as np
 from dpsynth.encoding.links import Link
 from dpsynth.models.layout import Layout
 from dpsynth.models.timeautodiff import TimeAutoDiff
+from dpsynth.models.timeline import Timeline
 from dpsynth.private.lags import Lagged
 from dpsynth.training import dpsgd
 from dpsynth.training.histories.measured import Measured
-from dpsynth.training.histories.shape import fixed_columns, learn_timeline
+from dpsynth.training.histories.shape import LONGEST, fixed_columns, learn_timeline
 from dpsynth.training.real_gradients import RealGradients
 from dpsynth.training.settings import DpsgdSettings
-from dpsynth.training.task import Course, Task
+from dpsynth.training.task import Course, Histories, Task
 from dpsynth.training.warm_start import STAGE
 
 _WARM_STEPS, _CLOSING_STEPS = 400, 150
@@ -30,11 +31,10 @@ def train(
     settings: DpsgdSettings,
     close: Callable[[str], None],
     random: np.random.Generator,
-) -> tuple[TimeAutoDiff, list[Link], list[str]]:
-    """Returns the model, the exact dependencies, and the columns that are fixed for a person."""
+) -> Histories:
     table, names = task.table, [column.name for column in task.columns]
     budget = table.remaining.mu_squared
-    timeline = learn_timeline(task, course, budget, random)
+    timeline, cut_short = learn_timeline(task, course, budget, random)
     fixed = fixed_columns(task, course, timeline, budget)
     close("lengths, gaps and fixed columns")
     layout = Layout.one_hot(task.widths, np.concatenate([c.shares for c in task.columns]))
@@ -54,7 +54,22 @@ def train(
         close("noisy gradients")
         model = measured.imitate(model, _CLOSING_STEPS if warm_start else 0)
     table.limit_rows(model.steps)
-    return model, links, fixed
+    notes = [_cut_short(cut_short, model.timeline, course)] if cut_short else []
+    return Histories(model, links, fixed, notes)
+
+
+def _cut_short(share: float, timeline: Timeline, course: Course) -> str:
+    longest = len(timeline.lengths)
+    if longest == timeline.support.size:
+        reason = f"Each row needs a later {course.time!r}, which showed no more values than that."
+    elif longest < LONGEST:
+        reason = "A higher --max-rows-per-person would keep more."
+    else:
+        reason = "No history can be longer. Fewer, coarser times would cover more of each."
+    return (
+        f"Histories are cut short at {longest} {'row' if longest == 1 else 'rows'}, and about "
+        f"{max(share, 0.01):.0%} of people have more. {reason}"
+    )
 
 
 def _descend(
