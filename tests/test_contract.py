@@ -10,8 +10,9 @@ import pytest
 import dpsynth
 from dpsynth import Synthesizer
 from dpsynth.methods import NETWORKS
+from dpsynth.private import noise
 from tests.encoding.fits import field, fit, schema
-from tests.guarantee.methods import EVERY_FIT, NETWORK_FITS, name_on_receipt, shorten
+from tests.guarantee.methods import EVERY_FIT, HISTORY_FIT, NETWORK_FITS, name_on_receipt, shorten
 
 PEOPLE, ROWS = 2000, 4000
 SCHEMA = schema(
@@ -67,11 +68,19 @@ class Fitted:
     rows: pd.DataFrame
 
 
-@pytest.fixture(scope="module", params=EVERY_FIT.values(), ids=list(EVERY_FIT))
+@pytest.fixture(
+    scope="module", params=[*EVERY_FIT.values(), HISTORY_FIT], ids=[*EVERY_FIT, "timeautodiff"]
+)
 def fitted(request):
     options = {"schema": SCHEMA, "person": "patient", "max_rows_per_person": 2}
-    model = fit(STAYS, 50.0, request.param, target="operated", **options)
-    return Fitted(request.param, model, model.sample(2000))
+    random = np.random.default_rng(0)
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param is HISTORY_FIT:
+            options["time"] = "admitted"
+            # After so little training its shares scatter too widely to leave to chance.
+            patch.setattr(noise, "secret_generator", lambda: random)
+        model = fit(STAYS, 50.0, request.param, target="operated", **options)
+    return Fitted(request.param, model, model.sample(2000, seed=0))
 
 
 def test_the_receipt_names_the_method_and_its_trainer(fitted):
@@ -175,4 +184,17 @@ def test_a_network_on_an_odd_table(table, name, tmp_path):
         assert rows[column].isna().mean() == pytest.approx(real[column].isna().mean(), abs=0.1)
         if real[column].nunique() <= 3:
             assert set(rows[column].dropna()) == set(real[column].dropna())
+    assert_survives_saving(model, tmp_path / "model")
+
+
+@pytest.mark.parametrize("table", ODD)
+def test_histories_of_an_odd_table(table, tmp_path):
+    (columns, target), turn = ODD[table], list(ODD).index(table)
+    real = pd.DataFrame(columns).assign(who=lambda t: t.index // 3, when=lambda t: t.index % 3)
+    method = HISTORY_FIT | {"warm_start": turn % 3 / 2}
+    model = fit(real, math.inf, method, target=target, person="who", time="when")
+    assert (model.receipt.method, model.receipt.epsilon) == ("timeautodiff", math.inf)
+    rows = model.sample()
+    assert list(rows) == list(real)
+    assert rows.when.tolist() == real.when.tolist()
     assert_survives_saving(model, tmp_path / "model")

@@ -3,12 +3,18 @@
 import functools
 import math
 
+import numpy as np
 from torch import nn
 
 import dpsynth
 from accounting import calibrate_noise
-from dpsynth.methods import CUSTOM, NETWORKS, TRAINERS
+from dpsynth.methods import CUSTOM, HISTORIES, NETWORKS, TRAINERS
+from dpsynth.models import scores, stasy, tabddpm
+from dpsynth.models.timeautodiff import TimeAutoDiff
+from dpsynth.models.timeline import Timeline
+from dpsynth.support import Support
 from dpsynth.training import free_loss, real_gradients, stand_ins, warm_start
+from dpsynth.training.histories import measured, shape, training
 from dpsynth.training.marginals import rounds
 
 _BRIEF = {"rounds": 2, "steps": 2, "queries": 32, "batch_size": 16}
@@ -41,8 +47,8 @@ class OwnRowModel(dpsynth.RowModel):
         return self.surprise(self.logits(self.encoder(rows) + draws), rows)
 
 
-def _brief(method, trainer):
-    return {"method": method, "privacy": trainer, "settings": BRIEF_SETTINGS[trainer]}
+def _brief(method, trainer, **choices):
+    return {"method": method, "privacy": trainer, "settings": BRIEF_SETTINGS[trainer] | choices}
 
 
 METHODS = {
@@ -69,7 +75,33 @@ NETWORK_FITS = {
 }
 """Every network under each of its trainers."""
 
+NETWORK_FITS |= {
+    f"autodiff {variant} {sampler} {trainer}": _brief(
+        "autodiff", trainer, variant=variant, sampler=sampler
+    )
+    for variant, sampler, trainer in [
+        ("stasy", "euler-maruyama", "dpsgd"),
+        ("tab", "flow", "dpsgd"),
+        ("tab", "euler-maruyama", "pate"),
+        ("med", "flow", "pate"),
+        ("med", "euler-maruyama", "dpsgd"),
+    ]
+}  # with the defaults, every pair of a variant, a sampler and a trainer
+
+HISTORY_FIT = _brief(HISTORIES, "dpsgd")
+"""It needs a person and a time as well."""
+
 EVERY_FIT = {"marginal": METHODS["marginal"]} | NETWORK_FITS
+
+
+def history_network(widths, steps, time=0):
+    """Untrained, with its last column fixed."""
+    one = np.ones(1)
+    support = Support(0 * one, np.array([steps]), 1, 1)
+    lengths = np.full(steps, 1 / steps)
+    timeline = Timeline(support, np.array([0]), one, lengths, np.array([1, 2]), one)
+    fixed = np.arange(len(widths)) == len(widths) - 1
+    return TimeAutoDiff(dpsynth.Layout.one_hot(widths), timeline, time, fixed)
 
 
 def name_on_receipt(method):
@@ -83,6 +115,15 @@ def shorten(patch):
     patch.setattr(stand_ins, "_POOL", 512)
     patch.setattr(rounds, "_STEPS", 3)
     patch.setattr(rounds, "_LAST_STEPS", 3)
+    patch.setattr(scores, "_EULER_STEPS", 12)
+    patch.setattr(stasy, "_STEPS", 4)
+    patch.setattr(tabddpm, "_STEPS", 2)
+    patch.setattr(training, "_WARM_STEPS", 2)
+    patch.setattr(training, "_CLOSING_STEPS", 1)
+    patch.setattr(measured, "_ENCODER_STEPS", 1)
+    patch.setattr(measured, "_BATCH_ROWS", 64)
+    patch.setattr(measured, "_POOL_BATCHES", 4)
+    patch.setattr(shape, "_RAKED_PEOPLE", 1000)
     patch.setattr(real_gradients, "calibrate_noise", _calibrate_roughly)
 
 

@@ -299,6 +299,9 @@ def fingerprint(value):
     if hasattr(value, "__array__"):
         array = np.asarray(value.detach() if isinstance(value, torch.Tensor) else value)
         return array.shape, str(array.dtype), fingerprint(array.tobytes())
+    if isinstance(value, torch.nn.Module):  # torch keys hooks by a count of all that it has made
+        hooks = {"_state_dict_hooks": list(value._state_dict_hooks.values())}
+        return type(value).__name__, fingerprint(vars(value) | hooks)
     if hasattr(value, "__dict__"):
         return type(value).__name__, fingerprint(vars(value))
     return repr(value)

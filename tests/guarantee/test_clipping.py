@@ -18,6 +18,7 @@ from dpsynth.private.clipping import clip_and_sum, trainable
 from dpsynth.private.gradients import one_hot
 from dpsynth.training.layouts import lay_out
 from tests.encoding.fits import task_of
+from tests.guarantee.methods import history_network
 from tests.guarantee.tables import SCHEMA, bins, door, patients
 
 WIDTHS = (4, 4, 4)
@@ -116,7 +117,7 @@ def assert_clips_as_autograd(module, losses, sizes, *inputs):
     bound = float(lengths.median())  # so that some people are clipped and some are not
     clipped = clip_and_sum(module, partial(losses, *inputs), bound, sizes)
     # Lengths may be a little high, as a margin for rounding, but never low.
-    assert (clipped.lengths <= lengths * 1.01).all()
+    assert (clipped.lengths <= lengths * 1.01 + 1e-12).all()
     assert (clipped.lengths >= lengths * (1 - 1e-5)).all()
     assert_is_clipped_sum(clipped.total, gradients, bound)
 
@@ -149,9 +150,16 @@ def task(target):
     return task_of(pd.DataFrame(patients(1500)), schema=SCHEMA, target=target)
 
 
-def model_and_rows(method, count, target=None):
-    kind, widths = generator_class(method), task(target).widths
+def model_and_rows(method, count, target=None, **choices):
+    kind, widths = generator_class(method).choosing(choices), task(target).widths
     return kind(lay_out(task(target), kind.encoding)), one_hot(random_codes(count, widths), widths)
+
+
+def stirred(module):
+    """A last layer that starts at zero would hide every gradient before it."""
+    for weight in trainable(module):
+        weight.data += 0.1 * torch.randn_like(weight)
+    return module
 
 
 def assert_row_loss_clips(loss, sizes, rows):
@@ -164,12 +172,38 @@ def assert_row_loss_clips(loss, sizes, rows):
 def test_each_methods_losses(method, sizes):
     model, rows = model_and_rows(method, sizes.sum())
     if isinstance(model, RowModel):
-        assert_row_loss_clips(LossOf(model), sizes, rows)
+        assert_row_loss_clips(LossOf(stirred(model)), sizes, rows)
         return
     critic, batch = model.critic(), model.batch(torch.randn(len(rows), model.noise_size))
     assert_row_loss_clips(critic, sizes, rows)
     on_fakes = partial(critic.losses, real=False)
     assert_clips_as_autograd(critic, on_fakes, sizes, rows, batch.context.detach())
+
+
+@pytest.mark.parametrize("variant", ["tab", "med"])
+@every_size
+def test_autodiffs_other_variants(variant, sizes):
+    model, rows = model_and_rows("autodiff", sizes.sum(), variant=variant)
+    assert_row_loss_clips(LossOf(stirred(model)), sizes, rows)
+
+
+@every_size
+def test_stasys_loss_while_it_is_paced(sizes):
+    model, rows = model_and_rows("stasy", sizes.sum())
+    draws = torch.randn(len(rows), model.draws)
+    model.thresholds.copy_(
+        stirred(model).losses(rows, draws).detach().quantile(torch.tensor([0.3, 0.8]))
+    )
+    assert_clips_as_autograd(model, model.losses, sizes, rows, draws)
+
+
+@pytest.mark.parametrize(("steps", "time"), [(1, 0), (5, 0), (5, None)])
+def test_whole_histories(steps, time):
+    model, lengths = stirred(history_network(WIDTHS, steps, time)), np.array([5, 1, 3, 2, 5, 4])
+    codes = random_codes(len(lengths) * steps).reshape(len(lengths), steps, -1)
+    codes[np.arange(steps) >= lengths[:, None]] = WIDTHS  # each column's bin for "none"
+    rows = one_hot(codes.reshape(len(lengths), -1), [width + 1 for width in WIDTHS] * steps)
+    assert_row_loss_clips(model, np.ones_like(lengths), rows)
 
 
 @pytest.mark.parametrize("target", ["city", "age"], ids=["classifier", "regressor"])

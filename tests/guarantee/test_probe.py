@@ -15,7 +15,7 @@ from dpsynth import InputError, Layout, Synthesizer
 from dpsynth.methods import NETWORKS, generator_class
 from dpsynth.models.generator import LossOf
 from dpsynth.private.probe import probe
-from tests.guarantee.methods import BRIEF_SETTINGS, OwnGenerator, OwnRowModel
+from tests.guarantee.methods import BRIEF_SETTINGS, OwnGenerator, OwnRowModel, history_network
 from tests.guarantee.tables import SCHEMA, bins, door, patients
 
 FRAME = pd.DataFrame(patients(1500))
@@ -226,6 +226,42 @@ def test_the_built_in_losses_pass_on_any_shape_of_table(method, columns, widest)
         main = LossOf(model) if isinstance(model, dpsynth.RowModel) else model.critic()
         for loss in filter(None, [main, model.predictor()]):
             probe(loss, layout.widths)
+
+
+@pytest.mark.parametrize("variant", ["tab", "med"])
+@pytest.mark.parametrize("widths", [[2, 2], [128, 3], [4] * 400], ids=["small", "deep", "wide"])
+def test_autodiffs_other_variants_pass(variant, widths):
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        kind = generator_class("autodiff").choosing({"variant": variant})
+        probe(LossOf(kind(Layout.one_hot(widths))), widths)
+
+
+@pytest.mark.parametrize(
+    ("widths", "steps", "time"),
+    [([2], 1, 0), ([2, 128], 2, None), ([12] * 20, 15, 0), ([4] * 100, 4, 0), ([8, 3, 2], 64, 0)],
+    ids=["least", "deep", "a panel", "widest", "longest"],
+)
+def test_the_loss_of_histories_passes_on_any_shape(widths, steps, time):
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        probe(history_network(widths, steps, time), [width + 1 for width in widths] * steps)
+
+
+def test_a_users_diffusion_needs_no_gradients_through_its_sampler(assert_refused):
+    class Model(OwnRowModel):
+        matches_moments = False
+
+        def logits(self, noise):
+            return super().logits(noise).detach()
+
+        def losses(self, rows, draws):
+            return self.surprise(self.decoder(self.encoder(rows) + draws), rows)
+
+    assert_refused(Model, "cannot be trained through its rows", "pate")
+    assert_refused(type("Model", (Model,), {"matches_moments": True}), "must depend on weights")
+    synthesizer = Synthesizer(Model, epsilon=8, settings=BRIEF_SETTINGS["dpsgd"])
+    assert synthesizer.fit(FRAME, schema=SCHEMA).receipt.stages[-1].name == "noisy gradients"
 
 
 def test_rounding_at_a_kink_is_not_taken_for_mixing():

@@ -5,7 +5,7 @@ import pytest
 from accounting import SubsampledGaussian
 from dpsynth import methods
 from dpsynth.private.mechanisms import Mechanisms
-from tests.guarantee.methods import EVERY_FIT, NETWORK_FITS, name_on_receipt
+from tests.guarantee.methods import EVERY_FIT, HISTORY_FIT, NETWORK_FITS, name_on_receipt
 from tests.guarantee.replay import check_neighbour, fingerprint, record, replay
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
 
@@ -39,7 +39,7 @@ def check(table, neighbour, **options):
 
 def test_no_method_or_trainer_is_left_out():
     tested = {(fit["method"], fit.get("privacy")) for fit in EVERY_FIT.values()}
-    for name in set(methods.METHODS) - {"auto"}:
+    for name in set(methods.METHODS) - {"auto", HISTORY_FIT["method"]}:  # see the histories' replay
         trainers = methods.NETWORKS[name].trainers if name in methods.NETWORKS else [None]
         assert {(name, trainer) for trainer in trainers} <= tested
 
