@@ -7,6 +7,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 LAST_WORDS = {
     "quickstart": "still fits",
     "people_and_rules": "after an operation, synthetic",
+    "histories": "from one visit to the next, synthetic",
     "own_model": "mixes rows",
 }
 
