@@ -17,7 +17,7 @@ from audits.membership import Ceiling, Membership
 from audits.neighbours import Space
 from audits.power import smallest_visible_leak
 from audits.provenance import Provenance
-from audits.report import Report, Sizes
+from audits.report import Report, Sizes, Verdict
 from audits.risks import Risks
 from audits.split import columns_that_differ
 from audits.subsampling import subsampling
@@ -76,14 +76,16 @@ def audit(
         tables, targets, scores, share_searched, level / _TESTS_IN_AN_ATTACK, random
     )
     differing = columns_that_differ(tables, random)
-    sensitive = visible is not None and visible <= _LARGEST_UNSEEN_LEAK
+    verdict: Verdict = "inconclusive"
+    if signs and (differing or not membership.is_faint(signs)):
+        verdict = "leak"
+    elif signs:
+        verdict = "faint signal"
+    elif visible is not None and visible <= _LARGEST_UNSEEN_LEAK and not differing:
+        verdict = "no leak found"
     return Report(
-        verdict="leak"
-        if signs
-        else "no leak found"
-        if sensitive and not differing
-        else "inconclusive",
-        leak_detected=bool(signs),
+        verdict=verdict,
+        leak_detected=verdict == "leak",
         signs=signs,
         p_value=corrected(list(p_values.values())),
         false_alarm_rate=FALSE_ALARM_RATE,

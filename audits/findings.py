@@ -3,16 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
 from audits.histories import Histories
-from audits.membership import Membership
 from audits.page.formats import counted, fixed, joined, listed, number, percent
 
 if TYPE_CHECKING:
     from audits.report import Report
 
-_FAINT_AUC, _FAINT_EPSILON = 0.55, 0.5
 _OTHER_SIGNS = {
     "closest record": "closeness to synthetic rows",
     "exact copies": "exact copies",
@@ -46,7 +42,7 @@ def findings_of(report: "Report") -> list[Finding]:
 
 
 def _verdict(report: "Report") -> Finding:
-    if report.verdict == "leak":
+    if report.signs:
         return _leak(report)
     if report.verdict == "inconclusive":
         return Finding("Inconclusive", f"No test found a leak, but {_doubt(report)}", "unsure")
@@ -72,27 +68,17 @@ def _leak(report: "Report") -> Finding:
     if report.holdout_differs_in:
         caveat = "An uneven split can cause it too, so repeat the audit with a random one."
         return Finding("Leak detected, but the split is in doubt", f"{seen} {caveat}", "bad")
-    if _is_faint(report):
+    if report.verdict == "faint signal":
         size = (
             f"The signal is small: the best attack is right {percent(report.membership.auc)} of "
             "the time, where guessing gets 50%."
         )
         if ceiling := report.membership.ceiling:
             size += f" The stated ε = {number(ceiling.epsilon)} allows that much."
-        return Finding("Faint leak detected", f"{seen} {size}", "bad")
+        usual = "No distance test found anything, and any useful table leaves some such trace."
+        return Finding("A faint signal, and no sign of copying", f"{seen} {size} {usual}", "unsure")
     advice = "Find the cause before the table is shared."
     return Finding("Leak detected", f"{seen} {advice}", "bad")
-
-
-def _is_faint(report: "Report") -> bool:
-    """A few copied people barely move the AUC, but they do raise the bound on ε."""
-    membership = report.membership
-    return (
-        membership.auc < _FAINT_AUC
-        and membership.epsilon_lower_bound < _FAINT_EPSILON
-        and not (membership.breaks_guarantee or _passes_ceiling(membership))
-        and not _OTHER_SIGNS.keys() & report.signs
-    )
 
 
 def _doubt(report: "Report") -> str:
@@ -143,7 +129,7 @@ def _attack(report: "Report") -> Finding:
         )
     succeeded = any(attack.name in report.signs for attack in membership.attacks)
     headline = f"The strongest attack is right {percent(membership.auc)} of the time"
-    return Finding(headline, detail, "bad" if succeeded else "plain")
+    return Finding(headline, detail, "bad" if succeeded and report.leak_detected else "plain")
 
 
 def _guarantee(report: "Report") -> Finding:
@@ -169,7 +155,7 @@ def _guarantee(report: "Report") -> Finding:
     if membership.breaks_guarantee:
         return Finding(f"The stated guarantee of {claim} is broken", f"{shown} {causes}", "bad")
     # The intervals are not corrected for their number, so they count only beside a leak.
-    if report.leak_detected and _passes_ceiling(membership):
+    if report.leak_detected and membership.passes_ceiling:
         detail = (
             "An attack does better than the ceiling that the guarantee proves, by more than its "
             f"95% interval, though the lower bound on ε is only {fixed(bound, 2)}. Check how the "
@@ -182,22 +168,9 @@ def _guarantee(report: "Report") -> Finding:
     caveat = "An audit can disprove a guarantee, but never prove one."
     if report.verdict == "inconclusive":
         caveat = "In so weak an audit, that says little."
-    elif report.leak_detected and _is_faint(report):
+    elif report.verdict == "faint signal":
         caveat = "An honest model can show a faint signal, and a smaller ε would weaken it."
     return Finding(f"The attacks stay within the stated {claim}", f"{allows} {shown} {caveat}")
-
-
-def _passes_ceiling(membership: Membership) -> bool:
-    """A ceiling from Gaussian DP is tighter than its ε, so it can be passed while ε stands."""
-    if (ceiling := membership.ceiling) is None:
-        return False
-    accused, found = np.transpose(ceiling.curve)
-    limits = np.interp([0.01, 0.001], accused, found)
-    for roc in (attack.everyone for attack in membership.attacks):
-        rates = zip((roc.tpr_at_1_percent, roc.tpr_at_0_1_percent), limits, strict=True)
-        if roc.auc_interval[0] > ceiling.auc or any(f and f.interval[0] > m for f, m in rates):
-            return True
-    return False
 
 
 def _control(report: "Report") -> Finding:

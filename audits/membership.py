@@ -1,5 +1,6 @@
 """What the membership attacks achieved, and what that says of ε."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from audits.evidence import CONFIDENCE, corrected, one_run_epsilon, top_sets
 from audits.roc import Roc
 
 _OUTLIER_SHARE = 0.1
+_FAINT_AUC, _FAINT_EPSILON = 0.55, 0.5
+_ATTACKS_ON_COUNTS = {"marginal ratio", "learnt"}
 _FEWEST_OUTLIERS = 10
 
 
@@ -84,6 +87,28 @@ class Membership:
     @property
     def breaks_guarantee(self) -> bool:
         return self.ceiling is not None and self.epsilon_lower_bound > self.ceiling.epsilon
+
+    @property
+    def passes_ceiling(self) -> bool:
+        """A ceiling from Gaussian DP is tighter than its ε, so it can be passed while ε stands."""
+        if (ceiling := self.ceiling) is None:
+            return False
+        accused, found = np.transpose(ceiling.curve)
+        limits = np.interp([0.01, 0.001], accused, found)
+        for roc in (attack.everyone for attack in self.attacks):
+            rates = zip((roc.tpr_at_1_percent, roc.tpr_at_0_1_percent), limits, strict=True)
+            if roc.auc_interval[0] > ceiling.auc or any(f and f.interval[0] > m for f, m in rates):
+                return True
+        return False
+
+    def is_faint(self, signs: Collection[str]) -> bool:
+        """Whether all that was found is the small trace in counts that an honest model leaves too.
+
+        A few copied people barely move the AUC, but they show by distance and raise the bound on ε.
+        """
+        is_small = self.auc < _FAINT_AUC and self.epsilon_lower_bound < _FAINT_EPSILON
+        is_allowed = not (self.breaks_guarantee or self.passes_ceiling)
+        return set(signs) <= _ATTACKS_ON_COUNTS and is_small and is_allowed
 
     @property
     def p_values(self) -> dict[str, float]:

@@ -17,6 +17,7 @@ from audits.tables import Tables
 from audits.utility import Utility
 
 FORMAT_VERSION = 1
+Verdict = Literal["leak", "faint signal", "no leak found", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Sizes:
 class Report:
     """Confidential: it describes real rows without noise."""
 
-    verdict: Literal["leak", "no leak found", "inconclusive"]
+    verdict: Verdict
     leak_detected: bool
     signs: list[str]
     """The tests that found members standing out, the clearest first."""

@@ -99,12 +99,10 @@ def test_a_leak_leads_with_the_broken_guarantee_and_the_copies(leaky):
 
 
 def test_a_faint_signal_is_sized_and_set_against_the_guarantee(clean):
-    faint = replace(clean, verdict="leak", leak_detected=True, signs=["DOMIAS"], p_value=1e-4)
+    faint = replace(clean, verdict="faint signal", signs=["marginal ratio"], p_value=1e-4)
     faint = with_membership(faint, auc=0.525, ceiling=Ceiling.of_gaussian(4, 1e-6))
-    assert re.match(r"Faint leak.*once in 10,000 .*52\.5%.*ε = 4 allows", faint.findings[0])
+    assert re.match(r"A faint signal.*once in 10,000 .*52\.5%.*ε = 4 allows", faint.findings[0])
     assert "An honest model can show a faint signal" in words(faint)
-    # A few people exposed outright leave the AUC low, but that is no faint leak.
-    assert "faint" not in words(with_membership(faint, epsilon_lower_bound=2)).lower()
 
 
 def test_an_attack_above_the_ceiling_is_not_called_within_the_guarantee(leaky):

@@ -1,6 +1,7 @@
 """What the audit must catch, and what it must not accuse. Tables and audits are seeded."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -141,3 +142,11 @@ def test_odd_tables_give_strict_json(change):
 def test_a_missing_column_is_named():
     with pytest.raises(audits.AuditError, match="synthetic table lacks 'age'"):
         audits.audit(REAL, HOLDOUT, FRESH.drop(columns="age"))
+
+
+def test_only_a_small_trace_in_counts_is_faint():
+    membership = audits.audit(REAL, HOLDOUT, FRESH).membership
+    assert membership.is_faint(["marginal ratio", "learnt"])
+    assert not membership.is_faint(["marginal ratio", "DOMIAS"])
+    assert not replace(membership, auc=0.56).is_faint(["marginal ratio"])
+    assert not replace(membership, epsilon_lower_bound=0.6).is_faint(["marginal ratio"])
