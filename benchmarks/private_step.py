@@ -23,7 +23,7 @@ from accounting import Cost, SubsampledGaussian
 from dpsynth.private.gradients import one_hot
 from dpsynth.private.partitions import Bins, Labels
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.reading import read_table
+from dpsynth.tables.opening import open_parts
 
 COLUMNS, LABELS, PEOPLE, BATCH = 16, 10, 32_768, 512
 BOUND, MULTIPLIER, RATE = 1.0, 1.0, 0.01
@@ -66,7 +66,7 @@ class RowLoss(nn.Module):
 def ours() -> Step:
     """Through the private table: a Poisson sample, its encoding, clipping and secure noise."""
     frame = pd.DataFrame(CODES, columns=[f"column {at}" for at in range(COLUMNS)])
-    table = PrivateTable(read_table(frame), [], Cost(1e6, 1e-6))
+    table = PrivateTable(open_parts(frame), [], Cost(1e6, 1e-6))
     labels, bin_of_cell = tuple(map(str, range(LABELS))), np.array([0, 0, *range(LABELS)])
     columns = [Bins(Labels(name, labels), bin_of_cell) for name in frame]
     loss = RowLoss()

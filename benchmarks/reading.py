@@ -20,12 +20,12 @@ from dpsynth.encoding.survey import Source, survey
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import silent
 from dpsynth.tables.fields import Field
-from dpsynth.tables.reading import read_table
+from dpsynth.tables.opening import open_parts
 
 
 def encode(path: str) -> None:
     """A fit at ε=1, up to the point where every row has its codes. Nothing is kept or charged."""
-    raw, budget = read_table(path), fit_mu(1, 1e-6) ** 2
+    raw, budget = open_parts(path), fit_mu(1, 1e-6) ** 2
     fields = list(map(Field, raw.names))
     table = PrivateTable(raw, fields, Cost(budget, 1e-9))
     census = take_census(table, len(fields), grouped=False, max_rows=None)

@@ -13,6 +13,8 @@ from dpsynth.tables.fields import Field
 
 _MOST_BINS = 2048
 _MOST_NEURAL_BINS = 600
+_AMPLE_CLARITY, _AMPLE_ROWS = 16_000, 250_000
+_MOST_NEURAL_ROWS = 4_000_000  # whose codes DP-SGD holds in memory
 _TOO_FAINT = 120
 """Below about this clarity, benchmark tables come out no closer than their shuffled columns."""
 
@@ -49,6 +51,12 @@ class Outlook:
         need = sum(map(weight, self.fields)) / len(self.fields)
         odds = 0.12 * need * (2000 / self.clarity) ** 0.6
         return min(max(odds / (1 + odds), 0.05), 0.85)
+
+    def training_share(self, neural: bool) -> float:
+        """The share of the people whom a trainer needs. More would cost time and change nothing."""
+        wanted = max(_AMPLE_CLARITY * self.sigma, _AMPLE_ROWS)
+        share = min(wanted, _MOST_NEURAL_ROWS if neural else math.inf) / self.rows
+        return share if share < 0.8 else 1.0
 
     def resolution(self, neural: bool) -> Resolution:
         # A network is compared on every pair of bins, and gains nothing from very fine ones.

@@ -51,6 +51,7 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
 
     target_at = next((at for at, column in enumerate(columns) if column.name == job.target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
+    task = task.thinned(outlook.training_share(recipe.neural))
     sampler: Stored
     if course := _course(job, decoder):
         method, (sampler, links, fixed) = HISTORIES, train_histories(task, course, recipe, stages)

@@ -7,11 +7,11 @@ from typing import Any
 from accounting import Charge, Ledger
 from accounting.ledger.ledger import Request
 from dpsynth.errors import InputError
-from dpsynth.private.holdout import hold_back
+from dpsynth.private.dividing import gather, hold_back
 from dpsynth.recipe import Recipe
 from dpsynth.tables.declarations import require_column
 from dpsynth.tables.fields import Field
-from dpsynth.tables.reading import RawTable
+from dpsynth.tables.parts import Parts
 from dpsynth.tables.rules import in_order
 from dpsynth.tables.schema import Schema
 from dpsynth.unit import Unit
@@ -21,7 +21,7 @@ HELD_BACK = 0.2
 
 @dataclass(frozen=True)
 class Job:
-    raw: RawTable
+    raw: Parts
     schema: Schema
     recipe: Recipe
     unit: Unit
@@ -68,13 +68,17 @@ class Job:
             for field in self.schema.fields_for(self.raw.names, self.raw.stored_types)
         ]
 
-    def holding_back(self, audited: bool) -> tuple["Job", RawTable]:
+    def holding_back(self, audited: bool) -> tuple["Job", Parts]:
         """The same job on most of the people, and the rows of the rest."""
         members, others = hold_back(self.raw, self.fields, self.unit.column, HELD_BACK)
         return replace(self, raw=members, held_back=HELD_BACK, audited=audited), others
 
     def quote(self) -> Charge:
         return self.ledger.quote(**self._request)
+
+    def gathered(self) -> "Job":
+        """Done before the charge, since a long table needs room on disk for it."""
+        return replace(self, raw=gather(self.raw, self.fields, self.unit.column))
 
     def charge(self, most_epsilon: float = math.inf) -> Charge:
         charge = self.ledger.charge(most_epsilon=most_epsilon, **self._request)

@@ -1,9 +1,10 @@
 """A fitted model. Sampling from it is post-processing, and costs nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,8 @@ from dpsynth.encoding.obedience import Enforcer
 from dpsynth.errors import InputError
 from dpsynth.models.mixture import Sampler, Stored
 from dpsynth.receipt import Receipt
-from dpsynth.tables.limits import MAX_CELLS
+from dpsynth.tables.cluster import Client, in_order
+from dpsynth.tables.limits import MAX_CELLS, MAX_STREAMED_CELLS, part_rows
 from dpsynth.tables.reading import Library
 from dpsynth.tables.rules import Rule
 
@@ -36,13 +38,29 @@ class Model:
 
     @property
     def default_rows(self) -> int:
-        return min(self.receipt.estimated_rows, MAX_CELLS // len(self.decoder.columns))
+        return min(self.receipt.estimated_rows, MAX_STREAMED_CELLS // len(self.decoder.columns))
 
     def sample(self, rows: int | None, where: Where | None, seed: int | None) -> pa.Table:
-        names = list(self.decoder.columns)
-        check_sampling(rows, len(names), seed)
         rows = self.default_rows if rows is None else rows
-        random = np.random.default_rng(seed)
+        check_sampling(rows, len(self.decoder.columns), seed)
+        if rows * len(self.decoder.columns) > MAX_CELLS:
+            raise InputError(f"{rows:,} rows are too many for a frame. Write them to a file.")
+        return pa.concat_tables(self.parts(rows, where, seed))
+
+    def parts(
+        self, rows: int, where: Where | None, seed: int | None, client: Client = None
+    ) -> Iterator[pa.Table]:
+        """The rows, a part at a time. A seed gives the same ones here as on a cluster."""
+        check_sampling(rows, len(self.decoder.columns), seed)
+        size = part_rows(len(self.decoder.columns))
+        entropy = np.random.SeedSequence(seed).entropy
+        spans = (range(first, min(first + size, rows)) for first in range(0, rows, size))
+        draw = partial(self._part, where, entropy)
+        return map(draw, spans) if client is None else in_order(client, draw, spans)
+
+    def _part(self, where: Where | None, entropy: Any, span: range) -> pa.Table:
+        names, rows = list(self.decoder.columns), len(span)
+        random = np.random.default_rng([entropy, span.start])
         conditions = Conditions(where or {}, self.decoder)
         enforcer = Enforcer(self.rules, self.decoder)
 
@@ -59,7 +77,7 @@ class Model:
         while done < rows:
             count = min(max(round((rows - done) / passing), least_batch), most_batch)
             draft, _ = self._draw(count, conditions, enforcer, random)
-            batches.append(self._finish(draft, rows_before=done))
+            batches.append(self._finish(draft, rows_before=span.start + done))
             done += len(batches[-1])
         return pa.concat_tables(batches).slice(0, rows)
 
@@ -96,7 +114,7 @@ def _refuse_if_endless(passing: float, where: Where | None) -> None:
 
 
 def check_sampling(rows: int | None, columns: int, seed: int | None = None) -> None:
-    most = MAX_CELLS // columns
+    most = MAX_STREAMED_CELLS // columns
     if rows is not None and not (isinstance(rows, Integral) and 1 <= rows <= most):
         raise InputError(f"The number of rows must be from 1 to {most:,}, not {rows!r}.")
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):

@@ -15,9 +15,10 @@ from dpsynth.model_file import load_model, save_model
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.receipt import Receipt
 from dpsynth.recipe import make_recipe
-from dpsynth.tables.reading import read_table
+from dpsynth.tables.cluster import Client, connected
+from dpsynth.tables.opening import open_parts
 from dpsynth.tables.schema import SchemaSource, load_schema
-from dpsynth.tables.writing import check_output, to_frame, write_table
+from dpsynth.tables.writing import check_output, to_frame, write_parts
 from dpsynth.unit import choose_unit
 
 if TYPE_CHECKING:
@@ -54,12 +55,20 @@ class Synthesizer:
         self._model: Model | None = None
         self._rows: int | None = None
 
-    def fit(self, data: Frame | str | Path, *, progress: Progress = silent, **options: Any) -> Self:
+    def fit(
+        self,
+        data: Frame | str | Path,
+        *,
+        progress: Progress = silent,
+        scheduler: str | Client = None,
+        **options: Any,
+    ) -> Self:
         """Charge ε to the dataset's account, and learn the table. Every call is a new charge.
 
-        `options` are those of `prepare`.
+        `scheduler` is a Dask scheduler's address, or a client. `options` are those of `prepare`.
         """
-        return self.run(self.prepare(data, **options), progress)
+        with connected(scheduler) as client:
+            return self.run(self.prepare(data, client=client, **options), progress)
 
     def prepare(
         self,
@@ -73,10 +82,13 @@ class Synthesizer:
         time: str | None = None,
         target: str | None = None,
         rows: int | None = None,
+        table: str | None = None,
+        client: Client = None,
     ) -> Job:
         """The half of `fit` that reads and checks, and spends nothing.
 
         `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
+        `table` names the one to read, if `data` is a database's URL.
         """
         if not isinstance(self.settings, Mapping | None):
             raise InputError('settings must map names to values, as in {"rounds": 4}.')
@@ -90,11 +102,11 @@ class Synthesizer:
             has_time=time is not None,
         )
         declared = load_schema(schema)
-        raw = read_table(data, expected=declared.names)
+        raw = open_parts(data, declared.names, table, client)
         check_sampling(rows, len(raw.names))
         unit = choose_unit(raw.names, person, max_rows_per_person, time)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
-        return Job(raw, declared, recipe, unit, target, rows, books, dataset)
+        return Job(raw, declared, recipe, unit, target, rows, books, dataset).gathered()
 
     def run(self, job: Job, progress: Progress = silent) -> Self:
         """The half of `fit` that charges the ledger, and then learns."""
@@ -120,13 +132,15 @@ class Synthesizer:
         *,
         where: Where | None = None,
         seed: int | None = None,
+        scheduler: str | Client = None,
     ) -> int:
         """Draw rows into a file, spelled as the real ones were. Returns how many."""
-        rows = self._rows if rows is None else rows
+        rows = (self._rows or self._fitted.default_rows) if rows is None else rows
+        check_sampling(rows, len(self._fitted.decoder.columns), seed)
         check_output(Path(path), rows)
-        table = self._fitted.sample(rows, where, seed)
-        write_table(table, Path(path))
-        return len(table)
+        with connected(scheduler) as client:
+            write_parts(self._fitted.parts(rows, where, seed, client), Path(path))
+        return rows
 
     def save(self, path: str | Path) -> None:
         """Write a model file. It is as safe to share as the synthetic rows are."""

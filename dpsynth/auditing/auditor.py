@@ -21,9 +21,13 @@ from dpsynth.tables.atomic import atomically
 from dpsynth.tables.declarations import require_column
 from dpsynth.tables.fields import Field
 from dpsynth.tables.names import names_a_name, names_an_identifier
+from dpsynth.tables.opening import open_parts
+from dpsynth.tables.parts import Parts
 from dpsynth.tables.reading import RawTable, read_table
 from dpsynth.tables.schema import SchemaSource, load_schema
 from dpsynth.unit import choose_unit
+
+_MOST_CELLS = 20_000_000
 
 
 def audit(
@@ -64,7 +68,7 @@ def audit(
 
 
 def audit_own(
-    job: Job, held_back: RawTable, receipt: Receipt, synthetic: Frame | Path, out: Path
+    job: Job, held_back: Parts, receipt: Receipt, synthetic: Frame | Path, out: Path
 ) -> None:
     """Audit a fit against the people whom it held back, and write the report.
 
@@ -72,9 +76,9 @@ def audit_own(
     """
     with atomically(out) as draft, warnings.catch_warnings(action="ignore"):
         try:
-            raws = [job.raw, held_back, read_table(synthetic, expected=job.raw.names)]
+            raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, job.raw.names))
             report = _judge(raws, job.fields, job.unit.column, job.target, _ceiling_of(receipt))
-            _write(report, out.suffix, draft)
+            _write(replace(report, subsampling=notes + report.subsampling), out.suffix, draft)
         except Exception as error:
             problem = f"Confidential. The fit is done, but it could not be audited. {error}"
             draft.chmod(0o600)
@@ -84,6 +88,13 @@ def audit_own(
                 else f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)}',
                 encoding="utf-8",
             )
+
+
+def _beginnings(*tables: Parts) -> tuple[list[RawTable], list[str]]:
+    """As much of each table as an audit can hold, and a note if that is not all."""
+    raws, are_whole = zip(*(table.head(_MOST_CELLS) for table in tables), strict=True)
+    note = f"The tables are long, so only about {_MOST_CELLS:,} cells of each were audited."
+    return list(raws), [note] * (not all(are_whole))
 
 
 def write_report(report: audits.Report, out: Path) -> None:

@@ -38,7 +38,7 @@ def demo(
         keygen(key)
     say(f"Simulated {real}. Spending ε = 2 on it.")
     release(
-        real,
+        str(real),
         epsilon=2.0,
         out=folder,
         policy=policy,

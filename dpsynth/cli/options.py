@@ -22,7 +22,13 @@ LedgerLocation = Annotated[
         help="A file or database URL. By default $DPSYNTH_LEDGER, or your data directory.",
     ),
 ]
-Data = Annotated[Path, Argument(help="The private table.")]
+Data = Annotated[
+    str, Argument(help="The private table: a file, a folder of Parquet files, or a database's URL.")
+]
+Table = Annotated[str | None, Option(help="The table to read, from a database.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers share the work.")
+]
 Schema = Annotated[Path | None, Option(help="Table Schema JSON: what is public about the columns.")]
 Rows = Annotated[
     int | None, Option(help="How many rows to write. By default, about as many as went in.")
@@ -63,6 +69,11 @@ def pairs(texts: list[str] | None, option: str) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in parts]
 
 
+def file_of(data: str) -> Path:
+    """Where the private table lies, if it is on disk at all."""
+    return Path(data.removeprefix("sqlite:///"))
+
+
 def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]) -> None:
     """Refuse to write over an input, or two outputs to one file."""
     taken = {role: path for role, path in reads.items() if path}
@@ -72,6 +83,8 @@ def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]
         for other, known in taken.items():
             if _same_file(path, known):
                 raise InputError(f"{role} would overwrite {other}, {path}. Choose another file.")
+            if Path(os.path.realpath(known)) in Path(os.path.realpath(path)).parents:
+                raise InputError(f"{role} would join the files of {other}. Choose another folder.")
         taken[role] = path
 
 

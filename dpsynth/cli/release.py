@@ -38,6 +38,8 @@ def release(
     target: o.Target = None,
     dataset: o.Dataset = None,
     audit: o.Audit = None,
+    table: o.Table = None,
+    scheduler: o.Scheduler = None,
     ledger: o.LedgerLocation = None,
     as_json: o.Json = False,
 ) -> None:
@@ -50,7 +52,11 @@ def release(
         Ledger(ledger),
         load_key(key).path,
     )  # the default key must not be overwritten either
-    reads = {"the private table": data, "the schema": schema, "the ledger": Path(books.location)}
+    reads = {
+        "the private table": o.file_of(data),
+        "the schema": schema,
+        "the ledger": Path(books.location),
+    }
     o.refuse_overlap(
         reads | {"the policy": policy, "the key": key}, {"--model": model, "--audit": audit}
     )
@@ -77,6 +83,8 @@ def release(
             time=time,
             target=target,
             rows=rows,
+            table=table,
+            scheduler=scheduler,
         )
     _show(outcome)
     if audit and outcome.charged:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dpsynth.cli.console import print_json, say
-from dpsynth.cli.options import Json, Out, pairs, refuse_overlap
+from dpsynth.cli.options import Json, Out, Scheduler, pairs, refuse_overlap
 
 
 def sample(
@@ -20,6 +20,7 @@ def sample(
         Option(metavar="COLUMN=VALUE", help="Only such rows. Repeat a column to allow several."),
     ] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same rows.")] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Draw more rows from a saved model. This spends no budget."""
@@ -30,7 +31,7 @@ def sample(
     for column, value in pairs(where, "--where"):
         conditions.setdefault(column, []).append(value)
     synthesizer = load(model)
-    written = synthesizer.write(out, rows, where=conditions, seed=seed)
+    written = synthesizer.write(out, rows, where=conditions, seed=seed, scheduler=scheduler)
     say(f"Wrote {written:,} rows to {out}. No budget was spent.")
     if as_json:
         print_json(synthesizer.receipt.to_dict() | {"rows": written})

@@ -34,6 +34,8 @@ def synthesize(
     target: o.Target = None,
     dataset: o.Dataset = None,
     audit: o.Audit = None,
+    table: o.Table = None,
+    scheduler: o.Scheduler = None,
     ledger: o.LedgerLocation = None,
     as_json: o.Json = False,
 ) -> None:
@@ -41,10 +43,15 @@ def synthesize(
     from accounting import Ledger
     from dpsynth.synthesizer import Synthesizer
     from dpsynth.tables.atomic import check_writable
+    from dpsynth.tables.cluster import connected
     from dpsynth.tables.writing import check_output
 
     books = Ledger(ledger)
-    reads = {"the private table": data, "the schema": schema, "the ledger": Path(books.location)}
+    reads = {
+        "the private table": o.file_of(data),
+        "the schema": schema,
+        "the ledger": Path(books.location),
+    }
     o.refuse_overlap(reads, {"--out": out, "--model": model, "--audit": audit})
     check_output(out, rows)
     if model:
@@ -59,41 +66,44 @@ def synthesize(
         warm_start=warm_start,
         settings=dict(o.pairs(settings, "--set")),
     )
-    job = synthesizer.prepare(
-        data,
-        schema=schema,
-        dataset=dataset,
-        ledger=books,
-        person=person,
-        max_rows_per_person=max_rows_per_person,
-        time=time,
-        target=target,
-        rows=rows,
-    )
-    job, held_back = job.holding_back(audited=True) if audit else (job, None)
-    with progress_bars() as progress:
-        synthesizer.run(job, progress)
-    written = _deliver(synthesizer, out, model)
-    show_receipt(synthesizer.receipt)
-    say(f"Wrote {written:,} rows to {out}" + (f", and the model to {model}" if model else ""))
-    if audit and held_back:
-        from dpsynth.auditing import audit_own
+    with connected(scheduler) as client:
+        job = synthesizer.prepare(
+            data,
+            schema=schema,
+            dataset=dataset,
+            ledger=books,
+            person=person,
+            max_rows_per_person=max_rows_per_person,
+            time=time,
+            target=target,
+            rows=rows,
+            table=table,
+            client=client,
+        )
+        job, held_back = job.holding_back(audited=True) if audit else (job, None)
+        with progress_bars() as progress:
+            synthesizer.run(job, progress)
+        written = _deliver(synthesizer, out, model, client)
+        show_receipt(synthesizer.receipt)
+        say(f"Wrote {written:,} rows to {out}" + (f", and the model to {model}" if model else ""))
+        if audit and held_back:
+            from dpsynth.auditing import audit_own
 
-        audit_own(job, held_back, synthesizer.receipt, out, audit)
-        # Its findings stay in the file, since this log may go where the rows do.
-        say(f"Wrote the confidential audit to {audit}")
+            audit_own(job, held_back, synthesizer.receipt, out, audit)
+            # Its findings stay in the file, since this log may go where the rows do.
+            say(f"Wrote the confidential audit to {audit}")
     if as_json:
         print_json(synthesizer.receipt.to_dict() | {"rows": written})
 
 
-def _deliver(synthesizer: "Synthesizer", out: Path, model: Path | None) -> int:
+def _deliver(synthesizer: "Synthesizer", out: Path, model: Path | None, client: object) -> int:
     """The budget is spent, so what it bought must not be lost with a file that fails."""
     kept = None
     try:
         if model:
             synthesizer.save(model)
             kept = model
-        return synthesizer.write(out)
+        return synthesizer.write(out, scheduler=client)
     except InputError as error:
         if not kept:
             kept = Path(tempfile.mkdtemp(prefix="dpsynth-"), "model.dpsynth")

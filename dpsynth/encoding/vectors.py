@@ -104,6 +104,6 @@ def _without_long_tail(cells: Cells) -> Cells:
     spread = cells.centres - cells.mass @ cells.centres
     if cells.mass @ spread**3 <= _LONG_TAIL * (cells.mass @ spread**2) ** 1.5:
         return cells
-    offset = cells.centres[np.searchsorted(np.cumsum(cells.mass), 0.5)] / (np.e - 1)
+    offset = cells.centres[np.searchsorted(np.cumsum(cells.mass), 0.5)] / np.expm1(1)
     low, high = (np.log1p((cells.centres + side * cells.widths) / offset) for side in (-0.5, 0.5))
     return replace(cells, centres=(low + high) / 2, widths=high - low)

@@ -32,9 +32,11 @@ class Cells:
         if by_value:
             texts = _as_values(texts)
         self.texts: pa.StringArray = pa.concat_arrays([texts, pa.array([""])])
-        self.index: Ints = column.indices.fill_null(len(texts)).to_numpy()
+        narrow = pa.from_numpy_dtype(np.min_scalar_type(-len(texts) - 3))
+        self.index: Ints = column.indices.cast(narrow).fill_null(len(texts)).to_numpy()
         spellings = ["", *(USUAL_MISSING if missing is None else missing)]
         self.missing = as_bools(pc.is_in(self.texts, pa.array(spellings)))
+        self.nbytes = self.index.nbytes + 3 * self.texts.nbytes  # with its figures and shapes
 
     @cached_property
     def figures(self) -> pa.StringArray:

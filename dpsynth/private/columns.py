@@ -1,7 +1,9 @@
 """The real columns, read on demand as text or as numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +15,11 @@ from dpsynth.private.times import read_times
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, TIME_TYPES, Notation
 from dpsynth.tables.reading import RawTable
+from dpsynth.tables.shelf import Shelf
 
 __all__ = ["NO_START", "USUAL_MISSING", "Columns", "Quantity"]
 
+Cache = Callable[[Hashable, Callable[[], Any]], Any]
 NO_START = -LARGEST_NUMBER
 """The gap of a row that has a value, but nothing to measure it from."""
 
@@ -33,24 +37,33 @@ class Columns:
     order: Order
     """Set once the table follows a time."""
 
-    def __init__(self, raw: RawTable, fields: Sequence[Field]) -> None:
-        declared = {field.name: field for field in fields}
-        self._cells = {
-            field.name: Cells(
-                raw.cells[field.name],
-                field.missing,
-                by_value=raw.library is not None and not (field.labels or field.type == "string"),
-            )
-            for field in (declared.get(name, Field(name)) for name in raw.names)
-        }
-        self._readings: dict[tuple[object, ...], Floats] = {}
-        self.rows = len(raw.cells[raw.names[0]])
+    def __init__(self, raw: RawTable, fields: Sequence[Field], cached: Cache | None = None) -> None:
+        self._raw, self._fields = raw, {field.name: field for field in fields}
+        self._cached = cached or Shelf().cached
+        self._loaded: dict[str, Cells] = {}
 
-    def __iter__(self) -> Iterator[Cells]:
-        return iter(self._cells.values())
+    @property
+    def rows(self) -> int:
+        rows: int = self._cached("rows", lambda: self._raw.rows)
+        return rows
 
     def __getitem__(self, name: str) -> Cells:
-        return self._cells[name]
+        if name not in self._loaded:
+            make = partial(self._make_cells, name)
+            self._loaded[name] = self._cached(self._key(name), make)
+        return self._loaded[name]
+
+    def indexed_by(self, index: Ints) -> str | None:
+        """The column whose own index this is, if any."""
+        return next((name for name, cells in self._loaded.items() if cells.index is index), None)
+
+    def _key(self, name: str) -> tuple[str, tuple[str, ...] | None, bool]:
+        field = self._fields.get(name) or Field(name)
+        by_value = self._raw.library is not None and not (field.labels or field.type == "string")
+        return name, field.missing, by_value
+
+    def _make_cells(self, name: str) -> Cells:
+        return Cells(self._raw.cells[name], *self._key(name)[1:])
 
     def values(self, quantity: Quantity) -> tuple[Floats, Ints]:
         """The quantity's values, NaN where it has none, and which of them each row holds."""
@@ -64,15 +77,19 @@ class Columns:
         return np.where(np.isnan(gaps) & ~np.isnan(ends), NO_START, gaps), np.arange(self.rows)
 
     def _read(self, name: str, notation: Notation) -> Floats:
+        def read() -> Floats:
+            if is_time:
+                return _as_type(
+                    read_times(self[name], notation.day_first, notation.pattern), notation
+                )
+            return read_numbers(self[name], notation.decimal_mark)
+
         is_time = notation.type in TIME_TYPES
-        key = (name, notation.type, notation.pattern) if is_time else (name, notation.decimal_mark)
-        if key not in self._readings:
-            self._readings[key] = (
-                _as_type(read_times(self[name], notation.day_first, notation.pattern), notation)
-                if is_time
-                else read_numbers(self[name], notation.decimal_mark)
-            )
-        return self._readings[key]
+        spelling = (
+            (notation.type, notation.pattern, notation.zone) if is_time else notation.decimal_mark
+        )
+        values: Floats = self._cached((self._key(name), spelling), read)
+        return values
 
 
 def _as_type(seconds: Floats, notation: Notation) -> Floats:

@@ -14,7 +14,6 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.private import noise
 from dpsynth.private.clipping import clip_and_sum, trainable
 from dpsynth.private.mechanisms import Mechanisms, OverspendError
-from dpsynth.private.people import Roster
 
 RowLoss = nn.Module
 """Maps rows, as one-hots of their bins, and `draws` standard normals for each, to a loss a row."""
@@ -37,13 +36,14 @@ class NoisyGradients:
         self,
         codes: Ints,
         widths: Sequence[int],
-        roster: Roster,
+        sizes: Ints,
+        max_rows: int,
         loss: RowLoss,
         schedule: SubsampledGaussian,
         mechanisms: Mechanisms,
     ) -> None:
-        self._codes, self._widths, self._starts = codes, widths, roster.starts
-        self._block = max(1, min(_PEOPLE_PER_BLOCK, _ROWS_PER_BLOCK // roster.max_rows))
+        self._codes, self._widths, self._starts = codes, widths, np.append(0, np.cumsum(sizes))
+        self._block = max(1, min(_PEOPLE_PER_BLOCK, _ROWS_PER_BLOCK // max_rows))
         self._loss = copy.deepcopy(loss)
         self._state, self._draws = self._loss.state_dict(), getattr(loss, "draws", 0)
         self._total = np.empty(sum(weight.numel() for weight in trainable(loss)))

@@ -1,5 +1,6 @@
 """Ways to give each row at most one key, from a set that is not known beforehand."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,12 +11,40 @@ import pyarrow.compute as pc
 from dpsynth.arrays import Ints
 from dpsynth.private import times
 from dpsynth.private.columns import Columns, Quantity
+from dpsynth.tables.shelf import Shelf
 
 
 class Key(Protocol):
     def assign(self, columns: Columns) -> tuple[pa.Array, Ints]:
         """Keys, which may repeat or be null, and which of them each row holds."""
         ...
+
+
+def slices_of(keys: pa.Array, count: int) -> Ints:
+    """One of `count` slices for each key, which depends on that key alone."""
+    from pandas.util import hash_array
+
+    hashes = hash_array(keys.to_numpy(zero_copy_only=False), categorize=False)
+    return np.asarray(hashes % np.uint64(count), dtype=np.intp)
+
+
+def merged(
+    tallies: Iterable[tuple[pa.Array, Ints]], slices: int
+) -> Iterator[tuple[pa.Array, Ints]]:
+    """Each distinct key once, with its total. In slices, since all may not fit in memory."""
+    shelf, parts = Shelf(), 0
+    for parts, (keys, counts) in enumerate(tallies, start=1):
+        table, homes = (
+            pa.table({"key": keys, "count": counts}),
+            slices_of(keys, slices) if slices > 1 else None,
+        )
+        for at in range(slices):
+            shelf.put((at, parts), table if homes is None else table.filter(homes == at))
+    for at in range(slices):
+        table = pa.concat_tables(shelf.get((at, part + 1)) for part in range(parts))
+        distinct = table["key"].combine_chunks().dictionary_encode()
+        totals = np.bincount(distinct.indices.to_numpy(), table["count"].to_numpy())
+        yield distinct.dictionary, totals.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -35,7 +64,7 @@ class Values:
 
     def assign(self, columns: Columns) -> tuple[pa.Array, Ints]:
         values, index = columns.values(self.quantity)
-        return pa.array(values, mask=np.isnan(values)), index
+        return pa.array(values + 0.0, mask=np.isnan(values)), index
 
 
 @dataclass(frozen=True)

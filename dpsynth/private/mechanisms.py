@@ -1,6 +1,7 @@
 """The noisy mechanisms. Each debits the budget and records its event before it draws."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,15 +70,19 @@ class Mechanisms:
         sigma = multiplier * sensitivity
         return NoisyCounts(self._perturb(sums, sigma).astype(np.float64), sigma)
 
-    def threshold(self, keys: pa.Array, counts: Ints, max_rows: int, cost: Cost) -> NoisyKeys:
-        """Release the keys whose noisy count is too high to be one person's."""
+    def threshold(
+        self, tallies: Iterable[tuple[pa.Array, Ints]], max_rows: int, cost: Cost
+    ) -> NoisyKeys:
+        """Release keys whose noisy count is too high to be one person's. None may come twice."""
         multiplier = 1 / math.sqrt(cost.mu_squared)
         self.debit(UnknownKeys(multiplier, cost.delta))
         sigma = multiplier * max_rows
         threshold = accounting.key_threshold(sigma, cost.delta, max_rows)
-        noisy = self._perturb(counts, sigma)
-        passed = noisy >= threshold
-        released = zip(keys.filter(passed).to_pylist(), noisy[passed].tolist(), strict=True)
+        released: list[tuple[str | float, int]] = []
+        for keys, counts in tallies:
+            noisy = self._perturb(counts, sigma)
+            passed = noisy >= threshold
+            released += zip(keys.filter(passed).to_pylist(), noisy[passed].tolist(), strict=True)
         # Sorted, because the order in which keys arrive follows the order of the rows.
         return NoisyKeys(dict(sorted(released)), sigma, threshold)
 

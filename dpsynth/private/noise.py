@@ -8,13 +8,21 @@ from randomgen import AESCounter
 from dpsynth.arrays import Floats, Ints
 
 
-def secret_generator() -> np.random.Generator:
-    return np.random.Generator(AESCounter(key=secrets.randbits(128)))
+def secret_key() -> int:
+    return secrets.randbits(128)
 
 
-def coins(count: int) -> Floats:
-    """Independent uniform draws, so that no one's fate depends on who else is in the table."""
-    return secret_generator().random(count)
+def secret_generator(key: int | None = None, stream: int = 0) -> np.random.Generator:
+    """The streams of one key never overlap."""
+    return np.random.Generator(AESCounter(key=key or secret_key(), counter=stream << 64))
+
+
+def coins(count: int, key: int | None = None, stream: int = 0) -> Floats:
+    """Independent uniform draws, so that no one's fate depends on who else is in the table.
+
+    With a secret `key` they can be tossed again, as they must be when a cluster repeats a task.
+    """
+    return secret_generator(key, stream).random(count)
 
 
 def poisson_sample(count: int, rate: float) -> Ints:

@@ -16,6 +16,7 @@ class Order:
         persons = person_of_row[self._rows]
         self._first = np.searchsorted(persons, person_of_row, side="left")
         self._end = np.searchsorted(persons, person_of_row, side="right")
+        self.nbytes = 4 * self._rows.nbytes
 
     @property
     def previous(self) -> Ints:

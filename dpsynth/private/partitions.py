@@ -4,6 +4,7 @@ A partition is plain data: outside code builds one and hands it to the private t
 alone calls `assign`.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -32,7 +33,7 @@ class Assignment(NamedTuple):
         return self.cells.take(self.held)
 
 
-class Partition(Protocol):
+class Partition(Hashable, Protocol):
     @property
     def size(self) -> int: ...
 

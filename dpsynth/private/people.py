@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from dpsynth.arrays import Bools, Ints
-from dpsynth.private import noise
+from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.cells import Cells
 
 
@@ -17,8 +16,10 @@ class Roster:
     rows: Ints | slice
     starts: Ints
     """Where each person's rows begin among `rows`, and where the last person's end."""
-    persons: Ints
-    max_rows: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + getattr(self.rows, "nbytes", 0)
 
 
 class People:
@@ -28,7 +29,6 @@ class People:
     """
 
     def __init__(self, rows: int, identifiers: Cells | None) -> None:
-        self._one_row_each = identifiers is None
         if identifiers is None:
             self.person_of_row: Ints = np.arange(rows)
         else:
@@ -37,17 +37,15 @@ class People:
             self.person_of_row = person_of_text[identifiers.index]
         self.sizes = np.bincount(self.person_of_row[self.person_of_row >= 0])
         self.unidentified_rows = int(np.sum(self.person_of_row < 0))
+        self.nbytes = self.person_of_row.nbytes + self.sizes.nbytes
 
     def rows_of(self, chosen: Bools) -> Bools:
         return np.append(chosen, False)[self.person_of_row]
 
-    def roster(self, max_rows: int) -> Roster:
+    def roster(self, max_rows: int, coins: Floats) -> Roster:
         """Keep a random `max_rows` of each person's rows, chosen by those rows' own coins."""
         persons = self.person_of_row
-        if self._one_row_each:
-            return Roster(slice(None), np.arange(len(persons) + 1), persons, max_rows)
-        order = np.lexsort((noise.coins(len(persons)), persons))[self.unidentified_rows :]
+        order = np.lexsort((coins, persons))[self.unidentified_rows :]
         rank = np.arange(len(order)) - (np.cumsum(self.sizes) - self.sizes)[persons[order]]
-        present = np.flatnonzero(self.sizes)
-        starts = np.concatenate([[0], np.cumsum(np.minimum(self.sizes[present], max_rows))])
-        return Roster(order[rank < max_rows], starts, present, max_rows)
+        kept = np.minimum(self.sizes[self.sizes > 0], max_rows)
+        return Roster(order[rank < max_rows], np.concatenate([[0], np.cumsum(kept)]))

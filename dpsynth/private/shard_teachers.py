@@ -10,7 +10,6 @@ from accounting import LaplaceVotes
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private import noise
 from dpsynth.private.mechanisms import Mechanisms, OverspendError
-from dpsynth.private.people import Roster
 
 _STEPS = 5
 _LEARNING_RATE = 2.0
@@ -27,7 +26,7 @@ class ShardTeachers:
         self,
         codes: Ints,
         widths: Sequence[int],
-        roster: Roster,
+        sizes: Ints,
         shards: int,
         schedule: LaplaceVotes,
         mechanisms: Mechanisms,
@@ -37,8 +36,8 @@ class ShardTeachers:
         self._mechanisms = mechanisms
         self._first_bins = np.cumsum([0, *widths[:-1]])
         self._weights = np.zeros((shards, sum(widths)))
-        shard_of_person = (noise.coins(len(roster.persons)) * shards).astype(np.int64)
-        shard_of_row = np.repeat(shard_of_person, np.diff(roster.starts))
+        shard_of_person = (noise.coins(len(sizes)) * shards).astype(np.int64)
+        shard_of_row = np.repeat(shard_of_person, sizes)
         # Each real row has ones only among its own teacher's weights.
         own_bins = codes + self._first_bins + shard_of_row[:, None] * sum(widths)
         self._real = _one_hots(own_bins, self._weights.size)

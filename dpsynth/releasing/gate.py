@@ -13,14 +13,14 @@ from dpsynth.releasing.policy import Range, Rules
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.spans import UnmeasurableError, text_of
 from dpsynth.releasing.yardstick import Yardstick
-from dpsynth.tables.reading import RawTable
+from dpsynth.tables.parts import Parts
 
 GATE_SHARE = 0.15
 """Of the members' budget. The fit spent none of the held-back people's, so the gate has it all."""
 
 
 def measure(
-    rules: Rules, job: Job, held: RawTable, model: Model, synthetic: pa.Table, mu_squared: float
+    rules: Rules, job: Job, held: Parts, model: Model, synthetic: pa.Table, mu_squared: float
 ) -> list[Criterion]:
     yardstick = Yardstick(synthetic, model.decoder, job.fields, _named_labels(rules))
     if not yardstick.reading:

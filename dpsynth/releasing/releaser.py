@@ -27,12 +27,14 @@ from dpsynth.releasing.spans import check_names
 from dpsynth.report_files import check_report_path
 from dpsynth.synthesizer import Frame, Synthesizer
 from dpsynth.tables.atomic import check_writable
+from dpsynth.tables.cluster import Client, connected
 from dpsynth.tables.writing import write_table
 
 if TYPE_CHECKING:
     from dpsynth.models.generator import Generator
 
 _FEWEST_ROWS = 100
+_MOST_CELLS = 30_000_000
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def release(
     warm_start: float | None = None,
     settings: Mapping[str, object] | None = None,
     progress: Progress = silent,
+    scheduler: str | Client = None,
     **options: Any,
 ) -> Release:
     """Fit, sample and judge by the policy, all for one ε. Only a pass writes to the folder `out`.
@@ -88,12 +91,23 @@ def release(
         warm_start=warm_start,
         settings=settings,
     )
-    job = synthesizer.prepare(data, **options)
-    check_names(loaded.rules, job.fields)
-    if job.rows is not None and job.rows < _FEWEST_ROWS:
-        raise InputError(f"The gate cannot judge fewer than {_FEWEST_ROWS} rows. Ask for more.")
-    outputs.require_outside("The ledger", Path(job.ledger.location))
-    return _attempt(job, loaded, load_key(None if key is None else Path(key)), outputs, progress)
+    with connected(scheduler) as client:
+        job = synthesizer.prepare(data, client=client, **options)
+        check_names(loaded.rules, job.fields)
+        if job.rows is not None and not _FEWEST_ROWS <= job.rows <= _most_rows(job):
+            raise InputError(
+                f"The gate cannot judge fewer than {_FEWEST_ROWS} rows, or more than "
+                f"{_most_rows(job):,} of these columns. Ask for a number between."
+            )
+        outputs.require_outside("The ledger", Path(job.ledger.location))
+        return _attempt(
+            job, loaded, load_key(None if key is None else Path(key)), outputs, progress
+        )
+
+
+def _most_rows(job: Job) -> int:
+    """The gate holds the synthetic rows in memory, and searches them all."""
+    return _MOST_CELLS // len(job.raw.names)
 
 
 @dataclass(frozen=True)
@@ -137,7 +151,8 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: _Outputs, progress: Pr
         _note(job, quote, "over budget", [])
         raise
     model = fitting.fit(job, charge, progress, share=1 - gate.GATE_SHARE)
-    synthetic = model.sample(job.rows or max(model.default_rows, _FEWEST_ROWS), None, None)
+    rows = job.rows or min(max(model.default_rows, _FEWEST_ROWS), _most_rows(job))
+    synthetic = model.sample(rows, None, None)
     criteria = precheck(rules, job, charge, key.public)  # others may have spent since the quote
     criteria += gate.measure(rules, job, held, model, synthetic, charge.mu_squared)
     progress("The gate", 1, 1)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from accounting import Cost
 from dpsynth.job import Job
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.reading import RawTable
+from dpsynth.tables.parts import Parts
 
 _COUNTING = 0.15
 
@@ -16,7 +16,7 @@ class Side:
     def __init__(
         self,
         job: Job,
-        raw: RawTable,
+        raw: Parts,
         max_rows: int,
         mu_squared: float,
         weights: Mapping[str, float],

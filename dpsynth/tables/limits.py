@@ -5,12 +5,19 @@ from dpsynth.errors import InputError
 MAX_COLUMNS = 2_000
 MAX_CELL_CHARACTERS = 100_000
 MAX_CELLS = 500_000_000
+"""Of a table that is held whole."""
+MAX_STREAMED_CELLS = 10**11
+PART_CELLS, PART_ROWS = 16_000_000, 2**20
 MAX_SHEET_CELLS = 50_000_000
 MAX_UNPACKED_BYTES = 2 * 2**30
 
 # Past the allowance, real tables do not unpack to this many times their size.
 MAX_EXPANSION = 200
 EXPANSION_ALLOWANCE_BYTES = 256 * 2**20
+
+
+def part_rows(columns: int) -> int:
+    return max(1, min(PART_ROWS, PART_CELLS // columns))
 
 
 def check_columns(count: int) -> None:
@@ -28,9 +35,9 @@ def check_cells(count: int, limit: int) -> None:
         )
 
 
-def check_unpacked(unpacked_bytes: int, packed_bytes: int) -> None:
+def check_unpacked(unpacked_bytes: int, packed_bytes: int, streamed: bool = False) -> None:
     plausible = max(EXPANSION_ALLOWANCE_BYTES, MAX_EXPANSION * packed_bytes)
-    limit = min(MAX_UNPACKED_BYTES, plausible)
+    limit = plausible if streamed else min(MAX_UNPACKED_BYTES, plausible)
     if unpacked_bytes > limit:
         raise InputError(
             f"The file holds more than {limit // 2**20:,} MiB once unpacked, the limit for a file "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.encoding.codebook import Codebook
@@ -39,6 +39,17 @@ class Task:
     @property
     def widths(self) -> list[int]:
         return [column.size for column in self.columns]
+
+    def thinned(self, share: float) -> "Task":
+        """The same task on a secret sample of the people, with every count scaled to suit."""
+        if share == 1:
+            return self
+        self.table.thin(share)
+        columns = [
+            replace(column, cells=column.cells * share, variance=column.variance * share**2)
+            for column in self.columns
+        ]
+        return replace(self, columns=columns, rows=self.rows * share, people=self.people * share)
 
     def clarity(self, budget: float) -> float:
         """The rows, in units of the noise on each count if `budget` bought a histogram a column."""

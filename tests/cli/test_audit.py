@@ -7,8 +7,8 @@ import pytest
 
 import dpsynth
 from accounting import Ledger
-from dpsynth.private.holdout import hold_back
-from dpsynth.tables.reading import read_table
+from dpsynth.private.dividing import hold_back
+from dpsynth.tables.opening import open_parts
 from tests.audits.populations import three
 from tests.guarantee.tables import Table, visits
 
@@ -83,9 +83,10 @@ def test_synthesize_holds_people_back_and_keeps_the_findings_out_of_its_log(synt
 
 
 def test_people_are_held_back_whole_and_leave_no_trace_among_the_members():
-    raw = read_table(Table.of(visits(2000)).frame())
-    members, held = (part.cells["patient_id"] for part in hold_back(raw, [], "patient_id", 0.2))
-    assert len(members) + len(held) == len(raw.cells["patient_id"])
+    frame = Table.of(visits(2000)).frame()
+    sides = hold_back(open_parts(frame), [], "patient_id", 0.2)
+    members, held = (side.head(10**9)[0].cells["patient_id"] for side in sides)
+    assert len(members) + len(held) == len(frame)
     assert not set(members.dictionary.to_pylist()) & set(held.dictionary.to_pylist())
     assert len(held.dictionary) == pytest.approx(400, abs=100)
 

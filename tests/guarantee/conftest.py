@@ -27,8 +27,8 @@ def draws(monkeypatch):
     names, real = [], noise.secret_generator
 
     class Watched:
-        def __init__(self):
-            self._generator = real()
+        def __init__(self, *key):
+            self._generator = real(*key)
 
         def __getattr__(self, name):
             names.append(name)

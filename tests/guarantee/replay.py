@@ -182,17 +182,17 @@ def _toss_by_side(patch, table, held):
     # For each number of coins that may be asked for, which of them are the added person's.
     theirs = {len(added_people): added_people}
 
-    def toss(count, own_coin=0.0):
+    def toss(count, *key, own_coin=0.0):
         coins = np.full(count, own_coin)
         coins[~theirs[count]] = np.random.default_rng(next(tosses)).random(np.sum(~theirs[count]))
         return coins
 
     def split(raw, fields, person, share):
-        coins = toss(len(added_people), 0.0 if held else 1.0)
+        coins = toss(len(added_people), own_coin=0.0 if held else 1.0)
         for side in (coins < share, coins >= share):
             for added in (added_people[side], added_rows[side[person_of_row]]):
                 assert np.array_equal(theirs.setdefault(len(added), added), added)
-        patch.setattr(noise, "coins", lambda count: coins)
+        patch.setattr(noise, "coins", lambda count, *key: coins)
         sides = hold_back(raw, fields, person, share)
         patch.setattr(noise, "coins", toss)
         return sides
@@ -237,8 +237,12 @@ def _releasing(trace, name, mechanism):
     def release(*arguments, **keywords):
         assert name in MOVEMENT, f"Say in sensitivities.py what Mechanisms.{name} assumes."
         named = inspect.signature(mechanism).bind(*arguments, **keywords).arguments
-        true = copy.deepcopy({key: value for key, value in named.items() if key != "self"})
-        return trace.release(name, true, mechanism(*arguments, **keywords))
+        given = {key: value for key, value in named.items() if key != "self"}
+        if name == "threshold":  # how its keys are sliced is private, and of no consequence
+            named["tallies"] = list(given.pop("tallies"))
+            keys, counts = zip(*named["tallies"], strict=True)
+            given |= {"keys": pa.concat_arrays(keys), "counts": np.concatenate(counts)}
+        return trace.release(name, copy.deepcopy(given), mechanism(**named))
 
     return release
 
@@ -248,7 +252,7 @@ def _coins(table):
     draws = itertools.count()
     people_before = len({record.get(_PERSON) for record in table.records[: table.at]})
 
-    def coins(count):
+    def coins(count, *key):
         for_rows = count == len(table.records) + len(table.added)
         at, added = (table.at, len(table.added)) if for_rows else (people_before, bool(table.added))
         others = np.random.default_rng(next(draws)).random(count - added)

@@ -10,7 +10,7 @@ import pandas as pd
 from accounting import Cost
 from dpsynth.private.partitions import Bins, Labels
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.reading import read_table
+from dpsynth.tables.opening import open_parts
 
 CITIES = ["Leeds", "York", "Hull"]
 SCHEMA = {
@@ -92,7 +92,7 @@ def _spelt(value):
 
 def door(columns, budget=None, person=None, max_rows=1):
     """A private table of these columns, with no ledger behind it."""
-    table = PrivateTable(read_table(pd.DataFrame(columns)), [], budget or Cost(1e15, 0.5), person)
+    table = PrivateTable(open_parts(pd.DataFrame(columns)), [], budget or Cost(1e15, 0.5), person)
     table.limit_rows(max_rows)
     return table
 

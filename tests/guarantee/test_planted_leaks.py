@@ -9,7 +9,7 @@ import torch
 
 from dpsynth import fitting
 from dpsynth.private import gradients, probe, shard_teachers
-from dpsynth.private.columns import Quantity
+from dpsynth.private.columns import Columns, Quantity
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.partitions import Ranges, Whole
 from dpsynth.private.people import People
@@ -30,6 +30,10 @@ def assert_caught(message, table=PATIENTS, neighbour=WITH_OUTLIER, **options):
         check_neighbour(original, neighbour, **options)
 
 
+def columns_of(table):
+    return Columns(table._parts.head(10**9)[0], [])
+
+
 def plant_in_census(monkeypatch, leak):
     take_census = fitting.take_census
     monkeypatch.setattr(
@@ -40,7 +44,7 @@ def plant_in_census(monkeypatch, leak):
 def test_an_unnoised_maximum_as_a_bound(monkeypatch):
     def leak(table, census):
         age = Quantity("age", Notation("integer"))
-        oldest = np.nanmax(table._columns.values(age)[0])
+        oldest = np.nanmax(columns_of(table).values(age)[0])
         table.count(Ranges(age, 1.0, np.array([int(oldest)])), 1e-6)
         return census
 
@@ -49,7 +53,7 @@ def test_an_unnoised_maximum_as_a_bound(monkeypatch):
 
 
 def test_the_true_row_count(monkeypatch):
-    plant_in_census(monkeypatch, lambda table, census: replace(census, rows=table._columns.rows))
+    plant_in_census(monkeypatch, lambda table, census: replace(census, rows=columns_of(table).rows))
     assert_caught("the receipt differs")
 
 
@@ -58,7 +62,7 @@ def test_the_true_row_count_from_a_query_that_skips_the_noise(monkeypatch):
         table.size()
         return census
 
-    monkeypatch.setattr(PrivateTable, "size", lambda table: table._columns.rows, raising=False)
+    monkeypatch.setattr(PrivateTable, "size", lambda table: columns_of(table).rows, raising=False)
     plant_in_census(monkeypatch, leak)
     assert_caught("the answer of .* differs")
 
@@ -119,7 +123,9 @@ def test_clipping_each_row_and_not_each_person(monkeypatch):
 
 
 def test_a_sampling_rate_from_the_true_count(monkeypatch):
-    plant_in_census(monkeypatch, lambda table, census: replace(census, people=table._columns.rows))
+    plant_in_census(
+        monkeypatch, lambda table, census: replace(census, people=columns_of(table).rows)
+    )
     assert_caught("the call to PrivateTable.enrol differs", **DPSGD)
 
 

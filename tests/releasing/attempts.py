@@ -60,8 +60,8 @@ def tamper(patch, change):
     """Have `change` turn the synthetic table into another, given the members' row numbers."""
     tossed, coins, sample = [], noise.coins, Model.sample
 
-    def watching(count):
-        tossed.append(coins(count))
+    def watching(*arguments):
+        tossed.append(coins(*arguments))
         return tossed[-1]
 
     def cheating(model, *arguments):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import dpsynth
-from dpsynth.private.holdout import hold_back
+from dpsynth.private.dividing import hold_back
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.releasing import accuracy, leaks
 from dpsynth.releasing.policy import Statistic, load_policy

@@ -11,7 +11,7 @@ from dpsynth.encoding.binning import BinnedColumn
 from dpsynth.private.partitions import Bins, Labels
 from dpsynth.private.products import Products, Terms, features_of
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.reading import read_table
+from dpsynth.tables.opening import open_parts
 from dpsynth.training.marginals.beliefs import Beliefs
 from dpsynth.training.marginals.blocks import BlockDiagonal
 from dpsynth.training.marginals.directions import Directions
@@ -43,7 +43,7 @@ FACTORS = np.hstack([terms.factors for terms in TERMS])
 
 def ask(codes, weights, cost=1e18):
     frame = pd.DataFrame(np.array(LABELS)[codes], columns=list("abc"))
-    table = PrivateTable(read_table(frame), [], Cost(1e19))
+    table = PrivateTable(open_parts(frame), [], Cost(1e19))
     ends = np.cumsum([terms.wanted.sum() for terms in TERMS])[:-1]
     bins = [column.bins for column in COLUMNS]
     return table.sum_products(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dpsynth.tables.reading import spelling
 from dpsynth.tables.reading.clock import Clock, spell_each
-from dpsynth.tables.reading.grid import compacted
+from dpsynth.tables.reading.raw import compacted
 
 
 def from_objects(values: Sequence[object]) -> pa.DictionaryArray:

@@ -85,6 +85,10 @@ def _unpack(path: Path, head_only: bool) -> bytes:
                 limits.check_unpacked(sum(map(len, chunks)), packed_bytes)
             return b"".join(chunks)
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(
-            f"{path} is not a complete gzip file. Copy it again, or drop .gz from its name."
-        ) from None
+        raise broken_gzip(path) from None
+
+
+def broken_gzip(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a complete gzip file. Copy it again, or drop .gz from its name."
+    )

@@ -1,10 +1,12 @@
 """CSV and TSV files. Python's reader finds the header and numbers lines; Arrow reads the rest."""
 
+import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import pyarrow.csv as arrow_csv
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
-from dpsynth.tables.reading import dialect, grid
+from dpsynth.tables.reading import blocks, dialect, grid
 from dpsynth.tables.reading.decoding import read_utf8
 from dpsynth.tables.reading.formats import usual_separator
 from dpsynth.tables.reading.header import Row, find_header, first_rows
@@ -27,21 +29,28 @@ _CELLS_WORTH_COUNTING = 4 * limits.MAX_CELLS
 
 
 def read(path: Path, expected: Collection[str]) -> RawTable:
-    file = _Delimited.open(path)
-    header = file.header(expected)
-    if len(header.cells) == 1 and not file.declared:  # the rows must not choose the separator
-        file = _Delimited.open(path, detect=False)
-    columns = file.columns_below(header)
-    if b'"' in file.data and any(map(_spans_lines, columns)):
-        dialect.check_quotes(file.data, file.separator, len(header.filled))
-    grid.check(header, columns, lambda row: f"Line {file.line_of(row, header)}")
-    records = grid.record_mask(header, columns)
-    cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
-    return RawTable(header.names, cells)
+    file, header = _Delimited.opened(read_utf8(path), path, expected)
+    return file.records(header)
+
+
+def read_batches(path: Path, expected: Collection[str]) -> Iterator[RawTable]:
+    if not blocks.is_long(path):
+        yield read(path, expected)
+        return
+    head, header = _Delimited.opened(read_utf8(path, head_only=True), path, expected)
+    separator, top = head.separator, b""
+    lines = 0
+    for block, is_last in blocks.blocks(path, partial(dialect.open_quote, separator=separator)):
+        body = block if top else dialect.without_hint(block.removeprefix(codecs.BOM_UTF8))
+        # Each later block is read as a file of its own, under the same first lines.
+        skipped = lines - top.count(b"\n")
+        file = replace(head, data=top + dialect.unpad_quotes(body, separator), skipped=skipped)
+        yield file.records(header, is_last)
+        top, lines = top or file.data[: file.end_of(header)], lines + block.count(b"\n")
 
 
 def read_names(path: Path) -> tuple[str, ...]:
-    return _Delimited.open(path, head_only=True).header(()).names
+    return _Delimited.opened(read_utf8(path, head_only=True), path, ())[1].names
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,13 +59,27 @@ class _Delimited:
     separator: str
     declared: bool
     """Whether a `sep=` line named the separator."""
+    skipped: int = 0
+    """How many of the file's lines lie between the header and these rows."""
 
     @classmethod
-    def open(cls, path: Path, *, head_only: bool = False, detect: bool = True) -> "_Delimited":
-        data = read_utf8(path, head_only=head_only)
+    def opened(cls, data: bytes, path: Path, expected: Collection[str]) -> tuple["_Delimited", Row]:
         usual = usual_separator(path)
-        separator, body = dialect.split_separator(data, usual) if detect else (usual, data)
-        return cls(dialect.unpad_quotes(body, separator), separator, len(body) < len(data))
+        separator, body = dialect.split_separator(data, usual)
+        file = cls(dialect.unpad_quotes(body, separator), separator, len(body) < len(data))
+        header = file.header(expected)
+        if len(header.cells) == 1 and not file.declared:  # the rows must not choose the separator
+            file = cls(dialect.unpad_quotes(data, usual), usual, False)
+        return file, header
+
+    def records(self, header: Row, is_last: bool = True) -> RawTable:
+        columns = self.columns_below(header)
+        if b'"' in self.data and any(map(_spans_lines, columns)):
+            dialect.check_quotes(self.data, self.separator, len(header.filled), self.skipped)
+        grid.check(header, columns, lambda row: f"Line {self.line_of(row, header)}", is_last)
+        records = grid.record_mask(header, columns)
+        cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
+        return RawTable(header.names, cells)
 
     def header(self, expected: Collection[str]) -> Row:
         header = find_header(first_rows(self._rows()), expected)
@@ -74,18 +97,19 @@ class _Delimited:
     def columns_below(self, header: Row) -> list[pa.DictionaryArray]:
         """Short rows are padded, and long ones get columns of their own to be checked."""
         # From the header's line ending, or Arrow would strip a byte order mark from one row only.
-        body = pa.py_buffer(self.data).slice(self._end_of(header) - 1)
+        body = pa.py_buffer(self.data).slice(self.end_of(header) - 1)
         width = len(header.cells)
         if body.size <= 1:
             return [pa.nulls(0, CELLS)] * width
         try:
             return self._parse(body, width)
         except pa.ArrowInvalid:
-            dialect.check_quotes(self.data, self.separator)
+            dialect.check_quotes(self.data, self.separator, skipped=self.skipped)
         line, widest = max(self._rows(), key=lambda row: len(row[1]))
         if len(widest) > width + _SPARE_COLUMNS:
             raise InputError(
-                f"Line {line} has far more cells than the header. Remove them, or name them."
+                f"Line {self.skipped + line} has far more cells than the header. "
+                "Remove them, or name them."
             )
         try:
             return self._parse(body, len(widest))
@@ -96,7 +120,7 @@ class _Delimited:
 
     def line_of(self, row: int, header: Row) -> int:
         lines = (line for line, cells in self._rows() if cells and line > header.number)
-        return next(islice(lines, row, None))
+        return self.skipped + next(islice(lines, row, None))
 
     def _parse(self, body: pa.Buffer, width: int) -> list[pa.DictionaryArray]:
         # Padding lets a wide header over many short lines claim far more than the file's size.
@@ -131,10 +155,10 @@ class _Delimited:
                 yield start, cells
                 start = reader.line_num + 1
         except csv.Error:
-            dialect.check_quotes(self.data, self.separator)
-            raise limits.cell_too_long(f"Line {start}") from None
+            dialect.check_quotes(self.data, self.separator, skipped=self.skipped)
+            raise limits.cell_too_long(f"Line {self.skipped + start}") from None
 
-    def _end_of(self, header: Row) -> int:
+    def end_of(self, header: Row) -> int:
         following = next((line for line, _ in self._rows() if line > header.number), None)
         if following is None:
             return len(self.data)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from itertools import islice
 
 import clevercsv
@@ -31,6 +32,10 @@ def split_separator(data: bytes, usual: str) -> tuple[str, bytes]:
     return (dialect and dialect.delimiter) or usual, data
 
 
+def without_hint(data: bytes) -> bytes:
+    return data[hint.end() :] if (hint := _SEPARATOR_HINT.match(data)) else data
+
+
 def favoured_by(header: bytes) -> str | None:
     """The separator that a header line alone suggests: its commonest, or of those the rarest."""
     unquoted = re.sub(rb'"[^"]*"', b"", header)
@@ -45,7 +50,13 @@ def unpad_quotes(data: bytes, separator: str) -> bytes:
     return _quoted_cell(separator).sub(rb"\g<cell>", data)
 
 
-def check_quotes(data: bytes, separator: str, width: float = math.inf) -> None:
+def open_quote(data: bytes, separator: str) -> int | None:
+    """Where a quoted cell starts that the data does not close."""
+    last = deque(_quoted_cell(separator).finditer(data), 1) if b'"' in data else None
+    return last[0].start() if last and not last[0]["closing"] else None
+
+
+def check_quotes(data: bytes, separator: str, width: float = math.inf, skipped: int = 0) -> None:
     """Refuse a quote that runs over the end of its line and does not close as a cell should.
 
     One that takes in a row's worth of separators may have been closed by somebody else's quote.
@@ -55,7 +66,7 @@ def check_quotes(data: bytes, separator: str, width: float = math.inf) -> None:
         closes = quoted["closing"] and cell_end.match(data, quoted.end())
         holds_a_row = quoted["cell"].count(separator.encode()) >= width - 1
         if (holds_a_row or not closes) and re.search(rb"[\r\n]", quoted["cell"]):
-            line = len(data[: quoted.start() + 1].splitlines())
+            line = skipped + len(data[: quoted.start() + 1].splitlines())
             raise InputError(
                 f"Line {line} opens a quote that is not closed. Close it, or double any quote "
                 "that is part of the text and put quotes around its cell. If the cell is meant to "

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dpsynth.errors import InputError
 from dpsynth.tables.reading.header import Row
+from dpsynth.tables.reading.raw import compacted
 
 _BLANK = r"^[\s\p{Z}]*$"
 _BLANK_OR_ROW_NUMBER = r"^[\s\p{Z}]*\d*[\s\p{Z}]*$"
@@ -17,11 +18,15 @@ _FOOTER_ROWS = 5
 
 
 def check(
-    header: Row, columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]
+    header: Row,
+    columns: Sequence[pa.DictionaryArray],
+    place_of: Callable[[int], str],
+    is_last: bool = True,
 ) -> None:
     """Refuse what is no part of anyone's record. `place_of` names a row for the message."""
     _check_unnamed_columns(header, columns, place_of)
-    _check_no_totals([columns[position] for position in header.filled], place_of)
+    if is_last:
+        _check_no_totals([columns[position] for position in header.filled], place_of)
 
 
 def record_mask(header: Row, columns: Sequence[pa.DictionaryArray]) -> pa.Array | None:
@@ -36,12 +41,6 @@ def record_mask(header: Row, columns: Sequence[pa.DictionaryArray]) -> pa.Array 
 
 def keep(cells: pa.DictionaryArray, mask: pa.Array | None) -> pa.DictionaryArray:
     return cells if mask is None else compacted(cells.filter(mask))
-
-
-def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
-    """The same cells, over a dictionary of just the texts in use, in order of appearance."""
-    used = cells.indices.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary))
 
 
 def _check_no_totals(columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]) -> None:

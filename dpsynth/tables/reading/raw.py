@@ -1,11 +1,12 @@
 """A table as read: public names over private text."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import pyarrow as pa
 
+from dpsynth.arrays import Ints
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
 
@@ -24,6 +25,10 @@ class RawTable:
     stored_types: Mapping[str, pa.DataType] = field(default_factory=dict, repr=False)
     library: Library | None = field(default=None, repr=False)
 
+    @property
+    def rows(self) -> int:
+        return len(self.cells[self.names[0]])
+
     @classmethod
     def of(
         cls,
@@ -32,6 +37,28 @@ class RawTable:
         library: Library | None = None,
     ) -> "RawTable":
         return cls(names, dict(zip(names, columns, strict=True)), library=library)
+
+
+def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The same cells, over a dictionary of just the texts in use, in order of appearance."""
+    used = cells.indices.dictionary_encode()
+    texts = cells.dictionary.take(used.dictionary)
+    return pa.DictionaryArray.from_arrays(used.indices, texts, safe=False)
+
+
+def taken(raw: RawTable, rows: Ints) -> RawTable:
+    """Just these rows, with no trace of the others."""
+    return replace(raw, cells={name: compacted(c.take(rows)) for name, c in raw.cells.items()})
+
+
+def joined(tables: Sequence[RawTable]) -> RawTable:
+    if len(tables) == 1:
+        return tables[0]
+    cells = {
+        name: pa.chunked_array([table.cells[name].cast(CELLS) for table in tables]).combine_chunks()
+        for name in tables[0].names
+    }
+    return replace(tables[0], cells=cells)
 
 
 def trim_name(name: str) -> str:

@@ -41,6 +41,28 @@ def read_table(source: object, *, expected: Collection[str] = ()) -> RawTable:
     path = Path(source)
     with _reader_for(path) as reader:
         table = reader.read(path, [trim_name(name) for name in expected])
+    return _checked(table)
+
+
+def read_batches(path: Path, expected: Collection[str]) -> Iterator[RawTable]:
+    """A file or a folder in turn: at least one table, and just one if it cannot stream."""
+    expected = [trim_name(name) for name in expected]
+    with _reader_for(path) as reader:
+        streams = getattr(reader, "read_batches", None)
+        yield from map(
+            _checked, streams(path, expected) if streams else [reader.read(path, expected)]
+        )
+
+
+def is_parquet(path: Path) -> bool:
+    return _format(path) is Format.PARQUET
+
+
+def _format(path: Path) -> Format:
+    return Format.PARQUET if path.is_dir() else format_of(path)
+
+
+def _checked(table: RawTable) -> RawTable:
     for name, cells in table.cells.items():
         if (pc.max(pc.utf8_length(cells.dictionary)).as_py() or 0) > limits.MAX_CELL_CHARACTERS:
             raise limits.cell_too_long(f"Column {name!r}")
@@ -56,10 +78,8 @@ def read_header(path: str | os.PathLike[str]) -> tuple[str, ...]:
 @contextmanager
 def _reader_for(path: Path) -> Iterator[_Reader]:
     try:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give the name of a file in it.")
         path.stat()
-        yield cast(_Reader, import_module(f"{__package__}.{_READERS[format_of(path)]}"))
+        yield cast(_Reader, import_module(f"{__package__}.{_READERS[_format(path)]}"))
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else "the read failed"
         raise InputError(f"Cannot read {path}: {reason}. Check the path.") from None

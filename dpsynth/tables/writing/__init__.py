@@ -4,8 +4,8 @@ A field's metadata says how text formats spell its values: `places` for decimal 
 for a strftime pattern, and `true` and `false` for booleans.
 """
 
-from dpsynth.tables.writing.files import check_output, write_table
+from dpsynth.tables.writing.files import check_output, write_parts, write_table
 from dpsynth.tables.writing.frames import to_frame
 from dpsynth.tables.writing.text import as_text
 
-__all__ = ["as_text", "check_output", "to_frame", "write_table"]
+__all__ = ["as_text", "check_output", "to_frame", "write_parts", "write_table"]

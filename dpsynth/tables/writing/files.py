@@ -1,9 +1,11 @@
 """Write a table in the format that its file's name asks for."""
 
+import base64
 import gzip
 import os
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,22 +31,43 @@ def check_output(path: str | os.PathLike[str], rows: int | None = None) -> None:
 
 
 def write_table(table: pa.Table, path: str | os.PathLike[str]) -> None:
-    path = Path(path)
     check_output(path, table.num_rows)
+    write_parts([table], path)
+
+
+def write_parts(parts: Iterable[pa.Table], path: str | os.PathLike[str]) -> None:
+    """One after another, so that only a part is ever in memory, unless they go to a sheet."""
+    path = Path(path)
     with atomically(path) as draft:
         match format_of(path):
             case Format.CSV | Format.TSV:
-                _write(lines.delimited(table, usual_separator(path)), draft, is_gzipped(path))
+                separator = usual_separator(path)
+                texts = (lines.delimited(part, separator, at == 0) for at, part in enumerate(parts))
+                _write(chain.from_iterable(texts), draft, is_gzipped(path))
             case Format.JSON_LINES:
-                _write(lines.json_objects(table), draft, is_gzipped(path))
+                _write(chain.from_iterable(map(lines.json_objects, parts)), draft, is_gzipped(path))
             case Format.PARQUET:
-                import pyarrow.parquet as pq
-
-                pq.write_table(with_plain_labels(table, pa.string()), draft)
+                _write_parquet(parts, draft)
             case Format.XLSX:
                 from dpsynth.tables.writing.workbook import write_workbook
 
-                write_workbook(table, draft)
+                write_workbook(pa.concat_tables(parts), draft)
+
+
+def _write_parquet(parts: Iterable[pa.Table], path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for part in parts:
+            if writer is None:
+                # Labels go in as dictionaries, which is far quicker, but are declared plain text.
+                writer = stack.enter_context(
+                    pq.ParquetWriter(path, part.schema, store_schema=False)
+                )
+                plain = with_plain_labels(part[:0], pa.string()).schema.serialize()
+                writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain)})
+            writer.write_table(part)
 
 
 def _write(blocks: Iterable[pa.Buffer], path: Path, gzipped: bool) -> None:

@@ -16,12 +16,13 @@ _FORMULA_START = r"^[\s\p{Z}]*[-+=@]|^[\t\r]"
 _HARMLESS = r"^ *([-+][$€£]?[\d.,]+([eE][-+]?\d+)?%?|[-+/]+|[=@]) *$"
 
 
-def delimited(table: pa.Table, separator: str) -> Iterator[pa.Buffer]:
+def delimited(table: pa.Table, separator: str, with_header: bool) -> Iterator[pa.Buffer]:
     def escaped(texts: pa.Array) -> pa.Array:
         return _quoted(_without_formulas(texts), separator)
 
-    header = escaped(pa.array(table.column_names, pa.string()))
-    yield pa.py_buffer((separator.join(header.to_pylist()) + "\n").encode())
+    if with_header:
+        header = escaped(pa.array(table.column_names, pa.string()))
+        yield pa.py_buffer((separator.join(header.to_pylist()) + "\n").encode())
     cells = [
         as_text(column, field) if is_number(field.type) else _escaped_text(column, field, escaped)
         for column, field in zip(table.columns, table.schema, strict=True)

@@ -1,0 +1,63 @@
+"""Parquet to Parquet with the default method, on a table's rows resampled to several lengths.
+
+python benchmarks/scale.py TABLE --rows 1000000 10000000 100000000
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from measure import markdown, synthesize, timed
+
+GROUP_ROWS = 1_000_000
+
+
+def lengthen(table: Path, rows: int, path: Path) -> None:
+    """The column with the most values is also jittered, so that it stays mostly distinct."""
+    options = pa.csv.ConvertOptions(strings_can_be_null=True, null_values=[""])
+    source = pa.csv.read_csv(table / "train.csv", convert_options=options)
+    whole = [field.name for field in source.schema if pa.types.is_integer(field.type)]
+    widest = max(whole, key=lambda name: len(source[name].unique()))
+    random = np.random.default_rng(0)
+    with pq.ParquetWriter(path, source.schema) as writer:
+        for first in range(0, rows, GROUP_ROWS):
+            group = source.take(random.integers(len(source), size=min(GROUP_ROWS, rows - first)))
+            jittered = pa.array(group[widest].to_numpy() + random.integers(100, size=len(group)))
+            writer.write_table(group.set_column(group.column_names.index(widest), widest, jittered))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--rows", nargs="+", type=int, default=[1_000_000, 10_000_000])
+    arguments = parser.parse_args()
+    table = arguments.table
+
+    print(markdown(["Rows", "Seconds", "Against the table's own", "Peak MB"], []))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        own = sorted(
+            (synthesize(table, scratch, 1, [])[0] for _ in range(3)), key=lambda c: c["seconds"]
+        )[1]
+        print(f"| its own CSV file | {own['seconds']:.1f} | 1 | {own['peak_mb']:.0f} |", flush=True)
+        for rows in arguments.rows:
+            lengthen(table, rows, scratch / "long.parquet")
+            command = [sys.executable, "-m", "dpsynth", "synthesize", scratch / "long.parquet"]
+            command += ["--epsilon", "1", "--schema", table / "schema.json", "--person", "none"]
+            command += ["--out", scratch / "out.parquet", "--ledger", scratch / f"{rows}.sqlite"]
+            seconds, peak = timed(command)[0].values()
+            print(
+                f"| {rows:,} | {seconds:.1f} | {seconds / own['seconds']:.1f} | {peak:.0f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""A table's parts on a Dask cluster. Its scheduler and workers see real rows, so are trusted."""
+
+import operator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from dpsynth.errors import InputError
+from dpsynth.tables.parts import Part, Parts, Sorter
+from dpsynth.tables.reading.raw import RawTable, joined
+
+S = TypeVar("S")
+T = TypeVar("T")
+Client = Any
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connected(scheduler: str | Client | None) -> Iterator[Client | None]:
+    """A client for an address, which is closed afterward. A client is left as it is."""
+    if not isinstance(scheduler, str):
+        yield scheduler
+        return
+    try:
+        from distributed import Client as DaskClient
+    except ImportError:
+        raise InputError("A scheduler needs Dask. Install dpsynth with its dask extra.") from None
+    try:
+        client = DaskClient(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler}. Start one, or correct the address."
+        ) from None
+    with client:
+        if not client.nthreads():
+            raise InputError(f"The scheduler at {scheduler} has no workers. Start some.")
+        yield client
+
+
+def in_order(client: Client, work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+    """Each result once, however often its task was retried. Only a few are ever waiting."""
+    ahead, waiting = 2 * max(sum(client.nthreads().values()), 1), deque[Any]()
+    for item in items:
+        waiting.append(client.submit(work, item, pure=False))
+        if len(waiting) > ahead:
+            yield _result(waiting.popleft())
+    while waiting:
+        yield _result(waiting.popleft())
+
+
+def _result(future: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except (KilledWorker, CancelledError, OSError):
+        raise InputError(
+            "The Dask cluster could not finish a task. Check that its scheduler is running, and "
+            "that each worker has about 2 GB for each thread."
+        ) from None
+
+
+class ClusterParts(Parts):
+    """A lost part is read again from its source, which must therefore not change meanwhile."""
+
+    def __init__(self, client: Client, tables: Sequence[Any]) -> None:
+        """`tables` are futures. All are waited for, so that a bad one fails before any charge."""
+        self._client = client
+        self._parts = client.map(Part, tables, range(len(tables)), pure=False)
+        first, *_ = self.map(_header)
+        self._describe(first)
+
+    def map(self, work: Callable[[Part], T]) -> Iterator[T]:
+        return in_order(self._client, work, self._parts)
+
+    def transform(self, change: Callable[[Part], RawTable]) -> Parts:
+        return ClusterParts(self._client, self._client.map(change, self._parts, pure=False))
+
+    def regroup(self, sorter: Sorter) -> Parts:
+        client, count = self._client, len(self)
+        cuts = client.map(
+            partial(Part.pieces, sorter=sorter, groups=count), self._parts, pure=False
+        )
+        pieces = (client.map(operator.itemgetter(at), cuts, pure=False) for at in range(count))
+        return ClusterParts(client, [client.submit(joined, group, pure=False) for group in pieces])
+
+
+def _header(part: Part) -> RawTable:
+    raw = part.raw
+    return RawTable(raw.names, {}, raw.stored_types, raw.library)

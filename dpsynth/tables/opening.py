@@ -1,0 +1,63 @@
+"""Opens any source as parts. All of it is read and checked here, before a fit is charged."""
+
+import os
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from dpsynth.errors import InputError
+from dpsynth.tables.cluster import Client, ClusterParts
+from dpsynth.tables.parts import Parts, coalesced
+from dpsynth.tables.reading import read_table
+from dpsynth.tables.reading.sources import is_parquet, read_batches
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and "://" in source
+
+
+def open_parts(
+    source: Any, expected: Collection[str] = (), table: str | None = None, client: Client = None
+) -> Parts:
+    """`source` is a file, a folder of Parquet files, a database's URL, or a frame."""
+    if is_url(source) != (table is not None):
+        raise InputError("A database's URL and --table go together. Give both, or neither.")
+    frames = sys.modules.get("dask.dataframe")
+    if frames and isinstance(source, frames.DataFrame):
+        return _of_dask(source, client or _default_client())
+    is_path = isinstance(source, str | os.PathLike) and table is None
+    if client is not None:
+        if not (is_path and is_parquet(Path(source))):
+            raise InputError(
+                "A cluster reads Parquet files that its workers can reach, or a Dask frame. "
+                "Convert the table, or leave out the scheduler."
+            )
+        from dpsynth.tables.reading import parquet
+
+        spans = parquet.spans(Path(source).absolute())
+        return ClusterParts(client, client.map(parquet.read_span, spans, pure=False))
+    if table is not None:
+        from dpsynth.tables.reading.database import read_database
+
+        return Parts(coalesced(read_database(source, table)))
+    return Parts(
+        coalesced(read_batches(Path(source), expected)) if is_path else [read_table(source)]
+    )
+
+
+def _default_client() -> Client:
+    """The caller's own, if they have started one."""
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def _of_dask(frame: Any, client: Client) -> Parts:
+    from dask.delayed import delayed
+
+    tables = [delayed(read_table)(partition) for partition in frame.to_delayed()]
+    if client is None:
+        return Parts(coalesced(table.compute() for table in tables))
+    return ClusterParts(client, client.compute(tables))
