@@ -84,7 +84,9 @@ def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]
             if _same_file(path, known):
                 raise InputError(f"{role} would overwrite {other}, {path}. Choose another file.")
             if Path(os.path.realpath(known)) in Path(os.path.realpath(path)).parents:
-                raise InputError(f"{role} would join the files of {other}. Choose another folder.")
+                raise InputError(
+                    f"{role} would join the files of {other}, {known}. Choose another folder."
+                )
         taken[role] = path
 
 

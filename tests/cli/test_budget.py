@@ -73,7 +73,7 @@ def test_a_servers_password_is_never_shown_or_saved(run, synthesize, folder, pos
 
 def test_a_stopped_server_means_no_noise_and_no_output(synthesize, folder, postgres, monkeypatch):
     monkeypatch.setenv("DPSYNTH_LEDGER", postgres.location)
-    monkeypatch.setattr(noise, "secret_generator", lambda: pytest.fail("noise was drawn"))
+    monkeypatch.setattr(noise, "secret_generator", lambda *key: pytest.fail("noise was drawn"))
     before = set(folder.iterdir())
     postgres.server.stop()
     result = synthesize("--model model --json")
@@ -90,7 +90,7 @@ def test_an_overspend_draws_nothing_and_names_the_largest_epsilon_that_fits(
     synthesize("--dataset ward --out first.csv")
     before = run("budget show ward --json").json
     with monkeypatch.context() as patch:
-        patch.setattr(noise, "secret_generator", lambda: pytest.fail("noise was drawn"))
+        patch.setattr(noise, "secret_generator", lambda *key: pytest.fail("noise was drawn"))
         refused = synthesize("--dataset ward --json")
     assert (refused.code, refused.out) == (3, "")
     assert run("budget show ward --json").json == before

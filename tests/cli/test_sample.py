@@ -12,7 +12,7 @@ def model(synthesize, folder):
 
 def test_it_costs_nothing(run, ledger_path, monkeypatch):
     before = ledger_path.read_bytes()
-    monkeypatch.setattr(noise, "secret_generator", lambda: pytest.fail("noise was drawn"))
+    monkeypatch.setattr(noise, "secret_generator", lambda *key: pytest.fail("noise was drawn"))
     assert run("sample model --rows 5000 --out more.csv --json").json["rows"] == 5000
     assert len(pd.read_csv("more.csv")) == 5000
     assert ledger_path.read_bytes() == before

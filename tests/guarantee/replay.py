@@ -188,7 +188,7 @@ def _toss_by_side(patch, table, held):
         return coins
 
     def split(raw, fields, person, share):
-        coins = toss(len(added_people), own_coin=0.0 if held else 1.0)
+        coins = toss(len(added_people), own_coin=0.0 if held else 0.999)
         for side in (coins < share, coins >= share):
             for added in (added_people[side], added_rows[side[person_of_row]]):
                 assert np.array_equal(theirs.setdefault(len(added), added), added)

@@ -13,6 +13,7 @@ from dpsynth.private.columns import Columns, Quantity
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.partitions import Ranges, Whole
 from dpsynth.private.people import People
+from dpsynth.private.sums import Sums
 from dpsynth.private.table import PrivateTable
 from dpsynth.tables.notation import Notation
 from tests.guarantee.methods import METHODS, NETWORK_FITS, OwnRowModel
@@ -69,7 +70,7 @@ def test_the_true_row_count_from_a_query_that_skips_the_noise(monkeypatch):
 
 def test_a_doubled_sensitivity(monkeypatch):
     def leak(table, census):
-        table._mechanisms.gaussian(2 * np.bincount(table._assign(Whole())), table.max_rows, 1e-6)
+        table._mechanisms.gaussian(2 * table._total(Sums.count, Whole()), table.max_rows, 1e-6)
         return census
 
     plant_in_census(monkeypatch, leak)
@@ -78,9 +79,7 @@ def test_a_doubled_sensitivity(monkeypatch):
 
 def test_a_cap_on_rows_that_is_not_enforced(monkeypatch):
     roster = People.roster
-    monkeypatch.setattr(
-        People, "roster", lambda people, cap: replace(roster(people, 1000), max_rows=cap)
-    )
+    monkeypatch.setattr(People, "roster", lambda people, cap, coins: roster(people, 1000, coins))
     table = Table.of(visits(500))
     neighbour = table.plus(*[OUTLIER | {"patient_id": "new"}] * 1000, at=0)
     assert_caught("moved 500 times", table, neighbour, max_rows_per_person=2)

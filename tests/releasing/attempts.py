@@ -50,7 +50,7 @@ def stays(count, seed=0):
 def fix_noise(patch):
     """Seed the noise, the holdout and the sampling, so that no verdict can be a false alarm."""
     seeds, sample = itertools.count(), Model.sample
-    patch.setattr(noise, "secret_generator", lambda: np.random.default_rng([1, next(seeds)]))
+    patch.setattr(noise, "secret_key", lambda: 1 + next(seeds))
     patch.setattr(
         Model, "sample", lambda model, rows, where, seed: sample(model, rows, where, seed or 1)
     )
