@@ -51,6 +51,7 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
 
     target_at = next((at for at, column in enumerate(columns) if column.name == job.target), None)
     task = Task(table, columns, census.kept_rows, census.people, target_at, progress)
+    task = task.thinned(outlook.training_share(recipe.neural))
     sampler: Stored
     notes = _notes(unit, census, outlook, schema, decoder)
     if course := _course(job, decoder):

@@ -9,10 +9,11 @@ import torch
 
 from dpsynth import fitting
 from dpsynth.private import gradients, probe, shard_teachers
-from dpsynth.private.columns import Quantity
+from dpsynth.private.columns import Columns, Quantity
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.partitions import Ranges, Whole
 from dpsynth.private.people import People
+from dpsynth.private.sums import Sums
 from dpsynth.private.table import PrivateTable
 from dpsynth.tables.notation import Notation
 from tests.guarantee.methods import METHODS, NETWORK_FITS, OwnRowModel
@@ -30,6 +31,10 @@ def assert_caught(message, table=PATIENTS, neighbour=WITH_OUTLIER, **options):
         check_neighbour(original, neighbour, **options)
 
 
+def columns_of(table):
+    return Columns(table._parts.head(10**9)[0], [])
+
+
 def plant_in_census(monkeypatch, leak):
     take_census = fitting.take_census
     monkeypatch.setattr(
@@ -40,7 +45,7 @@ def plant_in_census(monkeypatch, leak):
 def test_an_unnoised_maximum_as_a_bound(monkeypatch):
     def leak(table, census):
         age = Quantity("age", Notation("integer"))
-        oldest = np.nanmax(table._columns.values(age)[0])
+        oldest = np.nanmax(columns_of(table).values(age)[0])
         table.count(Ranges(age, 1.0, np.array([int(oldest)])), 1e-6)
         return census
 
@@ -49,7 +54,7 @@ def test_an_unnoised_maximum_as_a_bound(monkeypatch):
 
 
 def test_the_true_row_count(monkeypatch):
-    plant_in_census(monkeypatch, lambda table, census: replace(census, rows=table._columns.rows))
+    plant_in_census(monkeypatch, lambda table, census: replace(census, rows=columns_of(table).rows))
     assert_caught("the receipt differs")
 
 
@@ -58,14 +63,14 @@ def test_the_true_row_count_from_a_query_that_skips_the_noise(monkeypatch):
         table.size()
         return census
 
-    monkeypatch.setattr(PrivateTable, "size", lambda table: table._columns.rows, raising=False)
+    monkeypatch.setattr(PrivateTable, "size", lambda table: columns_of(table).rows, raising=False)
     plant_in_census(monkeypatch, leak)
     assert_caught("the answer of .* differs")
 
 
 def test_a_doubled_sensitivity(monkeypatch):
     def leak(table, census):
-        table._mechanisms.gaussian(2 * np.bincount(table._assign(Whole())), table.max_rows, 1e-6)
+        table._mechanisms.gaussian(2 * table._total(Sums.count, Whole()), table.max_rows, 1e-6)
         return census
 
     plant_in_census(monkeypatch, leak)
@@ -74,9 +79,7 @@ def test_a_doubled_sensitivity(monkeypatch):
 
 def test_a_cap_on_rows_that_is_not_enforced(monkeypatch):
     roster = People.roster
-    monkeypatch.setattr(
-        People, "roster", lambda people, cap: replace(roster(people, 1000), max_rows=cap)
-    )
+    monkeypatch.setattr(People, "roster", lambda people, cap, coins: roster(people, 1000, coins))
     table = Table.of(visits(500))
     neighbour = table.plus(*[OUTLIER | {"patient_id": "new"}] * 1000, at=0)
     assert_caught("moved 500 times", table, neighbour, max_rows_per_person=2)
@@ -119,7 +122,9 @@ def test_clipping_each_row_and_not_each_person(monkeypatch):
 
 
 def test_a_sampling_rate_from_the_true_count(monkeypatch):
-    plant_in_census(monkeypatch, lambda table, census: replace(census, people=table._columns.rows))
+    plant_in_census(
+        monkeypatch, lambda table, census: replace(census, people=columns_of(table).rows)
+    )
     assert_caught("the call to PrivateTable.enrol differs", **DPSGD)
 
 
