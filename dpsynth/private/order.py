@@ -8,10 +8,13 @@ NO_ROW = -1
 
 
 class Order:
-    """Rows without a time come last, and ties keep the order in which the person's rows came."""
+    """Rows without a time come last, and each row's own coin breaks ties.
 
-    def __init__(self, person_of_row: Ints, times: Floats) -> None:
-        self._rows = np.lexsort((times, person_of_row))
+    Their order in the table would not do: under an unstable sort, one more person changes it.
+    """
+
+    def __init__(self, person_of_row: Ints, times: Floats, coins: Floats) -> None:
+        self._rows = np.lexsort((coins, times, person_of_row))
         self._place = np.argsort(self._rows)
         persons = person_of_row[self._rows]
         self._first = np.searchsorted(persons, person_of_row, side="left")

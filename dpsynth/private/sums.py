@@ -46,6 +46,8 @@ class View:
     secret: int
     """Keys the coins that choose a person's `max_rows`."""
     time: Quantity | None = None
+    ties: int | None = None
+    """Keys the coins that order rows of one time."""
 
 
 class Sums:
@@ -53,7 +55,7 @@ class Sums:
         self._part, self._view = part, view
         self._columns = Columns(part.raw, view.fields, part.cached)
         if view.time:
-            self._columns.order = part.cached(("order", view.person, view.time), self._order)
+            self._columns.order = part.cached(("order", view.ties), self._order)
 
     def people_by_size(self, sizes: Sequence[int]) -> Ints:
         cell = np.searchsorted(sizes, self._people.sizes[self._people.sizes > 0], side="right")
@@ -135,7 +137,8 @@ class Sums:
     def _order(self) -> Order:
         assert self._view.time
         values, index = self._columns.values(self._view.time)
-        return Order(self._people.person_of_row, values[index])
+        coins = noise.coins(len(index), self._view.ties, self._part.number)
+        return Order(self._people.person_of_row, values[index], coins)
 
     def _tally(self, index: Ints, size: int) -> Ints:
         """How many rows hold each value. A column's own index is tallied only once."""

@@ -72,7 +72,7 @@ class PrivateTable:
 
     def follow(self, time: Quantity) -> None:
         """Put each person's rows in order, for the partitions that look at their other rows."""
-        self._view = replace(self._view, time=time)
+        self._view = replace(self._view, time=time, ties=noise.secret_key())
 
     def count_people(self, sizes: Sequence[int], cost: float) -> NoisyCounts:
         """How many people have at least each of the rising `sizes` of rows, but not the next."""

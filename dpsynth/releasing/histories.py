@@ -94,7 +94,7 @@ def _length_error(lengths: Ints, side: Side) -> Estimate:
 
 def _pairs(rows: Floats, people: Ints, time: int, max_rows: int) -> Floats:
     """Each row that follows another, beside that one, as the real rows will be read."""
-    previous = Order(people, rows[:, time]).previous
+    previous = Order(people, rows[:, time], np.zeros(len(rows))).previous
     # The door sees only so many of a real person's rows, which makes long histories count less.
     chances = max_rows / np.bincount(people)[people]
     kept = (previous != NO_ROW) & (np.random.default_rng(0).random(len(rows)) < chances)

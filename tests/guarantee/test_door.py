@@ -10,10 +10,13 @@ import pytest
 import accounting
 from accounting import Cost, LaplaceVotes, Ledger, calibrate_noise
 from dpsynth import BudgetExceededError, Synthesizer, fitting
+from dpsynth.private.columns import Quantity
 from dpsynth.private.keys import Texts
+from dpsynth.private.lags import Lagged
 from dpsynth.private.mechanisms import OverspendError
 from dpsynth.private.partitions import Labels, Whole
 from dpsynth.private.table import PrivateTable
+from dpsynth.tables.notation import Notation
 from dpsynth.training import real_gradients
 from tests.guarantee.methods import METHODS
 from tests.guarantee.tables import bins, door, patients, visits
@@ -139,3 +142,13 @@ def test_a_fit_that_the_ledger_refuses_draws_nothing(opened, draws):
     with pytest.raises(BudgetExceededError):
         Synthesizer(epsilon=11).fit(pd.DataFrame(patients(20)))
     assert (opened, draws) == ([], [])
+
+
+def test_the_order_of_rows_that_share_a_time_says_nothing():
+    """An unstable sort lets one person change it for everyone."""
+    people = 4000
+    rows = {"who": np.repeat(np.arange(people), 2), "day": 1, "way": ["a", "b"] * people}
+    table = door(rows, person="who")
+    table.follow(Quantity("day", Notation("integer")))
+    firsts = table.count(Lagged(bins("way", "ab"), 0), 1e12).values
+    assert firsts[:2] / people == pytest.approx([0.5, 0.5], abs=0.05)

@@ -124,7 +124,7 @@ def test_a_true_count_planted_on_the_card_is_caught(monkeypatch):
     make_card = releaser.make_card
 
     def careless(rules, job, *rest):
-        return make_card(rules, job, *rest) | {"members": len(job.raw.cells["age"])}
+        return make_card(rules, job, *rest) | {"members": job.raw.head(10**9)[0].rows}
 
     monkeypatch.setattr(releaser, "make_card", careless)
     original = record(PATIENTS, **USUAL)
@@ -151,7 +151,8 @@ def test_neither_side_spends_more_than_the_ledger_was_charged(method, monkeypatc
     doors, charges, open_door, charge = {}, [], PrivateTable.__init__, Job.charge
 
     def opening(door, raw, *rest):
-        doors.setdefault(frozenset(raw.cells["patient_id"].to_pylist()), []).append(door)
+        people = raw.head(10**9)[0].cells["patient_id"].to_pylist()
+        doors.setdefault(frozenset(people), []).append(door)
         open_door(door, raw, *rest)
 
     def charging(job, **limits):
