@@ -11,7 +11,9 @@ from pathlib import Path
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def timed(command: list[str | Path], **environment: str) -> tuple[dict[str, float], str]:
+def timed(
+    command: list[str | Path], allowed: tuple[int, ...] = (0,), **environment: str
+) -> tuple[dict[str, float], str]:
     """Wall-clock seconds and peak memory of the whole command, and what it printed."""
     core = {max(os.sched_getaffinity(0))}
     start = time.perf_counter()
@@ -27,7 +29,7 @@ def timed(command: list[str | Path], **environment: str) -> tuple[dict[str, floa
         seconds = time.perf_counter() - start
         printed.seek(0)
         errors.seek(0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in allowed:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-2000:]}")
         return {"seconds": seconds, "peak_mb": usage.ru_maxrss / 1024}, printed.read()
 
