@@ -14,7 +14,7 @@ from audits.evidence import corrected
 from audits.fidelity import Fidelity
 from audits.histories import Histories
 from audits.membership import Ceiling, Membership
-from audits.neighbours import Space
+from audits.neighbours import Search, Space
 from audits.power import smallest_visible_leak
 from audits.provenance import Provenance
 from audits.report import Report, Sizes, Verdict
@@ -43,11 +43,13 @@ def audit(
     ceiling: Ceiling | None = None,
     synthetic_file: Path | None = None,
     seed: int = 0,
+    search: Search | None = None,
 ) -> Report:
     """Judge `synthetic`, which was made from `real` and without sight of `holdout`.
 
     The real frame's dtypes say which columns are numbers, times and labels. With a `time`, each
     person's rows are also judged as a history. `synthetic_file` is where `synthetic` was read from.
+    `search` takes over the matrix products that find each row's neighbours.
     """
     random = np.random.default_rng(seed)
     tables = Tables.of((real, holdout, synthetic), person, identifiers, target, time)
@@ -56,13 +58,13 @@ def audit(
         raise AuditError(
             f"The target {target!r} is no column, or identifies people. Choose another."
         )
-    space, targets = Space(tables.columns), Targets.choose(tables, random)
+    space, targets = Space(tables.columns, search), Targets.choose(tables, random)
     searched = at_most(_MOST_SEARCHED_ROWS, tables.synthetic, random)
 
     scores = run_attacks(tables, space, targets, searched, random)
     membership = Membership.of(scores, targets.is_member, ceiling)
     dcr, copies = Dcr.of(tables, space, random), Copies.of(tables)
-    three_risks = Risks.of(tables, searched, random)
+    three_risks = Risks.of(tables, searched, random, search)
     p_values = membership.p_values | three_risks.p_values
     p_values["closest record"] = dcr.nearest_to_a_synthetic_row.p_value
     p_values["exact copies"] = corrected(
@@ -73,7 +75,7 @@ def audit(
 
     share_searched = len(searched) / len(tables.synthetic)
     visible = smallest_visible_leak(
-        tables, targets, scores, share_searched, level / _TESTS_IN_AN_ATTACK, random
+        tables, targets, scores, share_searched, level / _TESTS_IN_AN_ATTACK, random, search
     )
     differing = columns_that_differ(tables, random)
     verdict: Verdict = "inconclusive"

@@ -5,7 +5,7 @@ difference in asinh(z)/2, where z counts standard deviations, and a gap adds 1 m
 would.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ _MOST_AXES = 64
 _HASHED_AXES = 24
 _SPARE_CANDIDATES = 2
 
+Search = Callable[[Floats, Floats, int], tuple[Floats, Ints]]
+"""What `smallest` does, which is nearly all the work. A caller may have a faster way."""
+
 
 class Nearest(NamedTuple):
     """For each query, from the nearest outward."""
@@ -27,7 +30,8 @@ class Nearest(NamedTuple):
 
 
 class Space:
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], search: Search | None = None) -> None:
+        self._search = search or smallest
         self._numbers = [column for column in columns if isinstance(column, Numbers)]
         self._labels = [column for column in columns if isinstance(column, Labels)]
         self._axes = [_axes(len(column.labels)) for column in self._labels]
@@ -44,7 +48,7 @@ class Space:
         rows: Ints = np.empty((len(queries), 0), np.intp)
         for first in range(0, len(references), _REFERENCE_BLOCK):
             block = references[first : first + _REFERENCE_BLOCK]
-            best, places = _smallest(points, self.points(block), min(wanted, len(block)))
+            best, places = self._search(points, self.points(block), min(wanted, len(block)))
             scores, rows = np.hstack([scores, best]), np.hstack([rows, block[places]])
             order = np.argsort(scores, axis=1, kind="stable")[:, :wanted]
             scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
@@ -89,8 +93,11 @@ def _axes(labels: int) -> Floats:
     return signs * np.float32((2 / _HASHED_AXES) ** 0.5)
 
 
-def _smallest(queries: Floats, references: Floats, count: int) -> tuple[Floats, Ints]:
-    """Each query's `count` least products. A few passes of argmin beat one partition."""
+def smallest(queries: Floats, references: Floats, count: int) -> tuple[Floats, Ints]:
+    """Each query's `count` least products and their places. Of equals, the first wins.
+
+    A few passes of argmin beat one partition.
+    """
     best = np.empty((len(queries), count), np.float32)
     places = np.empty((len(queries), count), np.intp)
     room = np.empty((_QUERY_BLOCK, len(references)), np.float32)

@@ -8,7 +8,7 @@ from audits.arrays import Ints
 from audits.attacks import Scores, by_distance
 from audits.columns import Column, Labels
 from audits.evidence import top_p_value
-from audits.neighbours import Space
+from audits.neighbours import Search, Space
 from audits.tables import Tables
 from audits.targets import Targets
 
@@ -24,6 +24,7 @@ def smallest_visible_leak(
     searched: float,
     level: float,
     random: np.random.Generator,
+    search: Search | None = None,
 ) -> float | None:
     """The least share of members whose blurred copies the closest-distance attack or DOMIAS finds.
 
@@ -31,7 +32,7 @@ def smallest_visible_leak(
     synthetic rows that they saw, and `level` the p-value that one must get under.
     """
     count = len(targets.rows)
-    space = Space([_with_copies(column, targets.rows, random) for column in tables.columns])
+    space = Space([_with_copies(column, targets.rows, random) for column in tables.columns], search)
 
     def is_caught(share: float) -> bool:
         is_member = random.permutation(targets.is_member)

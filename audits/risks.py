@@ -12,7 +12,7 @@ import pandas as pd
 from audits.arrays import Bools, Ints, at_most, fingerprints
 from audits.columns import Column, Labels
 from audits.evidence import Contrast, corrected
-from audits.neighbours import Space
+from audits.neighbours import Search, Space
 from audits.tables import Tables
 
 MOST_PEOPLE_A_SIDE = 2000
@@ -32,7 +32,13 @@ class Risks:
     """By column: the synthetic row that is nearest on the other half has the person's value."""
 
     @classmethod
-    def of(cls, tables: Tables, synthetic: Ints, random: np.random.Generator) -> "Risks":
+    def of(
+        cls,
+        tables: Tables,
+        synthetic: Ints,
+        random: np.random.Generator,
+        search: Search | None = None,
+    ) -> "Risks":
         singled_out = Contrast.of(_singled_out(tables, random), tables.is_member)
         if len(tables.columns) < 2:
             return cls(singled_out, None, {})
@@ -45,7 +51,9 @@ class Risks:
         rows, is_member = tables.one_row_each(random)[people], tables.is_member[people]
         shuffled = [tables.columns[at] for at in random.permutation(len(tables.columns))]
         halves = shuffled[::2], shuffled[1::2]
-        first, second = (Space(h).nearest(rows, synthetic, _LINK_CANDIDATES).rows for h in halves)
+        first, second = (
+            Space(h, search).nearest(rows, synthetic, _LINK_CANDIDATES).rows for h in halves
+        )
         linked = (first[:, :, None] == second[:, None, :]).any(axis=(1, 2))
         inference = {
             column.name: Contrast.of(

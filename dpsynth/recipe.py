@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
 
+from dpsynth.devices import check_device, choose_device, running_on
 from dpsynth.errors import InputError
 from dpsynth.methods import CUSTOM, HISTORIES, METHODS, NETWORKS, TRAINERS, generator_class
 from dpsynth.training.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
@@ -29,6 +30,8 @@ class Recipe:
     settings: MarginalSettings | PateSettings | DpsgdSettings
     """Their type says which trainer runs."""
     generator: "type[Generator] | None" = None
+    device: str = "cpu"
+    """Where a network trains: cpu or cuda."""
 
     @property
     def neural(self) -> bool:
@@ -69,8 +72,10 @@ def make_recipe(
     warm_start: float | None,
     settings: Mapping[str, object],
     has_time: bool = False,
+    device: str = "auto",
 ) -> Recipe:
     check_guarantee(epsilon, delta)
+    check_device(device)
     if privacy not in (None, *TRAINERS):
         raise InputError(f"There is no trainer {privacy!r}. Choose {' or '.join(TRAINERS)}.")
     # A sliver of a share would leave one of the two stages with no budget to divide.
@@ -83,17 +88,18 @@ def make_recipe(
     if has_time or method == HISTORIES:
         _check_histories(method, privacy, has_time)
         read = read_settings(DpsgdSettings, settings, HISTORIES)
-        return Recipe(HISTORIES, epsilon, delta, share, read)
+        return Recipe(HISTORIES, epsilon, delta, share, read, None, choose_device(device, True))
     if not isinstance(method, str):
         from dpsynth.custom import check_generator, default_trainer
 
-        kind = check_generator(method)
+        # Tried where it will train, so that a tensor left on the CPU costs no budget.
+        with running_on(device := choose_device(device, True)):
+            kind = check_generator(method)
         trainer = privacy or default_trainer(kind)
         if trainer == "pate" and not getattr(kind, "matches_moments", True):
             raise InputError(f"{kind.__name__} cannot be trained through its rows. Use dpsgd.")
-        return Recipe(
-            CUSTOM, epsilon, delta, share, *_configure(kind, trainer, settings, kind.__name__)
-        )
+        configured = _configure(kind, trainer, settings, kind.__name__)
+        return Recipe(CUSTOM, epsilon, delta, share, *configured, device)
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
     if method == "auto":
@@ -103,6 +109,11 @@ def make_recipe(
     if method not in NETWORKS:
         if privacy or warm_start is not None:
             raise InputError(f"{method} trains no network. Leave out the trainer and warm start.")
+        if device == "cuda":
+            raise InputError(
+                f"{method} trains no network, and runs on the CPU alone. Leave out the device, "
+                "or choose a neural method such as ctgan."
+            )
         return Recipe(
             method, epsilon, delta, 1.0, read_settings(MarginalSettings, settings, method)
         )
@@ -112,7 +123,7 @@ def make_recipe(
             f"{method} trains only under {trainers[0]}. Leave out the trainer, or use ctgan."
         )
     configured = _configure(generator_class(method), privacy or trainers[0], settings, method)
-    return Recipe(method, epsilon, delta, share, *configured)
+    return Recipe(method, epsilon, delta, share, *configured, choose_device(device, True))
 
 
 def _check_histories(method: object, privacy: str | None, has_time: bool) -> None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from dpsynth.devices import running_on
 from dpsynth.encoding.links import Link
 from dpsynth.methods import CUSTOM
 from dpsynth.models.mixture import Sampler
@@ -42,7 +43,7 @@ def train(task: Task, recipe: Recipe, stages: Stages) -> tuple[str, Sampler, lis
         stages.close("marginals")
         return "marginal", mixture, links
 
-    with _training_with_torch():
+    with _training_with_torch(recipe.device):
         return recipe.method, *_train_network(task, recipe, stages, random)
 
 
@@ -51,19 +52,18 @@ def train_histories(task: Task, course: Course, recipe: Recipe, stages: Stages) 
 
     assert isinstance(recipe.settings, DpsgdSettings)
     random = np.random.default_rng(_TRAINING_SEED)
-    with _training_with_torch():
+    with _training_with_torch(recipe.device):
         return training.train(
             task, course, recipe.warm_start, recipe.settings, stages.close, random
         )
 
 
 @contextmanager
-def _training_with_torch() -> Iterator[None]:
+def _training_with_torch(device: str) -> Iterator[None]:
     """Whatever mode and random state the caller has, which are left as they were."""
     import torch
 
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        torch.default_generator.manual_seed(_TRAINING_SEED)
+    with running_on(device, _TRAINING_SEED), torch.inference_mode(False), torch.enable_grad():
         yield
 
 
@@ -95,4 +95,4 @@ def _train_network(
     # A user's network is kept as its outputs, so that opening the file needs none of their code.
     return generator.mixture(
         random, round(task.rows)
-    ) if recipe.method == CUSTOM else generator, links
+    ) if recipe.method == CUSTOM else generator.cpu(), links

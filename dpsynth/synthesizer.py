@@ -33,7 +33,8 @@ class Synthesizer:
 
     `method` is a name, or your own subclass of `Generator`. `privacy` names a network's trainer,
     `warm_start` the share of its budget that goes to marginals first, and
-    `settings` holds what the command line's `--set` does.
+    `settings` holds what the command line's `--set` does. A network trains on `device`: cpu,
+    cuda, or auto for a GPU if there is one.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Synthesizer:
         privacy: str | None = None,
         warm_start: float | None = None,
         settings: Mapping[str, object] | None = None,
+        device: str = "auto",
     ) -> None:
         self.method = method
         self.epsilon = epsilon
@@ -52,6 +54,7 @@ class Synthesizer:
         self.privacy = privacy
         self.warm_start = warm_start
         self.settings = settings
+        self.device = device
         self._model: Model | None = None
         self._rows: int | None = None
 
@@ -100,6 +103,7 @@ class Synthesizer:
             self.warm_start,
             self.settings or {},
             has_time=time is not None,
+            device=self.device,
         )
         declared = load_schema(schema)
         raw = open_parts(data, declared.names, table, client)
@@ -171,6 +175,7 @@ def synthesize(
     privacy: str | None = None,
     warm_start: float | None = None,
     settings: Mapping[str, object] | None = None,
+    device: str = "auto",
     seed: int | None = None,
     **options: Any,
 ) -> Frame:
@@ -186,6 +191,7 @@ def synthesize(
         privacy=privacy,
         warm_start=warm_start,
         settings=settings,
+        device=device,
     )
     for note in synthesizer.fit(data, **options).receipt.all_notes:
         warnings.warn(note, stacklevel=2)

@@ -13,6 +13,8 @@ import audits
 from accounting import DEFAULT_DELTA
 from audits.membership import Ceiling
 from dpsynth.auditing.frames import typed_frames
+from dpsynth.auditing.searching import search_on
+from dpsynth.devices import choose_device
 from dpsynth.errors import InputError
 from dpsynth.history_model import HistoryModel
 from dpsynth.job import Job
@@ -45,12 +47,15 @@ def audit(
     model: Synthesizer | str | Path | None = None,
     epsilon: float | None = None,
     delta: float = DEFAULT_DELTA,
+    device: str = "auto",
 ) -> audits.Report:
     """Attack and score a synthetic table that was made from `real`, without sight of `holdout`.
 
     The report is confidential. With `model` or `epsilon`, it also draws the proven ceiling.
     With `time`, or a model of histories, each person's rows are also judged as a history.
+    Neighbours are sought on a GPU only if `device` is cuda.
     """
+    device = choose_device(device, needs_torch=False)
     ceiling = None
     if model is not None and epsilon is not None:
         raise InputError("The model knows its own ε. Give the model or epsilon, not both.")
@@ -73,7 +78,7 @@ def audit(
     fields = declared.fields_for(members.names, members.stored_types)
     raws = [members, *(read_table(other, expected=members.names) for other in (holdout, synthetic))]
     del members
-    return _judge(raws, fields, unit, target, ceiling, synthetic)
+    return _judge(raws, fields, unit, target, ceiling, synthetic, device)
 
 
 def audit_own(
@@ -88,7 +93,8 @@ def audit_own(
             raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, job.raw.names))
             # A time that did not turn out to be one gave single rows.
             unit = job.unit if receipt.method == HISTORIES else replace(job.unit, time=None)
-            report = _judge(raws, job.fields, unit, job.target, _ceiling_of(receipt), synthetic)
+            ceiling, device = _ceiling_of(receipt), job.recipe.device
+            report = _judge(raws, job.fields, unit, job.target, ceiling, synthetic, device)
             _write(replace(report, subsampling=notes + report.subsampling), out.suffix, draft)
         except Exception as error:
             problem = f"Confidential. The fit is done, but it could not be audited. {error}"
@@ -124,6 +130,7 @@ def _judge(
     target: str | None,
     ceiling: Ceiling | None,
     source: Frame | str | Path,
+    device: str,
 ) -> audits.Report:
     """`raws` is emptied once read, since three long tables' text takes much memory."""
     file = Path(source) if isinstance(source, str | os.PathLike) else None
@@ -142,6 +149,7 @@ def _judge(
             identifiers=identifiers,
             ceiling=ceiling,
             synthetic_file=file if file and file.is_file() else None,  # a pipe is read only once
+            search=search_on(device),
         )
     except audits.AuditError as error:
         raise InputError(str(error)) from None

@@ -22,6 +22,9 @@ def audit(
     model: Annotated[Path | None, Option(help="Its model, to draw the proven ceiling.")] = None,
     epsilon: Annotated[float | None, Option(help="Or the ε that another tool claims.")] = None,
     delta: Delta = 1e-6,
+    device: Annotated[
+        str, Option(help="Where to search for neighbours: cuda, or cpu, which auto also means.")
+    ] = "auto",
     as_json: Json = False,
 ) -> None:
     """Attack and score a synthetic table. No budget is spent, and the report is confidential."""
@@ -41,6 +44,7 @@ def audit(
         model=model,
         epsilon=epsilon,
         delta=delta,
+        device=device,
     )
     auditing.write_report(report, out)
     for finding in report.findings:

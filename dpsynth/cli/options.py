@@ -41,6 +41,9 @@ WarmStart = Annotated[
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the method.")
 ]
+Device = Annotated[
+    str, Option(help="Where a network trains: cpu, cuda, or auto for a GPU if there is one.")
+]
 Person = Annotated[
     str | None, Option(help="The column that identifies a person, or none for each row.")
 ]

@@ -28,6 +28,7 @@ def synthesize(
     privacy: o.Privacy = None,
     warm_start: o.WarmStart = None,
     settings: o.Settings = None,
+    device: o.Device = "auto",
     person: o.Person = None,
     max_rows_per_person: o.MaxRows = None,
     time: o.Time = None,
@@ -65,6 +66,7 @@ def synthesize(
         privacy=privacy,
         warm_start=warm_start,
         settings=dict(o.pairs(settings, "--set")),
+        device=device,
     )
     with connected(scheduler) as client:
         job = synthesizer.prepare(

@@ -43,7 +43,7 @@ def time_features(times: Tensor) -> Tensor:
 
 def own_generator(noise: Tensor) -> torch.Generator:
     """For a sampler's further draws, so that its output is still a function of its first noise."""
-    return torch.Generator().manual_seed(int(noise.flatten()[0].abs() * 2**40))
+    return torch.Generator(noise.device).manual_seed(int(noise.flatten()[0].abs() * 2**40))
 
 
 def probability_flow(

@@ -85,5 +85,7 @@ class LatentScore(nn.Module):
             return clean
 
         if sampler == "flow":
-            return probability_flow(denoise, variance_preserving, noise, _FLOW_TIMES)
+            return probability_flow(
+                denoise, variance_preserving, noise, _FLOW_TIMES.to(noise.device)
+            )
         return euler_maruyama(denoise, noise, _EULER_STEPS)

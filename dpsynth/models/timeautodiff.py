@@ -78,7 +78,7 @@ class TimeAutoDiff(nn.Module):
 
     def outline(self, places: Ints) -> Tensor:
         """Histories in which only the time is filled in; or, if it has no bins, a stand-in."""
-        bins = torch.from_numpy(self.timeline.bins(places))
+        bins = torch.as_tensor(self.timeline.bins(places))
         start = int(self.is_time.argmax())
         history = torch.zeros(*bins.shape, self.layout.bins)
         return history.scatter_(

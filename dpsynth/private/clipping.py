@@ -108,8 +108,8 @@ class _People:
         if self._most == 1:
             return
         owners = np.repeat(np.arange(self.count), sizes)
-        self._owners = torch.from_numpy(owners)
-        self._ranks = torch.from_numpy(np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners])
+        self._owners = torch.as_tensor(owners)
+        self._ranks = torch.as_tensor(np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners])
 
     def total(self, by_row: Tensor) -> Tensor:
         if self._most == 1:

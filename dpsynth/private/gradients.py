@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from accounting import SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
+from dpsynth.devices import forked_random_state
 from dpsynth.private import noise
 from dpsynth.private.clipping import clip_and_sum, trainable
 from dpsynth.private.mechanisms import Mechanisms, OverspendError
@@ -25,7 +26,7 @@ _MARGIN = 1 - 2**-8
 
 
 def one_hot(codes: Ints, widths: Sequence[int]) -> Tensor:
-    bins = torch.from_numpy(codes + np.cumsum([0, *widths[:-1]]))
+    bins = torch.as_tensor(codes + np.cumsum([0, *widths[:-1]]))
     return torch.zeros(len(codes), sum(widths)).scatter_(1, bins, 1.0)
 
 
@@ -64,7 +65,7 @@ class NoisyGradients:
         total.fill(0)
         # Whatever the loss drew from torch's public generator would show how many were sampled.
         with (
-            torch.random.fork_rng(devices=[]),
+            forked_random_state(),
             torch.enable_grad(),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -76,12 +77,12 @@ class NoisyGradients:
         # Rounding moves each term by up to one more tick.
         sensitivity = _GRID + math.sqrt(len(ticks))
         noisy = self._mechanisms.scheduled(ticks, sensitivity, self._schedule.noise_multiplier)
-        return torch.from_numpy(noisy).float().div_(unit)
+        return torch.as_tensor(noisy, dtype=torch.float32).div_(unit)
 
     def _without_failures(self, people: Ints, bound: float) -> Floats:
         """An error would show whose rows caused it, so such a person counts as zero."""
         try:
-            return self._clipped(people, bound).numpy()
+            return self._clipped(people, bound).cpu().numpy()
         except Exception:
             if len(people) == 1:
                 return np.zeros(len(self._total))
@@ -94,11 +95,11 @@ class NoisyGradients:
         rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         chosen, shares = one_hot(self._codes[rows], self._widths), np.repeat(1 / sizes, sizes)
         draws = (
-            torch.from_numpy(noise.draws(len(rows), self._draws)) if self._draws else chosen[:, :0]
+            torch.as_tensor(noise.draws(len(rows), self._draws)) if self._draws else chosen[:, :0]
         )
 
         def losses() -> Tensor:
             by_row: Tensor = self._loss(chosen, draws)
-            return by_row if len(rows) == len(people) else by_row * torch.from_numpy(shares).float()
+            return by_row if len(rows) == len(people) else by_row * torch.as_tensor(shares).float()
 
         return clip_and_sum(self._loss, losses, bound, sizes).total

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from dpsynth.arrays import Ints
+from dpsynth.devices import forked_random_state, random_state
 from dpsynth.errors import InputError
 from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, own_weights, trainable
 from dpsynth.private.gradients import RowLoss, one_hot
@@ -28,7 +29,7 @@ def probe(loss: RowLoss, widths: Sequence[int]) -> None:
     original, random = loss, np.random.default_rng(0)
     loss = copy.deepcopy(original)
     rows, draws = _inputs(loss, random.integers(widths, size=(_SIZES.sum(), len(widths))), widths)
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with forked_random_state(), torch.enable_grad():
         _jostle(loss, random)
         _check_one_pass(loss, original, rows, draws)
         _check_every_bin(copy.deepcopy(loss), widths)
@@ -44,7 +45,7 @@ def probe(loss: RowLoss, widths: Sequence[int]) -> None:
 def _inputs(loss: RowLoss, codes: Ints, widths: Sequence[int]) -> tuple[Tensor, Tensor]:
     shape = len(codes), getattr(loss, "draws", 0)
     draws = np.random.default_rng(1).standard_normal(shape, np.float32)
-    return one_hot(codes, widths), torch.from_numpy(draws)
+    return one_hot(codes, widths), torch.as_tensor(draws)
 
 
 def _check_layers(loss: nn.Module) -> None:
@@ -88,14 +89,14 @@ def _memory(module: nn.Module) -> list[object]:
 
 
 def _check_one_pass(loss: RowLoss, original: RowLoss, rows: Tensor, draws: Tensor) -> None:
-    state, buffers = torch.get_rng_state(), [buffer.clone() for buffer in loss.buffers()]
+    state, buffers = random_state(), [buffer.clone() for buffer in loss.buffers()]
     before = _memory(loss) + _memory(original)
     losses = loss(rows, draws)
     if not isinstance(losses, Tensor) or losses.shape != (len(rows),) or not losses.requires_grad:
         raise _refusal("must return one loss for each row, as a tensor with one axis and gradients")
     if not losses.isfinite().all():
         raise _refusal("gave a loss that is not finite. Check its logarithms and divisions")
-    if not torch.equal(state, torch.get_rng_state()):
+    if not torch.equal(state, random_state()):
         raise _refusal("draws random numbers, as dropout does. Take them from its `draws` argument")
     if not all(map(torch.equal, buffers, loss.buffers())):
         raise _mixes_rows()

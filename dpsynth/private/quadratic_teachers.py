@@ -30,7 +30,8 @@ class QuadraticTeachers:
         self.columns = tuple(columns)
         self.queries = likeness.shape[1]
         self._first_bins = np.cumsum([0, *(column.size for column in columns[:-1])])
-        self._likeness = likeness.detach().contiguous()
+        # Teachers go to the rows, which may be on workers that have no GPU.
+        self._likeness = likeness.detach().cpu().contiguous()
         self._squares = self._likeness.square()
 
     def score(self, codes: Ints) -> Floats:

@@ -19,7 +19,7 @@ _ONE_DNN: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 def _is_wide(weight: Tensor) -> bool:
     suits = weight.dtype == torch.float32 and min(weight.shape) >= _LEAST_WIDTH
-    return suits and _ONE_DNN is not None
+    return suits and weight.is_cpu and _ONE_DNN is not None
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -71,7 +71,7 @@ class GaussianPanel:
         votes = self._task.table.vote(teachers, self._cost)
         length, tilt = _rehearse(teachers, generated.sample(self._rehearsal_rows, random))
         scale = length / self._task.people
-        scores = torch.from_numpy(votes.values * scale).float() + tilt
+        scores = torch.as_tensor(votes.values * scale).float() + tilt
         # The rehearsal has sampling noise of its own, which is what is left as ε grows.
         rehearsal_sigma = 0.3 * length / math.sqrt(self._queries * self._rehearsal_rows)
         self._student.learn(queries, scores, math.hypot(votes.sigma * scale, rehearsal_sigma))
@@ -85,7 +85,7 @@ def _rehearse(teachers: QuadraticTeachers, generated: Ints) -> tuple[float, Tens
     plain, scaled = torch.zeros(2, teachers.queries)
     shrinkage = 0.0
     for block in np.array_split(generated, len(generated) // _ROWS_PER_BLOCK):
-        scores = torch.from_numpy(teachers.score(block))
+        scores = torch.as_tensor(teachers.score(block))
         scores -= scores.mean(dim=1, keepdim=True)
         inverse_lengths = scores.norm(dim=1).clamp(min=1e-3).reciprocal()
         plain += scores.sum(dim=0)

@@ -25,7 +25,7 @@ class StandIns:
 
     def reweight(self, log_weights: Tensor) -> None:
         self._codes = self._codes[
-            torch.multinomial(log_weights.softmax(0), len(self._codes), True).numpy()
+            torch.multinomial(log_weights.softmax(0), len(self._codes), True).cpu().numpy()
         ]
 
     def draw(self, count: int = _BATCH_SIZE) -> Tensor:

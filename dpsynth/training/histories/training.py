@@ -55,7 +55,7 @@ def train(
         model = measured.imitate(model, _CLOSING_STEPS if warm_start else 0)
     table.limit_rows(model.steps)
     notes = [_cut_short(cut_short, model.timeline, course)] if cut_short else []
-    return Histories(model, links, fixed, notes)
+    return Histories(model.cpu(), links, fixed, notes)
 
 
 def _cut_short(share: float, timeline: Timeline, course: Course) -> str:
