@@ -26,7 +26,10 @@ def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor
     A batch's own scatter is what most limits a generator that is matched on moments.
     """
     sobol = SobolEngine(size, True, int(random.integers(2**31)))
-    return lambda count: torch.special.ndtri(sobol.draw(count).clamp(1e-6, 1 - 1e-6))
+    # The engine draws on the CPU, whichever device is in use.
+    return lambda count: torch.as_tensor(
+        torch.special.ndtri(sobol.draw(count).clamp(1e-6, 1 - 1e-6))
+    )
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Generator(nn.Module):
     @torch.no_grad()
     def mixture(self, random: np.random.Generator, rows: int = 0) -> Mixture:
         count = min(max(rows // 2, _LEAST_COMPONENTS), _MOST_COMPONENTS)
-        chances = self(even_noise(self.noise_size, random)(count))
+        chances = self(even_noise(self.noise_size, random)(count)).cpu()
         columns = [part.numpy() for part in chances.split(list(self.layout.widths), dim=1)]
         return Mixture(np.full(count, 1 / count), columns)
 

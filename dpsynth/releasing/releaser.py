@@ -68,6 +68,7 @@ def release(
     privacy: str | None = None,
     warm_start: float | None = None,
     settings: Mapping[str, object] | None = None,
+    device: str = "auto",
     progress: Progress = silent,
     scheduler: str | Client = None,
     **options: Any,
@@ -90,6 +91,7 @@ def release(
         privacy=privacy,
         warm_start=warm_start,
         settings=settings,
+        device=device,
     )
     with connected(scheduler) as client:
         job = synthesizer.prepare(data, client=client, **options)
