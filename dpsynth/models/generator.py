@@ -17,7 +17,7 @@ from dpsynth.models.mixture import Mixture
 from dpsynth.models.predictor import Predictor
 
 _LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384
-_MATCHING_STEPS = 8
+_MATCHING_STEPS = 25
 
 
 def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
@@ -107,10 +107,13 @@ class Generator(nn.Module):
     @torch.no_grad()
     def match_shares(self, random: np.random.Generator) -> None:
         """Shift each bin's offset until its share is the noisy one, which clipping can bias."""
-        noise, wanted = even_noise(self.noise_size, random), torch.tensor(self.layout.shares)
-        for step in range(_MATCHING_STEPS):  # ever smaller, so that their scatter averages out
-            shares = self(noise(_LEAST_COMPONENTS)).mean(dim=0)
-            self.offset += (wanted / shares).log().clamp(-1, 1) / (1 + step / 3)
+        logits = self.logits(even_noise(self.noise_size, random)(_LEAST_COMPONENTS))
+        for _ in range(_MATCHING_STEPS):
+            self.shift_toward_shares(self.chances(logits))
+
+    def shift_toward_shares(self, chances: Tensor, pace: float = 1.0) -> None:
+        ratios = torch.tensor(self.layout.shares) / chances.mean(dim=0)
+        self.offset += pace * ratios.log().clamp(-1, 1)
 
     def tensors(self) -> dict[str, Floats]:
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dpsynth.models.generator import RowModel
+from dpsynth.models.generator import RowModel, even_noise
 from dpsynth.models.layers import RARITY_FLOOR, keep
 from dpsynth.models.layout import Layout
 
 _HIDDEN = 32
+_MATCHING_STEPS, _MATCHING_ROWS = 8, 4096
 _NOISE_DRAWS = 2  # averaged before clipping, which lowers the variance and costs no budget
 _INPUT_SCALE = 0.3
 
@@ -59,6 +60,13 @@ class RowDiffusion(RowModel):
         times = self.useful(times)
         logits = self.denoised(self.evidence(rows, times, each[..., 1:]), times)
         return self.surprise(logits, rows).mean(dim=1)
+
+    @torch.no_grad()
+    def match_shares(self, random: np.random.Generator) -> None:
+        """The offsets act at every step of sampling, so each shift needs rows drawn afresh."""
+        noise = even_noise(self.noise_size, random)
+        for step in range(_MATCHING_STEPS):  # ever smaller, so that their scatter averages out
+            self.shift_toward_shares(self(noise(_MATCHING_ROWS)), pace=1 / (1 + step / 3))
 
     def useful(self, spots: Tensor) -> Tensor:
         """The times at which columns have something to tell one another, from spots in 0 to 1."""

@@ -186,8 +186,8 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: _Outputs, progress: Pr
         from dpsynth.auditing import audit_own
 
         # The released file itself, so that the report has the hash that the manifest has.
-        rows = outputs.folder / "synthetic.csv" if verdict == "pass" else synthetic
-        audit_own(job, held, model.receipt, rows, outputs.audit)
+        judged = outputs.folder / "synthetic.csv" if verdict == "pass" else synthetic
+        audit_own(job, held, model.receipt, judged, outputs.audit)
     folder = outputs.folder if verdict == "pass" else None
     return Release(verdict, criteria, charge.dataset, True, charge.spent_epsilon, folder)
 
