@@ -72,7 +72,7 @@ def make_recipe(
     warm_start: float | None,
     settings: Mapping[str, object],
     has_time: bool = False,
-    device: str = "auto",
+    device: str = "cpu",
 ) -> Recipe:
     check_guarantee(epsilon, delta)
     check_device(device)

@@ -46,7 +46,7 @@ class Synthesizer:
         privacy: str | None = None,
         warm_start: float | None = None,
         settings: Mapping[str, object] | None = None,
-        device: str = "auto",
+        device: str = "cpu",
     ) -> None:
         self.method = method
         self.epsilon = epsilon
@@ -175,7 +175,7 @@ def synthesize(
     privacy: str | None = None,
     warm_start: float | None = None,
     settings: Mapping[str, object] | None = None,
-    device: str = "auto",
+    device: str = "cpu",
     seed: int | None = None,
     **options: Any,
 ) -> Frame:

@@ -47,7 +47,7 @@ def audit(
     model: Synthesizer | str | Path | None = None,
     epsilon: float | None = None,
     delta: float = DEFAULT_DELTA,
-    device: str = "auto",
+    device: str = "cpu",
 ) -> audits.Report:
     """Attack and score a synthetic table that was made from `real`, without sight of `holdout`.
 

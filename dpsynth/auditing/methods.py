@@ -3,11 +3,13 @@
 import math
 import tempfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import joblib
 import numpy as np
 
 from accounting import DEFAULT_DELTA, Ledger
@@ -18,6 +20,7 @@ from dpsynth.methods import HISTORIES
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.recipe import make_recipe
 from dpsynth.synthesizer import Frame, Synthesizer
+from dpsynth.tables.cluster import Client, connected
 
 if TYPE_CHECKING:
     from dpsynth.models.generator import Generator
@@ -41,6 +44,7 @@ def audit_method(
     jobs: int | None = None,
     undeclared: bool = True,
     progress: Progress = silent,
+    scheduler: str | Client = None,
 ) -> MechanismAudit:
     """Try to refute a method's claim of (ε, δ) for adding or removing one row.
 
@@ -76,18 +80,23 @@ def audit_method(
         name, usual_runs = getattr(method, "__name__", type(method).__name__), SLOW_RUNS
         jobs = 1 if jobs is None else jobs
     try:
-        return audit_mechanism(
-            method,
-            epsilon=epsilon,
-            delta=delta,
-            runs=usual_runs if runs is None else runs,
-            jobs=jobs,
-            undeclared=undeclared,
-            name=name,
-            progress=partial(progress, STAGE),
-        )
+        with connected(scheduler) as client, _spread_over(client):
+            return audit_mechanism(
+                method,
+                epsilon=epsilon,
+                delta=delta,
+                runs=usual_runs if runs is None else runs,
+                jobs=jobs,
+                undeclared=undeclared,
+                name=name,
+                progress=partial(progress, STAGE),
+            )
     except AuditError as error:
         raise InputError(str(error)) from error.__cause__
+
+
+def _spread_over(client: Client) -> AbstractContextManager[object]:
+    return nullcontext() if client is None else joblib.parallel_config("dask", client=client)
 
 
 @dataclass(frozen=True)

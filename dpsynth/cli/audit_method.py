@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dpsynth.cli.console import print_json, progress_bars, say, show_table
-from dpsynth.cli.options import Delta, Json, Privacy, Settings, WarmStart, pairs
+from dpsynth.cli.options import Delta, Json, Privacy, Scheduler, Settings, WarmStart, pairs
 from dpsynth.methods import METHODS
 
 REFUTED = 4
@@ -24,6 +24,7 @@ def audit_method(
     jobs: Annotated[
         int | None, Option(help="How many fits to make at once. By default one a core, up to 8.")
     ] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Attack a method on made-up tables, to try to refute its ε. No budget is spent."""
@@ -40,6 +41,7 @@ def audit_method(
             runs=runs,
             jobs=jobs,
             progress=progress,
+            scheduler=scheduler,
         )
     show_table(
         ("Test", "By", "Fits", "ε is at least", "Could show", "Evidence"),

@@ -28,7 +28,7 @@ def synthesize(
     privacy: o.Privacy = None,
     warm_start: o.WarmStart = None,
     settings: o.Settings = None,
-    device: o.Device = "auto",
+    device: o.Device = "cpu",
     person: o.Person = None,
     max_rows_per_person: o.MaxRows = None,
     time: o.Time = None,

@@ -68,7 +68,7 @@ def release(
     privacy: str | None = None,
     warm_start: float | None = None,
     settings: Mapping[str, object] | None = None,
-    device: str = "auto",
+    device: str = "cpu",
     progress: Progress = silent,
     scheduler: str | Client = None,
     **options: Any,
