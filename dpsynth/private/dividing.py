@@ -42,7 +42,8 @@ def hold_back(
 
 
 def thinned(parts: Parts, fields: Sequence[Field], person: str | None, rate: float) -> Parts:
-    return _chosen(gather(parts, fields, person), fields, person, noise.secret_key(), (0, rate))
+    parts = gather(parts, fields, person)
+    return _chosen(parts, fields, person, noise.secret_key(), (0, rate), is_paid=True)
 
 
 def _chosen(
@@ -51,8 +52,9 @@ def _chosen(
     person: str | None,
     secret: int,
     span: tuple[float, float],
+    is_paid: bool = False,
 ) -> Parts:
-    chosen = parts.transform(partial(_with_coin_in, fields, person, secret, *span))
+    chosen = parts.transform(partial(_with_coin_in, fields, person, secret, *span), is_paid)
     chosen.gathered_by = person
     return chosen
 

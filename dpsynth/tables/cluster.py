@@ -21,8 +21,11 @@ _CONNECT_SECONDS = 10
 @contextmanager
 def connected(scheduler: str | Client | None) -> Iterator[Client | None]:
     """A client for an address, which is closed afterward. A client is left as it is."""
+    if scheduler is None:
+        yield None
+        return
     if not isinstance(scheduler, str):
-        yield scheduler
+        yield with_workers(scheduler)
         return
     try:
         from distributed import Client as DaskClient
@@ -35,14 +38,30 @@ def connected(scheduler: str | Client | None) -> Iterator[Client | None]:
             f"No Dask scheduler answers at {scheduler}. Start one, or correct the address."
         ) from None
     with client:
-        if not client.nthreads():
-            raise InputError(f"The scheduler at {scheduler} has no workers. Start some.")
-        yield client
+        yield with_workers(client)
+
+
+def with_workers(client: Client) -> Client:
+    """Dask would wait for ever for the first."""
+    if not hasattr(client, "nthreads"):
+        raise InputError("The scheduler must be a Dask scheduler's address, or a Dask client.")
+    if not _threads(client):
+        raise InputError(f"The scheduler at {client.scheduler.address} has no workers. Start some.")
+    return client
+
+
+def _threads(client: Client) -> int:
+    try:
+        if client.status == "running":
+            return int(sum(client.nthreads().values()))
+    except OSError:
+        pass
+    raise InputError("The Dask client has lost its scheduler, or was closed. Connect it again.")
 
 
 def in_order(client: Client, work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     """Each result once, however often its task was retried. Only a few are ever waiting."""
-    ahead, waiting = 2 * max(sum(client.nthreads().values()), 1), deque[Any]()
+    ahead, waiting = 2 * max(_threads(client), 1), deque[Any]()
     for item in items:
         waiting.append(client.submit(work, item, pure=False))
         if len(waiting) > ahead:
@@ -76,7 +95,7 @@ class ClusterParts(Parts):
     def map(self, work: Callable[[Part], T]) -> Iterator[T]:
         return in_order(self._client, work, self._parts)
 
-    def transform(self, change: Callable[[Part], RawTable]) -> Parts:
+    def transform(self, change: Callable[[Part], RawTable], is_paid: bool = False) -> Parts:
         return ClusterParts(self._client, self._client.map(change, self._parts, pure=False))
 
     def regroup(self, sorter: Sorter) -> Parts:

@@ -50,10 +50,17 @@ class Parts:
     gathered_by: str | None = None
     """A column whose every value is known to lie in one part."""
 
-    def __init__(self, tables: Iterable[RawTable]) -> None:
-        """There must be at least one table, even if it has no rows."""
+    def __init__(self, tables: Iterable[RawTable], is_paid: bool = False) -> None:
+        """There must be at least one table, even if it has no rows.
+
+        Once a fit `is_paid` for, a want of room on disk is no reason to refuse it.
+        """
         self._shelf = shelf = Shelf()
-        self._parts = [Part(_shelved(raw, shelf), at, shelf) for at, raw in enumerate(tables)]
+        self._parts: list[Part] = []
+        for number, raw in enumerate(tables):
+            self._parts.append(Part(_shelved(raw, shelf), number, shelf))
+            if not is_paid:
+                shelf.check()
         self._describe(self._parts[0].raw)
 
     def _describe(self, raw: RawTable) -> None:
@@ -66,22 +73,26 @@ class Parts:
         """One result for each part, in order. `work` must give the same if it is done again."""
         return map(work, self._parts)
 
-    def transform(self, change: Callable[[Part], RawTable]) -> "Parts":
-        self._shelf.clear_memory()
-        return Parts(self.map(change))
+    def transform(self, change: Callable[[Part], RawTable], is_paid: bool = False) -> "Parts":
+        self._make_room(is_paid)
+        return Parts(self.map(change), is_paid)
 
     def regroup(self, sorter: Sorter) -> "Parts":
         """The same rows, with those that `sorter` puts in one group in one part."""
         count = len(self)
         if count == 1:
             return self
-        self._shelf.clear_memory()
-        shelf = Shelf()
-        pieces = [
-            [_shelved(piece, shelf) for piece in cut]
-            for cut in self.map(partial(Part.pieces, sorter=sorter, groups=count))
-        ]
+        self._make_room(is_paid=False)
+        shelf, pieces = Shelf(), []
+        for cut in self.map(partial(Part.pieces, sorter=sorter, groups=count)):
+            pieces.append([_shelved(piece, shelf) for piece in cut])
+            shelf.check()
         return Parts(map(joined, zip(*pieces, strict=True)))
+
+    def _make_room(self, is_paid: bool) -> None:
+        self._shelf.clear_memory()
+        if not is_paid:
+            self._shelf.check()
 
     def head(self, most_cells: int) -> tuple[RawTable, bool]:
         """The first parts as one table, and whether that is all of them."""
