@@ -4,6 +4,8 @@ Each is a sum over people, so the parts' answers add up. The same code runs on o
 a cluster's workers, and an answer is the same if it is worked out twice.
 """
 
+import hashlib
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -144,12 +146,14 @@ class Sums:
             return np.bincount(index[self._rows], minlength=size)
 
         name = self._columns.indexed_by(index)
-        return tally() if name is None else self._part.cached((name, self._view.secret), tally)
+        if name is None:
+            return tally()
+        return self._part.cached(("tally", name, self._view.secret), tally)
 
     def _assign(self, partition: Partition) -> Ints:
-        """Trainers ask about the same bins round after round."""
+        """Trainers ask about the same bins round after round. A worker gets new copies."""
         return self._part.cached(
-            (partition, self._view.secret),
+            ("codes", hashlib.sha256(pickle.dumps(partition)).digest(), self._view.secret),
             lambda: partition.assign(self._columns).by_row()[self._rows],
         )
 
