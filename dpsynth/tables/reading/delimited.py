@@ -1,12 +1,10 @@
 """CSV and TSV files. Python's reader finds the header and numbers lines; Arrow reads the rest."""
 
-import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -34,19 +32,18 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
 
 
 def read_batches(path: Path, expected: Collection[str]) -> Iterator[RawTable]:
-    if not blocks.is_long(path):
+    if not blocks.suits(path):
         yield read(path, expected)
         return
     head, header = _Delimited.opened(read_utf8(path, head_only=True), path, expected)
-    separator, top = head.separator, b""
-    lines = 0
-    for block, is_last in blocks.blocks(path, partial(dialect.open_quote, separator=separator)):
-        body = block if top else dialect.without_hint(block.removeprefix(codecs.BOM_UTF8))
+    top = head.data[: head.end_of(header)]
+    top_lines, totals = blocks.count_lines(top), set[tuple[str, str]]()
+    for block, above, is_last in blocks.blocks(path, head.separator, top_lines):
+        body = dialect.unpad_quotes(block if above else dialect.without_hint(block), head.separator)
         # Each later block is read as a file of its own, under the same first lines.
-        skipped = lines - top.count(b"\n")
-        file = replace(head, data=top + dialect.unpad_quotes(body, separator), skipped=skipped)
-        yield file.records(header, is_last)
-        top, lines = top or file.data[: file.end_of(header)], lines + block.count(b"\n")
+        data, skipped = (top + body, above - top_lines) if above else (body, 0)
+        yield (table := replace(head, data=data, skipped=skipped).records(header, is_last, totals))
+        totals |= grid.total_labels(table.cells)
 
 
 def read_names(path: Path) -> tuple[str, ...]:
@@ -72,11 +69,15 @@ class _Delimited:
             file = cls(dialect.unpad_quotes(data, usual), usual, False)
         return file, header
 
-    def records(self, header: Row, is_last: bool = True) -> RawTable:
+    def records(
+        self, header: Row, is_last: bool = True, totals: Collection[tuple[str, str]] = ()
+    ) -> RawTable:
         columns = self.columns_below(header)
         if b'"' in self.data and any(map(_spans_lines, columns)):
             dialect.check_quotes(self.data, self.separator, len(header.filled), self.skipped)
-        grid.check(header, columns, lambda row: f"Line {self.line_of(row, header)}", is_last)
+        grid.check(
+            header, columns, lambda row: f"Line {self.line_of(row, header)}", is_last, totals
+        )
         records = grid.record_mask(header, columns)
         cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
         return RawTable(header.names, cells)

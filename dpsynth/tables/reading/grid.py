@@ -1,7 +1,7 @@
 """The cells below a header, cut down to the table: named columns, and rows that hold a record."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,11 +22,25 @@ def check(
     columns: Sequence[pa.DictionaryArray],
     place_of: Callable[[int], str],
     is_last: bool = True,
+    totals: Collection[tuple[str, str]] = (),
 ) -> None:
-    """Refuse what is no part of anyone's record. `place_of` names a row for the message."""
+    """Refuse what is no part of anyone's record. `place_of` names a row for the message.
+
+    `totals` holds the `total_labels` of the blocks above.
+    """
     _check_unnamed_columns(header, columns, place_of)
     if is_last:
-        _check_no_totals([columns[position] for position in header.filled], place_of)
+        named = {name: columns[position] for position, name in header.filled.items()}
+        _check_no_totals(named, place_of, totals)
+
+
+def total_labels(columns: Mapping[str, pa.DictionaryArray]) -> set[tuple[str, str]]:
+    """Each column's labels such as "Total". One that recurs is an ordinary label."""
+    found = set()
+    for name, cells in columns.items():
+        like = pc.match_substring_regex(cells.dictionary, f"(?i)^{_TOTAL.pattern}$")
+        found |= {(name, text.strip()) for text in cells.dictionary.filter(like).to_pylist()}
+    return found
 
 
 def record_mask(header: Row, columns: Sequence[pa.DictionaryArray]) -> pa.Array | None:
@@ -43,15 +57,21 @@ def keep(cells: pa.DictionaryArray, mask: pa.Array | None) -> pa.DictionaryArray
     return cells if mask is None else compacted(cells.filter(mask))
 
 
-def _check_no_totals(columns: Sequence[pa.DictionaryArray], place_of: Callable[[int], str]) -> None:
+def _check_no_totals(
+    columns: Mapping[str, pa.DictionaryArray],
+    place_of: Callable[[int], str],
+    above: Collection[tuple[str, str]],
+) -> None:
     """A row of totals would put every person in the table twice."""
-    height = len(columns[0])
+    height = len(next(iter(columns.values())))
     for row in range(max(0, height - _FOOTER_ROWS), height):
-        filled = [(cells, text) for cells in columns if (text := cells[row].as_py() or "").strip()]
+        texts = ((name, (cells[row].as_py() or "").strip()) for name, cells in columns.items())
+        filled = [(name, text) for name, text in texts if text]
         if len(filled) < 2 or any(_LETTER.search(text) for _, text in filled[1:]):
             continue
-        labels, label = filled[0]
-        if _TOTAL.fullmatch(label) and _equals(labels, label.strip()).true_count == 1:
+        name, label = filled[0]
+        is_total = _TOTAL.fullmatch(label) and filled[0] not in above
+        if is_total and _equals(columns[name], label).true_count == 1:
             raise InputError(f"{place_of(row)} looks like a row of totals. Delete it.")
 
 

@@ -1,0 +1,28 @@
+"""Limits so low that small tables take the paths of long ones."""
+
+from dpsynth import budgeting
+from dpsynth.tables import limits, shelf
+from dpsynth.tables.reading import blocks
+
+
+def in_parts(patch, rows=200, memory=20_000):
+    patch.setattr(limits, "PART_ROWS", rows)
+    patch.setattr(shelf, "MOST_BYTES", memory)
+
+
+def in_blocks(patch, size, foot=1):
+    patch.setattr(blocks, "WHOLE_BYTES", 0)
+    patch.setattr(blocks, "BLOCK_BYTES", size)
+    patch.setattr(blocks, "FOOT_BYTES", foot)
+
+
+def thinning(patch, rows=500):
+    patch.setattr(budgeting, "_AMPLE_CLARITY", 0)
+    patch.setattr(budgeting, "_AMPLE_ROWS", rows)
+
+
+def cells_of(parts):
+    """Each column's texts, over all the parts."""
+    raw, is_whole = parts.head(10**9)
+    assert is_whole
+    return {name: raw.cells[name].to_pylist() for name in raw.names}

@@ -1,0 +1,101 @@
+"""A long delimited file reads as a short one does, wherever its blocks are cut."""
+
+import gzip
+
+import pytest
+
+from dpsynth.errors import InputError
+from dpsynth.tables.reading import blocks, read_table
+from dpsynth.tables.reading.raw import joined
+from dpsynth.tables.reading.sources import read_batches
+from tests.scale.shrinking import in_blocks
+
+HEADER = "name,age,note\n"
+ROWS = "Ann,31,x\nBob,42,y\nCy,53,z\n"
+QUOTED = 'Di,64,"two\nlines"\nEd,75,"say ""hi""\n""\n\nend"\n"F\nG",8,"""\n"\nH,9,5" nail\n'
+GOOD = {
+    "quoted newlines": HEADER + ROWS + QUOTED + ROWS,
+    "crlf": (HEADER + ROWS + QUOTED).replace("\n", "\r\n"),
+    "bom": "\ufeff" + HEADER + ROWS + "\ufeffZoë,1,é\n" + ROWS,
+    "bom before a quote": '\ufeff"name,",age,note\n' + ROWS + QUOTED + ROWS,
+    "sep line": "\ufeffsep=;\n" + (HEADER + ROWS + QUOTED).replace(",", ";"),
+    "sep line among the rows": "sep=,\n" + HEADER + ROWS + "sep=,\n" + ROWS,
+    "title rows": "Patients of the year\n\nExported today\n\n" + HEADER + ROWS * 3,
+    "header of two lines": 'name,"age\nin years",note\n' + ROWS * 2,
+    "padded quotes": HEADER + ROWS + 'Di, 64, "a,\nb"\nEd, 7, "c"\n' + ROWS,
+    "one column": 'name\nAnn\n\n""\nBob\nCy\nDi\n',
+    "gaps and short rows": HEADER + ROWS + "\n\n,,\nDi\n" + HEADER + "Ed,1,q,,\n" + ROWS,
+    "no last line feed": HEADER + ROWS + "Di,1,q",
+    "dos ending": HEADER + ROWS + "\x1a",
+    "a label that is no total": HEADER + "Total,1,2\n" + ROWS * 2 + "Total,3,4\n",
+}
+ABOVE = "Title\n\n" + HEADER + ROWS + 'Di,1,"a\nb\rc"\n' + ROWS
+BAD = {
+    "open quote": ABOVE + 'Ed,2,"Zanzibar\n' + ROWS,
+    "stray cell": ABOVE + "Ed,2,q,Zanzibar\n" + ROWS,
+    "far too wide": ABOVE + "Ed" + "," * 1100 + "\n" + ROWS,
+    "totals": ABOVE + "Total,252,\nEd,1,q\n",
+}
+
+
+def texts(raw):
+    return [(name, raw.cells[name].to_pylist()) for name in raw.names]
+
+
+@pytest.mark.parametrize("ending", [".csv", ".csv.gz"])
+@pytest.mark.parametrize("text", GOOD.values(), ids=GOOD)
+def test_any_cut(tmp_path, monkeypatch, text, ending):
+    path, data = tmp_path / f"t{ending}", text.encode()
+    path.write_bytes(data if ending == ".csv" else gzip.compress(data))
+    whole, most = texts(read_table(path)), 0
+    for size in range(1, len(data), 3 if ending == ".csv" else 30):
+        in_blocks(monkeypatch, size)
+        batches = list(read_batches(path, ()))
+        assert texts(joined(batches)) == whole, size
+        most = max(most, len(batches))
+    assert most > 2
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        HEADER.encode(),
+        HEADER.strip().encode(),
+        (HEADER + ROWS).replace("\n", "\r").encode(),
+        (HEADER + ROWS).encode("utf-16"),
+        (HEADER + "Zoë,1,café crème\nRené,2,déjà vu\n" * 9).encode("cp1252"),
+    ],
+    ids=["header", "bare header", "cr", "utf-16", "cp1252"],
+)
+def test_files_that_are_not_cut(tmp_path, monkeypatch, data):
+    (path := tmp_path / "t.csv").write_bytes(data)
+    in_blocks(monkeypatch, 5)
+    assert texts(joined(list(read_batches(path, ())))) == texts(read_table(path))
+
+
+@pytest.mark.parametrize("text", BAD.values(), ids=BAD)
+def test_errors_name_the_same_line(tmp_path, monkeypatch, text):
+    (path := tmp_path / "t.csv").write_bytes(text.encode())
+    with pytest.raises(InputError, match="Line 13 ") as whole:
+        read_table(path, expected=("name", "age", "note"))
+    for size in range(1, 100, 7):
+        in_blocks(monkeypatch, size, foot=15)
+        with pytest.raises(InputError) as cut:
+            list(read_batches(path, ("name", "age", "note")))
+        assert str(cut.value) == str(whole.value)
+
+
+@pytest.mark.parametrize("line", [b"Zo\xeb,1,q\n", b"Zo,1," + b"q" * 300 + b"\n"])
+def test_a_late_line_that_cannot_be_streamed(tmp_path, monkeypatch, line):
+    (path := tmp_path / "t.csv").write_bytes((HEADER + ROWS * 5).encode() + line + ROWS.encode())
+    in_blocks(monkeypatch, 20)
+    monkeypatch.setattr(blocks, "_LONGEST_RECORD", 64)
+    with pytest.raises(InputError, match=r"must be in UTF-8.* Line 17 is not"):
+        list(read_batches(path, ()))
+
+
+def test_a_gzip_file_that_was_cut_short(tmp_path, monkeypatch):
+    (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress((HEADER + ROWS).encode())[:-6])
+    in_blocks(monkeypatch, 20)
+    with pytest.raises(InputError, match="not a complete gzip file"):
+        list(read_batches(path, ()))
