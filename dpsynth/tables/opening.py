@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from dpsynth.errors import InputError
-from dpsynth.tables.cluster import Client, ClusterParts
+from dpsynth.tables.cluster import Client, ClusterParts, with_workers
 from dpsynth.tables.parts import Parts, coalesced
-from dpsynth.tables.reading import read_table
-from dpsynth.tables.reading.sources import is_parquet, read_batches
+from dpsynth.tables.reading import read_header, read_table
+from dpsynth.tables.reading.sources import is_parquet, parquet_shares, read_batches, read_share
 
 
 def is_url(source: object) -> bool:
@@ -21,8 +21,7 @@ def open_parts(
     source: Any, expected: Collection[str] = (), table: str | None = None, client: Client = None
 ) -> Parts:
     """`source` is a file, a folder of Parquet files, a database's URL, or a frame."""
-    if is_url(source) != (table is not None):
-        raise InputError("A database's URL and --table go together. Give both, or neither.")
+    _check_pair(source, table)
     frames = sys.modules.get("dask.dataframe")
     if frames and isinstance(source, frames.DataFrame):
         return _of_dask(source, client or _default_client())
@@ -33,10 +32,8 @@ def open_parts(
                 "A cluster reads Parquet files that its workers can reach, or a Dask frame. "
                 "Convert the table, or leave out the scheduler."
             )
-        from dpsynth.tables.reading import parquet
-
-        spans = parquet.spans(Path(source).absolute())
-        return ClusterParts(client, client.map(parquet.read_span, spans, pure=False))
+        shares = parquet_shares(Path(source).absolute())
+        return ClusterParts(client, client.map(read_share, shares, pure=False))
     if table is not None:
         from dpsynth.tables.reading.database import read_database
 
@@ -44,6 +41,20 @@ def open_parts(
     return Parts(
         coalesced(read_batches(Path(source), expected)) if is_path else [read_table(source)]
     )
+
+
+def column_names(source: str, table: str | None = None) -> tuple[str, ...]:
+    _check_pair(source, table)
+    if table is None:
+        return read_header(source)
+    from dpsynth.tables.reading.database import read_names
+
+    return read_names(source, table)
+
+
+def _check_pair(source: object, table: str | None) -> None:
+    if is_url(source) != (table is not None):
+        raise InputError("A database's URL and --table go together. Give both, or neither.")
 
 
 def _default_client() -> Client:
@@ -60,4 +71,4 @@ def _of_dask(frame: Any, client: Client) -> Parts:
     tables = [delayed(read_table)(partition) for partition in frame.to_delayed()]
     if client is None:
         return Parts(coalesced(table.compute() for table in tables))
-    return ClusterParts(client, client.compute(tables))
+    return ClusterParts(client, with_workers(client).compute(tables))

@@ -1,6 +1,7 @@
 """Parquet files and folders of them, whose stored types are public."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,18 +18,26 @@ from dpsynth.tables.reading.raw import RawTable, checked_names, joined
 
 _BATCH_BYTES = 256 * 2**20
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_FOLDER_VALUE = re.compile(r"=[^/\\]*(?=[/\\])")
+_TABLE_LOGS = ("_delta_log", ".hoodie")
 
 
 @dataclass(frozen=True)
 class Span:
     """Some row groups of one file."""
 
+    source: Path
+    """The file or folder that the user named."""
     path: Path
+    stamp: tuple[int, int]
+    """The file's rows and the length of its footer, by which a change to it is noticed."""
     groups: range
     constants: dict[str, str | None]
     """The columns that folders named `column=value` give it."""
     stored_types: dict[str, pa.DataType]
     batch_rows: int
+    fullness: float
+    """About what share of a part it fills."""
 
 
 def read(path: Path, expected: Collection[str]) -> RawTable:
@@ -52,12 +61,12 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
     found: list[Span] = []
     cells = 0
     for file_path in _files(path):
-        with _opened(file_path) as file:
+        with _opened(file_path, path) as file:
             fields, metadata = _fields(file), file.metadata
         constants = _constants(file_path.relative_to(path), fields)
         stored = {name: _stored_type(field.type) for name, field in fields.items()}
         stored |= dict.fromkeys(constants, pa.string())
-        if found and stored != found[0].stored_types:
+        if found and _kinds(stored) != _kinds(found[0].stored_types):
             raise InputError(
                 f"The files in {path} differ in their columns or their types. Write them all with "
                 "one schema."
@@ -70,16 +79,44 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
         rows = max(1, min(limits.part_rows(len(stored)), int(_BATCH_BYTES / max(row_bytes, 1))))
         each = max(1, rows * count // max(metadata.num_rows, 1))
         stored = found[0].stored_types if found else stored  # the first file's order of columns
-        found += [
-            Span(file_path, range(first, min(first + each, count)), constants, stored, rows)
-            for first in range(0, max(count, 1), each)
-        ]
+        stamp, group_rows = _stamp(metadata), metadata.num_rows / max(count, 1)
+        for first in range(0, max(count, 1), each):
+            groups = range(first, min(first + each, count))
+            fullness = len(groups) * group_rows / rows
+            found.append(Span(path, file_path, stamp, groups, constants, stored, rows, fullness))
     return found
+
+
+def shares(spans: Iterable[Span]) -> list[list[Span]]:
+    """Short spans together, since gathering people takes a task for each pair of parts."""
+    found: list[list[Span]] = []
+    fullness = 1.0
+    for span in spans:
+        if fullness >= 0.5:
+            found.append([])
+            fullness = 0
+        found[-1].append(span)
+        fullness += span.fullness
+    return found
+
+
+def _kinds(stored: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
+    """Writers differ in what they call text, though Parquet has only one kind."""
+    return {name: pa.string() if columns.is_text(kind) else kind for name, kind in stored.items()}
+
+
+def _stamp(metadata: pq.FileMetaData) -> tuple[int, int]:
+    return metadata.num_rows, metadata.serialized_size
 
 
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
+    if any((path / log).is_dir() for log in _TABLE_LOGS):
+        raise InputError(
+            f"{path} is a Delta Lake or Hudi table, whose files also hold old copies of its rows. "
+            "Export it as plain Parquet."
+        )
     files = [
         file
         for file in sorted(path.rglob("*"))
@@ -103,11 +140,16 @@ def _constants(relative: Path, stored: Collection[str]) -> dict[str, str | None]
 
 
 def _batches(span: Span) -> Iterator[RawTable]:
-    with _opened(span.path) as file:
+    with _opened(span.path, span.source) as file:
         fields = _fields(file)
+        if _stamp(file.metadata) != span.stamp:
+            raise InputError(
+                f"{_shown(span.path, span.source)} has changed since it was opened, or differs "
+                "between machines. Use a copy that nothing writes to."
+            )
     # As a dictionary, a long text that fills a million rows is held once.
     texts = [field.name for field in fields.values() if columns.is_text(field.type)]
-    with _opened(span.path, texts) as file:
+    with _opened(span.path, span.source, texts) as file:
         names = [field.name for field in fields.values()]
         batches = (
             file.iter_batches(span.batch_rows, list(span.groups), names) if span.groups else []
@@ -128,14 +170,22 @@ def _table(batch: pa.RecordBatch | pa.Table, fields: dict[str, pa.Field], span: 
 
 
 @contextmanager
-def _opened(path: Path, as_dictionaries: list[str] | None = None) -> Iterator[pq.ParquetFile]:
+def _opened(
+    path: Path, source: Path, as_dictionaries: list[str] | None = None
+) -> Iterator[pq.ParquetFile]:
     with path.open("rb") as stream:
         try:
             yield pq.ParquetFile(stream, read_dictionary=as_dictionaries, pre_buffer=False)
         except (pa.ArrowException, OSError, UnicodeError):
             raise InputError(
-                f"{path} is damaged, encrypted or not a Parquet file. Export it again."
+                f"{_shown(path, source)} is damaged, encrypted or not a Parquet file. "
+                "Export it again."
             ) from None
+
+
+def _shown(path: Path, source: Path) -> Path:
+    """The value in a folder's name, `column=value`, is a cell."""
+    return source / _FOLDER_VALUE.sub("=*", str(path.relative_to(source)))
 
 
 def _fields(file: pq.ParquetFile) -> dict[str, pa.Field]:

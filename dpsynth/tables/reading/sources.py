@@ -1,18 +1,24 @@
 """Hand each source to its reader. Readers are imported on use, to keep start-up short."""
 
 import os
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 import pyarrow.compute as pc
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
 from dpsynth.tables.reading.formats import Format, format_of
-from dpsynth.tables.reading.raw import RawTable, trim_name
+from dpsynth.tables.reading.raw import RawTable, joined, trim_name
+
+if TYPE_CHECKING:
+    from dpsynth.tables.reading.parquet import Span
+
+_URL_AS_A_PATH = re.compile(r"[\w+]{2,}:[/\\]")
 
 
 class _Reader(Protocol):
@@ -54,6 +60,26 @@ def read_batches(path: Path, expected: Collection[str]) -> Iterator[RawTable]:
         )
 
 
+def parquet_shares(path: Path) -> list[list["Span"]]:
+    """What each task on a cluster is to read."""
+    from dpsynth.tables.reading import parquet
+
+    with _reader_for(path):
+        return parquet.shares(parquet.spans(path))
+
+
+def read_share(share: Sequence["Span"]) -> RawTable:
+    from dpsynth.tables.reading import parquet
+
+    try:
+        return _checked(joined(list(map(parquet.read_span, share))))
+    except OSError as error:
+        raise InputError(
+            f"A worker cannot read {share[0].source}: {_reason(error)}. Put it where every worker "
+            "finds it under that path."
+        ) from None
+
+
 def is_parquet(path: Path) -> bool:
     return _format(path) is Format.PARQUET
 
@@ -81,5 +107,10 @@ def _reader_for(path: Path) -> Iterator[_Reader]:
         path.stat()
         yield cast(_Reader, import_module(f"{__package__}.{_READERS[_format(path)]}"))
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else "the read failed"
-        raise InputError(f"Cannot read {path}: {reason}. Check the path.") from None
+        if _URL_AS_A_PATH.match(str(path)):  # which may hold a password
+            raise InputError("A URL cannot be read here. Give the path of a file.") from None
+        raise InputError(f"Cannot read {path}: {_reason(error)}. Check the path.") from None
+
+
+def _reason(error: OSError) -> str:
+    return os.strerror(error.errno) if error.errno else "the read failed"
