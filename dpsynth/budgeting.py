@@ -13,7 +13,7 @@ from dpsynth.tables.fields import Field
 
 _MOST_BINS = 2048
 _MOST_NEURAL_BINS = 600
-_AMPLE_CLARITY, _AMPLE_ROWS = 16_000, 250_000
+_AMPLE_CLARITY, _AMPLE_ROWS = 12_000, 200_000
 _MOST_NEURAL_ROWS = 4_000_000  # whose codes DP-SGD holds in memory
 _TOO_FAINT = 120
 """Below about this clarity, benchmark tables come out no closer than their shuffled columns."""

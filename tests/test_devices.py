@@ -33,12 +33,12 @@ def table(rows, seed=0):
     return pd.DataFrame({"age": age, "smoker": smoker, "ward": random.choice(list("abc"), rows)})
 
 
-def fit(name, **options):
+def fit(name, device="auto", **options):
     # Two rows each, so that clipping has people's rows to gather.
     frame, unit = table(1200).assign(who=np.arange(1200) // 2), {"max_rows_per_person": 2}
     if name == "histories":
         frame, unit = frame.assign(day=np.arange(1200) % 2), unit | {"time": "day"}
-    synthesizer = dpsynth.Synthesizer(epsilon=10, **FITS[name], **options)
+    synthesizer = dpsynth.Synthesizer(epsilon=10, device=device, **FITS[name], **options)
     return synthesizer.fit(frame, person="who", target="smoker", **unit)
 
 
