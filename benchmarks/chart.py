@@ -1,19 +1,21 @@
-"""Chart the error against ε from the table that run.py prints.
+"""Chart the error against ε from the first two tables that run.py put in docs/benchmarks.md.
 
-python benchmarks/run.py TABLES SCORER --epsilons 0.3 1 3 10 | python benchmarks/chart.py OUT.svg
+python benchmarks/chart.py
 """
 
-import sys
 from collections import defaultdict
 
 from matplotlib import pyplot
+from regenerate import PAGE, TABLE
 
 
-def main(out: str) -> None:
-    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in sys.stdin)
+def main() -> None:
+    tables = [body for command, body in TABLE.findall(PAGE.read_text()) if "run.py" in command]
     curves = defaultdict(list)
-    for row in (dict(zip(header, cells, strict=True)) for cells in rows):
-        curves[row["table"]].append((float(row["epsilon"]), float(row["tvd3"])))
+    for table in tables[:2]:
+        for line in table.strip().splitlines()[2:]:
+            name, epsilon, _, tvd3, *_ = line.strip("| ").split(" | ")
+            curves[name] = sorted([*curves[name], (float(epsilon), float(tvd3))])
 
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, axes = pyplot.subplots(figsize=(7, 5), layout="constrained")
@@ -28,8 +30,9 @@ def main(out: str) -> None:
     axes.set(xlabel="ε", ylabel="Mean distance of three-way marginals (tvd3)")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)
-    figure.savefig(out, metadata={"Date": None})
+    figure.savefig(PAGE.with_name("error.svg"), metadata={"Date": None})
+    print("![tvd3 against ε for each table](error.svg)")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -1,12 +1,14 @@
 """Time reading, discovery and encoding of CSV files, with no schema, beside `pandas.read_csv`.
 
-python benchmarks/reading.py FILE.csv...
+python benchmarks/reading.py TABLE
 """
 
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import pandas as pd
 from measure import markdown
@@ -19,8 +21,11 @@ from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.survey import Source, survey
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import silent
+from dpsynth.simulated import patients
 from dpsynth.tables.fields import Field
 from dpsynth.tables.opening import open_parts
+
+ROWS = 1_000_000
 
 
 def encode(path: str) -> None:
@@ -34,7 +39,7 @@ def encode(path: str) -> None:
     for finding in survey(table, Source(fields, (), {}, False), census, cost, silent):
         if isinstance(finding.found, Measured):
             _, column = bin_column(finding.field, finding.found, outlook.resolution(neural=False))
-            table._assign(column.bins)
+            table._codes([column.bins])
 
 
 def seconds(read: Callable[[str], object], path: str) -> float:
@@ -44,9 +49,13 @@ def seconds(read: Callable[[str], object], path: str) -> float:
 
 
 if __name__ == "__main__":
+    source = pd.read_csv(Path(sys.argv[1], "train.csv")).sample(ROWS, replace=True, random_state=0)
+    frames = {"Resampled": source, "Patients, with a unique amount": patients(ROWS).to_pandas()}
     rows = []
-    for path in sys.argv[1:]:
-        runs = [(seconds(pd.read_csv, path), seconds(encode, path)) for _ in range(7)]
-        theirs, ours = map(statistics.median, zip(*runs, strict=True))
-        rows.append([path, f"{theirs:.2f}", f"{ours:.2f}", f"{ours / theirs:.1f}"])
+    with tempfile.TemporaryDirectory() as folder:
+        for name, frame in frames.items():
+            frame.to_csv(path := f"{folder}/long.csv", index=False)
+            runs = [(seconds(pd.read_csv, path), seconds(encode, path)) for _ in range(7)]
+            theirs, ours = map(statistics.median, zip(*runs, strict=True))
+            rows.append([name, f"{theirs:.2f}", f"{ours:.2f}", f"{ours / theirs:.1f}"])
     print(markdown(["File", "pandas, s", "dpsynth, s", "Ratio"], rows))

@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="just the commands that contain this")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=PATH")
     arguments = parser.parse_args()
-    paths = {"TABLES": arguments.tables, "SCORER": arguments.scorer, "DOCS": str(PAGE.parent)}
+    paths = {"TABLES": arguments.tables, "SCORER": arguments.scorer}
     paths |= dict(pair.split("=", 1) for pair in arguments.set)
 
     for command, _ in TABLE.findall(PAGE.read_text()):
