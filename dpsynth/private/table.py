@@ -69,6 +69,8 @@ class PrivateTable:
     def thin(self, rate: float) -> None:
         """From now on, ask only a secret sample of the people. That earns no discount."""
         self._parts = thinned(self._parts, self._view.fields, self._view.person, rate)
+        # Rows have moved, so the old keys would hand each the coins that another had before.
+        self._view = replace(self._view, secret=noise.secret_key(), ties=noise.secret_key())
 
     def follow(self, time: Quantity) -> None:
         """Put each person's rows in order, for the partitions that look at their other rows."""

@@ -10,6 +10,7 @@ import pytest
 import accounting
 from accounting import Cost, LaplaceVotes, Ledger, calibrate_noise
 from dpsynth import BudgetExceededError, Synthesizer, fitting
+from dpsynth.private import noise
 from dpsynth.private.columns import Quantity
 from dpsynth.private.keys import Texts
 from dpsynth.private.lags import Lagged
@@ -152,3 +153,13 @@ def test_the_order_of_rows_that_share_a_time_says_nothing():
     table.follow(Quantity("day", Notation("integer")))
     firsts = table.count(Lagged(bins("way", "ab"), 0), 1e12).values
     assert firsts[:2] / people == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+def test_no_coin_is_tossed_again_for_another_row_after_thinning(monkeypatch):
+    keys, coins = [], noise.coins
+    monkeypatch.setattr(noise, "coins", lambda count, *key: keys.append(key) or coins(count, *key))
+    table = door({"who": np.repeat(np.arange(50), 4), "way": "a"}, person="who")
+    for _ in range(2):
+        table.count(bins("way", "ab"), 1)
+        table.thin(0.9)
+    assert len(set(keys)) == len(keys) == 4

@@ -7,7 +7,7 @@ import pytest
 
 from dpsynth import InputError
 from dpsynth.private.columns import Columns
-from dpsynth.tables.reading import read_table
+from dpsynth.tables.reading import delimited, read_table
 
 CITIES = "city,âge\n".encode() + "Zürich,40\nBern,51\n".encode() * 100
 SURVEY = b"id,smoker,diabetic,age,city\n" + b"1,yes,no,40,Leeds\n2,no,no,51,York\n" * 70
@@ -60,3 +60,9 @@ def test_a_cell_that_stops_a_loader_parsing_a_column_changes_no_other():
 
     assert texts(["1.50", "2.0", "+3", ".5", "oops"])[:-1] == texts([1.5, 2.0, 3, 0.5])
     assert texts(["True", "FALSE", "oops"])[:-1] == texts([True, False])
+
+
+def test_a_line_break_in_a_cell_is_read_alike_wherever_the_parser_cuts(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2**10)
+    (tmp_path / "notes.csv").write_bytes(b"age,note\n" + b'1,"aaaa\r\nbbbb"\n' * 2000)
+    assert read_table(tmp_path / "notes.csv").cells["note"].dictionary.to_pylist() == ["aaaa\nbbbb"]

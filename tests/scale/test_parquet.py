@@ -48,14 +48,17 @@ def test_hive_partitions(folder):
     assert rows == [("1", "2023", "a/b c"), ("2", "2024", "x=y"), ("3", "2024", None)]
 
 
-def test_files_with_no_rows_other_orders_and_other_names_for_text(folder):
+def test_files_with_no_rows_and_other_names_for_text(folder):
     schema = pa.schema({"n": pa.int64(), "label": pa.string()})
     pq.ParquetWriter(folder / "0.parquet", schema).close()
     pq.write_table(schema.empty_table(), folder / "1.parquet")
     assert cells_of(open_parts(folder)) == {"n": [], "label": []}
-    write(folder / "2.parquet", label=pa.array(["a"], pa.large_string()), n=[1])
+    write(folder / "2.parquet", n=[1], label=pa.array(["a"], pa.large_string()))
     write(folder / "3.parquet", n=[2], label=pa.array(["b"]).dictionary_encode())
     assert cells_of(open_parts(folder)) == {"n": ["1", "2"], "label": ["a", "b"]}
+    write(folder / "4.parquet", label=["c"], n=[3])
+    with pytest.raises(InputError, match="in one order"):
+        open_parts(folder)
 
 
 @pytest.mark.parametrize("other", [{"n": ["1"]}, {"m": [1]}, {"n": [1], "m": [1]}])
@@ -78,8 +81,10 @@ def test_folders_that_are_no_plain_table(folder):
         open_parts(folder)
     write(folder / "0.parquet", n=[1])
     (folder / "_delta_log").mkdir()
-    with pytest.raises(InputError, match="old copies of its rows"):
-        open_parts(folder)
+    write(folder / "year=1" / "0.parquet", n=[1])
+    for given in (folder, folder.parent, folder / "year=1"):
+        with pytest.raises(InputError, match="old copies of its rows"):
+            open_parts(given)
 
 
 @pytest.mark.usefixtures("brief")

@@ -128,6 +128,9 @@ class _Delimited:
         if width * body.size > _CELLS_WORTH_COUNTING:
             lines = max(self.data.count(b"\n"), self.data.count(b"\r"))
             limits.check_cells(width * lines, limits.MAX_CELLS)
+        if b'"' in self.data and b"\r" in self.data:
+            # Arrow halves a cell's CRLF where its blocks meet, and others' rows decide where.
+            body = pa.py_buffer(body.to_pybytes().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         labels = [str(position) for position in range(width)]
         table = arrow_csv.read_csv(
             body,

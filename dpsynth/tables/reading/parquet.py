@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -66,10 +67,12 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
         constants = _constants(file_path.relative_to(path), fields)
         stored = {name: _stored_type(field.type) for name, field in fields.items()}
         stored |= dict.fromkeys(constants, pa.string())
-        if found and _kinds(stored) != _kinds(found[0].stored_types):
+        stored = _with_plain_text(stored) if path.is_dir() else stored
+        # In order too, or one person's file could decide what the output looks like.
+        if found and list(stored.items()) != list(found[0].stored_types.items()):
             raise InputError(
                 f"The files in {path} differ in their columns or their types. Write them all with "
-                "one schema."
+                "one schema, in one order."
             )
         limits.check_cells(cells := cells + metadata.num_rows * len(stored), most_cells)
         count = metadata.num_row_groups
@@ -78,7 +81,6 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
         row_bytes = unpacked / max(metadata.num_rows, 1)
         rows = max(1, min(limits.part_rows(len(stored)), int(_BATCH_BYTES / max(row_bytes, 1))))
         each = max(1, rows * count // max(metadata.num_rows, 1))
-        stored = found[0].stored_types if found else stored  # the first file's order of columns
         stamp, group_rows = _stamp(metadata), metadata.num_rows / max(count, 1)
         for first in range(0, max(count, 1), each):
             groups = range(first, min(first + each, count))
@@ -100,7 +102,7 @@ def shares(spans: Iterable[Span]) -> list[list[Span]]:
     return found
 
 
-def _kinds(stored: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
+def _with_plain_text(stored: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
     """Writers differ in what they call text, though Parquet has only one kind."""
     return {name: pa.string() if columns.is_text(kind) else kind for name, kind in stored.items()}
 
@@ -112,14 +114,17 @@ def _stamp(metadata: pq.FileMetaData) -> tuple[int, int]:
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if any((path / log).is_dir() for log in _TABLE_LOGS):
+    entries, place = sorted(path.rglob("*")), path.absolute()
+    tops = [parent for child, parent in pairwise([place, *place.parents]) if "=" in child.name]
+    entries_above = [top / log for top in tops for log in _TABLE_LOGS]
+    if any(entry.name in _TABLE_LOGS and entry.is_dir() for entry in entries + entries_above):
         raise InputError(
-            f"{path} is a Delta Lake or Hudi table, whose files also hold old copies of its rows. "
+            f"{path} is of a Delta Lake or Hudi table, whose files hold old copies of its rows. "
             "Export it as plain Parquet."
         )
     files = [
         file
-        for file in sorted(path.rglob("*"))
+        for file in entries
         if file.is_file() and not any(map(_is_aside, file.relative_to(path).parts))
     ]
     if not any(file.suffix.lower() in (".parquet", ".pq") for file in files):
