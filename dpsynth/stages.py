@@ -92,7 +92,6 @@ def _train_network(
         generator = dpsgd.train(generator, free, task, recipe.settings, random)
         stages.close("noisy gradients")
     generator.eval().match_shares(random)
-    # A user's network is kept as its outputs, so that opening the file needs none of their code.
-    return generator.mixture(
-        random, round(task.rows)
-    ) if recipe.method == CUSTOM else generator.cpu(), links
+    if recipe.method == CUSTOM:  # kept as its outputs, so that opening it needs no code of theirs
+        return generator.mixture(random, round(task.rows)), links
+    return generator.cpu(), links

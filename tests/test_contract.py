@@ -78,7 +78,7 @@ def fitted(request):
         if request.param is HISTORY_FIT:
             options["time"] = "admitted"
             # After so little training its shares scatter too widely to leave to chance.
-            patch.setattr(noise, "secret_generator", lambda: random)
+            patch.setattr(noise, "secret_generator", lambda *key: random)
         model = fit(STAYS, 50.0, request.param, target="operated", **options)
     return Fitted(request.param, model, model.sample(2000, seed=0))
 

@@ -160,7 +160,7 @@ def test_a_users_network_that_cannot_run_there_costs_nothing(gpu, ledger_path):
             return super().logits(noise + torch.from_numpy(np.ones(4, np.float32)))
 
     with pytest.raises(InputError, match="no budget was spent"):
-        dpsynth.synthesize(table(100), epsilon=1, method=Stranded)
+        dpsynth.synthesize(table(100), epsilon=1, method=Stranded, device="cuda")
     assert not ledger_path.exists()
 
 

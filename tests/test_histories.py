@@ -126,7 +126,7 @@ def test_lag_correlation_is_kept_and_none_is_invented(rows):
 def test_noisy_gradients_alone_learn_what_follows_what(monkeypatch):
     """Untrained, a column mostly stays as it was. The secret draws are seeded, to rule out luck."""
     random = np.random.default_rng(0)
-    monkeypatch.setattr(noise, "secret_generator", lambda: random)
+    monkeypatch.setattr(noise, "secret_generator", lambda *key: random)
     method = {"warm_start": 0, "settings": {"steps": 150, "batch_size": 64, "learning_rate": 0.1}}
     fitted = histories(VISITS[["who", "day", "shift"]], method=method)
     assert not any("warm" in stage.name for stage in fitted.receipt.stages)

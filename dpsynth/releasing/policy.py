@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import re
 import tomllib
 from dataclasses import dataclass
 from importlib import resources
@@ -28,6 +29,12 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
+def _checked_unit(unit: str) -> str:
+    if not re.fullmatch("any|row|person|person:.+", unit):
+        raise ValueError("it must be any, row, person or person:COLUMN")
+    return unit
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
@@ -39,7 +46,7 @@ class Budget(_Section):
 
 
 class Scope(_Section):
-    unit: Annotated[str, Field(pattern="^(any|row|person|person:.+)$")]
+    unit: Annotated[str, AfterValidator(_checked_unit)]
     methods: Annotated[list[str], Field(min_length=1)]
     forbidden_columns: list[str]
 
@@ -156,7 +163,8 @@ def load_policy(path: str | Path | None) -> Policy:
     built_in = resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8")
     text = built_in if path is None else _read(Path(path))
     try:
-        document = tomllib.loads(text)
+        if not (document := tomllib.loads(text)):
+            raise InputError(f"The policy {path} is empty. Leave it out to use the built-in one.")
         usual, own = tomllib.loads(built_in), document.get("histories", {})
         for name, defaults in usual.items():
             if isinstance(given := document.get(name, {}), dict):

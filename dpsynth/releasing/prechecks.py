@@ -1,5 +1,6 @@
 """The criteria that need no data. They are settled before anything is charged."""
 
+import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -54,8 +55,13 @@ def precheck(rules: Rules, job: Job, quote: Charge, releaser: str) -> list[Crite
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
     """In any case. Only `*` is special, since names may hold brackets."""
-    plain = (p.strip().casefold().replace("[", "[[]").replace("?", "[?]") for p in patterns)
-    return any(fnmatchcase(name.casefold(), pattern) for pattern in plain)
+    plain = (_folded(p).replace("[", "[[]").replace("?", "[?]") for p in patterns)
+    return any(fnmatchcase(_folded(name), pattern) for pattern in plain)
+
+
+def _folded(text: str) -> str:
+    """A hard space from a web page must not let a forbidden column through."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def _at_most(name: str, description: str, limit: float, value: float, what: str) -> Criterion:

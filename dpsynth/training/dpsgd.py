@@ -20,7 +20,6 @@ from dpsynth.training.task import Task
 
 Loss = TypeVar("Loss", bound=nn.Module)
 _PREDICTOR_SHARE, _PREDICTOR_STEPS, _PREDICTOR_RATE = 0.15, 200, 0.005
-
 _WARM_START_LOSS = 20.0  # against a clipped gradient, whose length is at most one
 _BATCH_SIZE = 256
 _REHEARSE_EVERY, _REHEARSAL_ROWS = 20, 64

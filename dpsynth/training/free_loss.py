@@ -14,7 +14,6 @@ from dpsynth.training.task import Task
 
 _ROW_LOSS = 0.002  # small, since matching pairs is the more exact of the two
 _UNMATCHED = 0.1  # where the row loss is all that there is
-_PREDICTOR_LOSS = 1.0
 _PRETRAINING_STEPS = 100
 
 
@@ -38,7 +37,7 @@ class FreeLoss:
         loss = (pull or self.features.pull) * self.features.drift(batch) + batch.penalty
         if self.predictor is not None:
             rows = self.features.straight_through(batch.chances)
-            loss = loss + _PREDICTOR_LOSS * self.predictor.disagreement(rows, batch.weights)
+            loss = loss + self.predictor.disagreement(rows, batch.weights)
         return loss
 
     def gap(self, batch: Batch) -> Tensor:
