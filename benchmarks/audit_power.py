@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=100)
     arguments = parser.parse_args()
 
-    header = ["Table", "1% copied", "5% copied, blurred", "Honest, ε=1", "Fresh real sample"]
+    header = ["Table", "1% copied", "5% copied, blurred", "Fresh real sample"]
     print(markdown(header, []), flush=True)
     random = np.random.default_rng()
     for name in arguments.only:
@@ -56,7 +56,7 @@ def main() -> None:
         everyone = pd.concat([real, holdout])
         orders = (random.permutation(len(everyone)) for _ in range(arguments.splits))
         thirds = ([everyone.iloc[part] for part in np.array_split(o, 3)] for o in orders)
-        trials = leaks(0.01, 0, arguments.runs), leaks(0.05, 0.03, arguments.runs), leaks(0, 0, 3)
+        trials = leaks(0.01, 0, arguments.runs), leaks(0.05, 0.03, arguments.runs)
         print(f"| {name} | {' | '.join(map(flagged, (*trials, thirds)))} |", flush=True)
 
 

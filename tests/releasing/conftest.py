@@ -10,7 +10,7 @@ def attempt(tmp_path, monkeypatch):
     """A brief, repeatable release into `out`, under a policy that is given as text."""
     fix_noise(monkeypatch)
 
-    def attempt(data, policy="", **options):
+    def attempt(data, policy="[budget]", **options):
         (tmp_path / "policy.toml").write_text(policy, encoding="utf-8")
         usual = {"epsilon": 4, "out": tmp_path / "out", "settings": BRIEF}
         with pytest.MonkeyPatch.context() as patch:

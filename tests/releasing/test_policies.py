@@ -185,3 +185,15 @@ def test_the_example_policies_pass_on_the_demo_s_patients(
         assert not dpsynth.verify(outcome.folder, trust).ok
         dpsynth.approve(outcome.folder, key)
     assert dpsynth.verify(outcome.folder, trust).ok
+
+
+def test_an_empty_file_is_not_taken_for_the_built_in_policy(attempt):
+    with pytest.raises(InputError, match="is empty"):
+        attempt(STAYS, "# the export failed\n")
+
+
+def test_a_hard_space_does_not_let_a_forbidden_column_through(attempt):
+    outcome = attempt(
+        STAYS.assign(**{"birth date": 1}), 'scope.forbidden_columns = ["Birth\xa0date"]'
+    )
+    assert (outcome.verdict, outcome.charged) == ("fail", False)
