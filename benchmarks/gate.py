@@ -52,7 +52,7 @@ def release(table, person, key, epsilon, cheat=lambda synthetic, members: synthe
     sample = Model.sample
 
     def cheating(model, *arguments):
-        return cheat(sample(model, *arguments), fit.call_args.args[0].raw)
+        return cheat(sample(model, *arguments), fit.call_args.args[0].raw.head(sys.maxsize)[0])
 
     with (
         tempfile.TemporaryDirectory() as name,

@@ -4,6 +4,7 @@ python benchmarks/scale.py TABLE --rows 1000000 10000000 100000000
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -31,6 +32,14 @@ def lengthen(table: Path, rows: int, path: Path) -> None:
             writer.write_table(group.set_column(group.column_names.index(widest), widest, jittered))
 
 
+def run(table: Path, scratch: Path, *options: str) -> dict[str, float]:
+    (scratch / "long.sqlite").unlink(missing_ok=True)
+    command = [sys.executable, "-m", "dpsynth", "synthesize", scratch / "long.parquet", *options]
+    command += ["--epsilon", "1", "--schema", table / "schema.json", "--person", "none"]
+    command += ["--out", scratch / "out.parquet", "--ledger", scratch / "long.sqlite"]
+    return timed(command)[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -40,23 +49,28 @@ def main() -> None:
     arguments = parser.parse_args()
     table = arguments.table
 
-    print(markdown(["Rows", "Seconds", "Against the table's own", "Peak MB"], []))
+    costs = {}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        own = sorted(
-            (synthesize(table, scratch, 1, [])[0] for _ in range(3)), key=lambda c: c["seconds"]
-        )[1]
-        print(f"| its own CSV file | {own['seconds']:.1f} | 1 | {own['peak_mb']:.0f} |", flush=True)
+        own = statistics.median(synthesize(table, scratch, 1, [])[0]["seconds"] for _ in range(3))
         for rows in arguments.rows:
             lengthen(table, rows, scratch / "long.parquet")
-            command = [sys.executable, "-m", "dpsynth", "synthesize", scratch / "long.parquet"]
-            command += ["--epsilon", "1", "--schema", table / "schema.json", "--person", "none"]
-            command += ["--out", scratch / "out.parquet", "--ledger", scratch / f"{rows}.sqlite"]
-            seconds, peak = timed(command)[0].values()
-            print(
-                f"| {rows:,} | {seconds:.1f} | {seconds / own['seconds']:.1f} | {peak:.0f} |",
-                flush=True,
-            )
+            whole, fit = run(table, scratch), run(table, scratch, "--rows", "1")
+            costs[rows] = whole["seconds"], fit["seconds"], whole["peak_mb"]
+
+    header = ["Rows", "Seconds", f"Against the table's own {own:.1f} s", "Fit alone, s", "Peak MB"]
+    lines: list[list[object]] = [
+        [f"{rows:,}", f"{whole:.1f}", f"{whole / own:.1f}", f"{fit:.1f}", f"{peak:.0f}"]
+        for rows, (whole, fit, peak) in costs.items()
+    ]
+    print(markdown(header, lines))
+    if len(costs) > 1:
+        shorter, longer = sorted(costs)[-2:]
+        whole, fit, _ = np.subtract(costs[longer], costs[shorter]) * GROUP_ROWS / (longer - shorter)
+        print(
+            f"\nBetween the two longest, each part of a million rows adds {fit:.2f} s to the fit "
+            f"and {whole - fit:.2f} s to sampling and writing."
+        )
 
 
 if __name__ == "__main__":
