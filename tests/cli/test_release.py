@@ -8,6 +8,7 @@ from tests.guarantee.methods import shorten
 from tests.releasing.attempts import BRIEF_OPTIONS, LOOSE, fix_noise
 
 INPUTS = {"real.csv", "schema.json", "policy.toml"}
+BUILT_IN = "approvals.required = 0"
 
 
 @pytest.fixture
@@ -40,9 +41,9 @@ def test_a_pass_gives_a_folder_that_verifies_and_is_never_overwritten(release, r
     ("options", "policy", "verdict", "advice"),
     [
         ("", "accuracy.max_two_way_error = 0.001", "fail", "two-way error: Use a larger ε"),
-        ("--epsilon 0.01", "", "inconclusive", "many more people"),
-        ("--epsilon 6", "", "fail", "Nothing was charged"),
-        ("--epsilon inf", "", "fail", "Nothing was charged"),
+        ("--epsilon 0.01", BUILT_IN, "inconclusive", "many more people"),
+        ("--epsilon 6", BUILT_IN, "fail", "Nothing was charged"),
+        ("--epsilon inf", BUILT_IN, "fail", "Nothing was charged"),
     ],
 )
 def test_anything_else_exits_4_and_writes_nothing(

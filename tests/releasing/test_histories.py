@@ -36,7 +36,7 @@ def judge(fitted, monkeypatch, tmp_path):
     """By default with the noise of ε = 4."""
     fix_noise(monkeypatch)
 
-    def judge(synthetic, mu_squared=0.7, policy=""):
+    def judge(synthetic, mu_squared=0.7, policy="approvals.required = 0"):
         (path := tmp_path / "policy.toml").write_text(policy)
         (job, model), rows = fitted, pa.Table.from_pandas(synthetic, preserve_index=False)
         criteria = gate.measure(load_policy(path).rules, job, job.raw, model, rows, mu_squared)
