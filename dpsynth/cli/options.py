@@ -77,6 +77,10 @@ def file_of(data: str) -> Path:
     return Path(data.removeprefix("sqlite:///"))
 
 
+def inputs_of_fit(data: str, schema: Path | None, ledger: str | Path) -> dict[str, Path | None]:
+    return {"the private table": file_of(data), "the schema": schema, "the ledger": Path(ledger)}
+
+
 def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]) -> None:
     """Refuse to write over an input, or two outputs to one file."""
     taken = {role: path for role, path in reads.items() if path}

@@ -49,15 +49,9 @@ def release(
     from dpsynth.releasing import releaser
     from dpsynth.releasing.keys import load_key
 
-    books, key = (
-        Ledger(ledger),
-        load_key(key).path,
-    )  # the default key must not be overwritten either
-    reads = {
-        "the private table": o.file_of(data),
-        "the schema": schema,
-        "the ledger": Path(books.location),
-    }
+    books = Ledger(ledger)
+    key = load_key(key).path  # the default key must not be overwritten either
+    reads = o.inputs_of_fit(data, schema, books.location)
     o.refuse_overlap(
         reads | {"the policy": policy, "the key": key}, {"--model": model, "--audit": audit}
     )

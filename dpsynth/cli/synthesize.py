@@ -48,11 +48,7 @@ def synthesize(
     from dpsynth.tables.writing import check_output
 
     books = Ledger(ledger)
-    reads = {
-        "the private table": o.file_of(data),
-        "the schema": schema,
-        "the ledger": Path(books.location),
-    }
+    reads = o.inputs_of_fit(data, schema, books.location)
     o.refuse_overlap(reads, {"--out": out, "--model": model, "--audit": audit})
     check_output(out, rows)
     if model:
