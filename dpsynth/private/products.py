@@ -7,6 +7,7 @@ parts of many marginals, and makes a typical row's contribution far shorter than
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.partitions import Bins
 
 T = TypeVar("T", bound=np.generic)
+_STRIP = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +44,31 @@ class Terms:
         grid[self.wanted] = values
         return grid
 
-    def heads(self, features: Floats) -> Floats:
-        heads = features[self.right]
+    @cached_property
+    def strips(self) -> list[tuple[slice, slice]]:
+        """The grid, a few heads at a time, with just the span of tails that those heads want.
+
+        Pairs fill only a triangle, and a strip's factors stay in the processor's cache.
+        """
+        strips = []
+        for first in range(0, len(self.wanted), _STRIP):
+            heads = slice(first, first + _STRIP)
+            if len(tails := np.flatnonzero(self.wanted[heads].any(axis=0))):
+                strips.append((heads, slice(tails[0], tails[-1] + 1)))
+        return strips
+
+    def heads(self, features: Floats, strip: slice) -> Floats:
+        heads = features[self.right[strip]]
         if self.left.any():
-            heads *= features[self.left]
+            heads *= features[self.left[strip]]
         return heads
 
     def sums(self, features: Floats, row_weights: Floats) -> Floats:
         """Each term's weighted sum over the rows, which are the columns of `features`."""
-        grid = self.heads(features) @ (features[self.tails] * row_weights).T
+        weighted = features[self.tails] * row_weights
+        grid = np.empty(self.wanted.shape, weighted.dtype)
+        for heads, tails in self.strips:
+            np.matmul(self.heads(features, heads), weighted[tails].T, out=grid[heads, tails])
         return np.asarray(grid[self.wanted])
 
 
@@ -74,13 +92,13 @@ class Products:
     def squared_lengths(self, features: Floats) -> Floats:
         """The squared length of each row's vector of weighted terms, without forming it."""
         squares = features**2
-        return sum(
-            (
-                np.einsum("tr,tr->r", grid.T @ part.heads(squares), squares[part.tails])
-                for part, grid in zip(self.terms, self._squares, strict=True)
-            ),
-            np.zeros(1),
-        )
+        total = np.zeros(features.shape[1])
+        for part, grid in zip(self.terms, self._squares, strict=True):
+            of_tails = squares[part.tails]
+            for heads, tails in part.strips:
+                by_head = grid[heads, tails] @ of_tails[tails]
+                total += np.einsum("hr,hr->r", by_head, part.heads(squares, heads))
+        return total
 
     def sums(self, features: Floats, row_weights: Floats) -> Floats:
         """The terms' sums, before their weights."""

@@ -1,5 +1,7 @@
 """The fast sums and gradients of the marginal trainer, against brute force on a tiny domain."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,12 +80,14 @@ def test_a_columns_features_tell_all_its_bins_apart():
         assert np.linalg.matrix_rank(np.vstack([basis, np.ones(3)])) == 3
 
 
-def test_the_written_gradient_is_autograds():
+@pytest.mark.parametrize("strip", [2, 96])
+def test_the_written_gradient_is_autograds(strip, monkeypatch):
+    monkeypatch.setattr("dpsynth.private.products._STRIP", strip)
     random = np.random.default_rng(0)
     sizes = [terms.wanted.sum() for terms in TERMS]
     beliefs = [
         Beliefs(terms, random.normal(0, 0.1, size), random.uniform(0.01, 0.1, size), np.ones(size))
-        for terms, size in zip(TERMS, sizes, strict=True)
+        for terms, size in zip(map(replace, TERMS), sizes, strict=True)
     ]
     estimator = Estimator(COLUMNS, DIRECTIONS, 5, random)
     written = estimator.gradient([Pull(belief, floor=0, strength=1) for belief in beliefs])
@@ -120,3 +124,14 @@ def test_no_shift_of_budget_between_terms_beats_water_filling():
     gain = importance / (1 / variance + wanted) ** 2 / prices
     assert 0 < np.count_nonzero(wanted) < 30
     assert gain[wanted > 0] == pytest.approx(gain.max(), rel=1e-6)
+
+
+def test_terms_of_many_strips_give_what_their_factors_do():
+    random = np.random.default_rng(0)
+    wanted = np.triu(random.random((400, 300)) < 0.5)  # the last strip wants nothing
+    terms = Terms(*random.integers(1, 300, (2, 400)), np.arange(300), wanted)
+    features, row_weights = random.normal(size=(300, 7)), random.random(7)
+    weights, products = random.random(wanted.sum()), features[terms.factors].prod(axis=0)
+    assert terms.sums(features, row_weights) == pytest.approx(products @ row_weights)
+    lengths = Products([], [], [terms], [weights]).squared_lengths(features)
+    assert lengths == pytest.approx(weights**2 @ products**2)

@@ -30,10 +30,17 @@ class Pull:
     def add_gradient(self, features: Floats, gradient: Floats) -> None:
         """Add the gradient in each component's mean features, times the number of components."""
         terms = self._terms
-        heads, tails = terms.heads(features), features[terms.tails]
-        error = self._weights * (heads @ tails.T / features.shape[1] - self._targets)
-        gradient[terms.tails] += error.T @ heads
-        through_heads = error @ tails
+        of_tails = features[terms.tails]
+        through_tails = np.zeros_like(of_tails)
+        through_heads = np.zeros((len(terms.right), features.shape[1]), np.float32)
+        for strip in terms.strips:
+            heads, tails = strip
+            of_heads = terms.heads(features, heads)
+            means = of_heads @ of_tails[tails].T / features.shape[1]
+            error = self._weights[strip] * (means - self._targets[strip])
+            through_tails[tails] += error.T @ of_heads
+            np.matmul(error, of_tails[tails], out=through_heads[heads])
+        gradient[terms.tails] += through_tails
         if not terms.left.any():
             gradient[terms.right] += through_heads
             return
