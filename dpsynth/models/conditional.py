@@ -5,9 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from dpsynth.models.conditions import Conditions
+from dpsynth.models.constants import keep
 from dpsynth.models.critic import Critic
 from dpsynth.models.generator import Batch, Generator
-from dpsynth.models.layers import ToBins, keep
+from dpsynth.models.layers import ToBins
 from dpsynth.models.layout import Layout
 
 _FIRST_OBEDIENCE = 6.0
@@ -45,7 +46,7 @@ class ConditionalGenerator(Generator):
 
     def _logits(self, noise: Tensor, conditions: Tensor) -> Tensor:
         encoded = self.encoded(torch.cat([noise[:, 1:], conditions], dim=1))
-        obeying = conditions @ self.conditions.flags.T * (self.obedience + self.rarity)
+        obeying = self.conditions.flags.back(conditions) * (self.obedience + self.rarity)
         logits: Tensor = self.to_bins(encoded) + obeying
         return logits
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dpsynth.models.layers import keep
+from dpsynth.models.constants import Blocks, keep
 from dpsynth.models.layout import Layout
 
 _NOMINAL_ROWS = 10_000  # log-frequencies hardly depend on it
@@ -15,7 +15,6 @@ _NOMINAL_ROWS = 10_000  # log-frequencies hardly depend on it
 class Conditions(nn.Module):
     """A column is chosen uniformly, and then one of its flags by the noisy shares."""
 
-    flags: Tensor
     natural: Tensor
     logarithmic: Tensor
     columns: Tensor
@@ -32,7 +31,8 @@ class Conditions(nn.Module):
         self.size, self._count = len(column), int(column.max()) + 1
         logarithmic = logs / np.bincount(column, logs)[column] / self._count
         natural = shares / self._count
-        keep(self, flags=flags, natural=natural, logarithmic=logarithmic, columns=column)
+        self.flags = Blocks(flags)
+        keep(self, natural=natural, logarithmic=logarithmic, columns=column)
 
     def draw(self, normal: Tensor, training: bool) -> Tensor:
         """One-hot conditions. In training, rare flags come as often as their log-frequencies."""
@@ -48,9 +48,9 @@ class Conditions(nn.Module):
     def of(self, rows: Tensor, normal: Tensor) -> Tensor:
         """For each row, its own flag in a column chosen at random."""
         column = (torch.special.ndtr(normal) * self._count).floor().clamp(max=self._count - 1)
-        conditions: Tensor = rows @ self.flags * (self.columns == column[:, None])
+        conditions: Tensor = self.flags.times(rows) * (self.columns == column[:, None])
         return conditions
 
     def disobedience(self, chances: Tensor, conditions: Tensor) -> Tensor:
         """The conditional loss: the cross-entropy of each row's condition."""
-        return -((chances @ self.flags) * conditions).sum(dim=1).clamp(min=1e-12).log().mean()
+        return -(self.flags.times(chances) * conditions).sum(dim=1).clamp(min=1e-12).log().mean()

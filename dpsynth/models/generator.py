@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
 from dpsynth.arrays import Floats
+from dpsynth.models.constants import Blocks
 from dpsynth.models.critic import Critic
-from dpsynth.models.layers import keep, softmax_by_column
+from dpsynth.models.layers import softmax_by_column
 from dpsynth.models.layout import Layout
 from dpsynth.models.mixture import Mixture
 from dpsynth.models.predictor import Predictor
@@ -58,13 +59,12 @@ class Generator(nn.Module):
     """Which of `encoding.vectors.ENCODINGS` its layout has."""
     choices: ClassVar[Mapping[str, Sequence[str]]] = {}
     """Class attributes that `--set` may choose, and the values that each may have."""
-    membership: Tensor
     offset: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
-        keep(self, membership=np.eye(len(layout.widths))[layout.column_of_bin])
+        self.membership = Blocks.membership(layout.widths)
         # Beginning at each bin's noisy share leaves training to what is not yet known.
         self.register_buffer("offset", torch.tensor(np.log(layout.shares)).float())
 

@@ -2,25 +2,19 @@
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from dpsynth.models.constants import Blocks, keep
 from dpsynth.models.layout import SCALAR, Layout
 
 RARITY_FLOOR = 0.03
 _LARGEST_LOGIT = 25.0
 
 
-def keep(module: nn.Module, **constants: ArrayLike) -> None:
-    """Give a module tensors that follow from its layout, so are neither trained nor saved."""
-    for name, values in constants.items():
-        module.register_buffer(name, torch.tensor(np.asarray(values)).float(), persistent=False)
-
-
-def softmax_by_column(logits: Tensor, membership: Tensor) -> Tensor:
+def softmax_by_column(logits: Tensor, membership: Blocks) -> Tensor:
     """All columns in one pass. `membership` says which column each bin is of."""
     odds = logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
-    return odds * ((odds @ membership).reciprocal() @ membership.T)
+    return odds * membership.back(membership.times(odds).reciprocal())
 
 
 def draw_bins(chances: Tensor, uniform: Tensor) -> Tensor:
@@ -37,16 +31,15 @@ class Standardised(nn.Module):
     """
 
     shares: Tensor
-    vectors: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         rarity = (np.abs(layout.shares @ layout.vectors) + RARITY_FLOOR) ** -0.5
-        vectors = layout.vectors * np.where(layout.kinds == SCALAR, 1, rarity)
-        keep(self, shares=layout.shares, vectors=vectors)
+        self.vectors = Blocks(layout.vectors * np.where(layout.kinds == SCALAR, 1, rarity))
+        keep(self, shares=layout.shares)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.shares) @ self.vectors
+        return self.vectors.times(rows - self.shares)
 
 
 class ToBins(nn.Module):
@@ -56,22 +49,22 @@ class ToBins(nn.Module):
     value, and favours the bins near that place as sharply as training finds best.
     """
 
-    places: Tensor
     scalar: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        keep(self, places=layout.places.T, scalar=layout.kinds == SCALAR)
+        self.places, self.squared_places = Blocks(layout.places), Blocks(layout.places**2)
+        keep(self, scalar=layout.kinds == SCALAR)
         # A layer on a constant input, since that is where DP-SGD can clip plain weights.
         self.tuning = nn.Linear(1, layout.size + layout.bins, bias=False)
         self.tuning.weight.data.zero_()
 
     def forward(self, encoded: Tensor, by_row: bool = False) -> Tensor:
         tuning = self.tuning(torch.ones(len(encoded) if by_row else 1, 1))
-        log_sharpness, bias = tuning.split(list(self.places.shape), dim=1)
+        log_sharpness, bias = tuning.split([self.places.columns, self.places.rows], dim=1)
         sharpness = self.scalar * (2 * log_sharpness).exp()
-        bias = bias - sharpness @ self.places.square() / 2
-        logits: Tensor = (encoded * (1 + sharpness)) @ self.places + bias
+        bias = bias - self.squared_places.back(sharpness) / 2
+        logits: Tensor = self.places.back(encoded * (1 + sharpness)) + bias
         return logits
 
 

@@ -88,4 +88,4 @@ class AutoGan(MedGan):
 class _AveragingCritic(Critic):
     def context_of(self, rows: Tensor, draws: Tensor) -> Tensor:
         """The noisy shares stand in for the mean of the real batch. Encoded, they are zero."""
-        return torch.zeros(len(rows), self.encode.vectors.shape[1])
+        return torch.zeros(len(rows), self.encode.vectors.columns)

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dpsynth.models.layers import Standardised, keep
+from dpsynth.models.constants import keep
+from dpsynth.models.layers import Standardised
 from dpsynth.models.layout import Layout
 
 _HIDDEN = 16

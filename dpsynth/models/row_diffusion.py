@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dpsynth.models.constants import Blocks, keep
 from dpsynth.models.generator import RowModel, even_noise
-from dpsynth.models.layers import RARITY_FLOOR, keep
+from dpsynth.models.layers import RARITY_FLOOR
 from dpsynth.models.layout import Layout
 
 _HIDDEN = 32
@@ -47,11 +48,9 @@ class RowDiffusion(RowModel):
 
     def levelled(self, logits: Tensor) -> Tensor:
         """Less each column's largest, since sharp evidence would pass the softmax's limits."""
-        columns = self.membership.argmax(dim=1).expand_as(logits)
-        room = logits.new_empty(*logits.shape[:-1], self.membership.shape[1])
-        return logits - room.scatter_reduce_(
-            -1, columns, logits, "amax", include_self=False
-        ).gather(-1, columns)
+        # With the bins first, each maximum runs along whole rows of memory.
+        columns = logits.movedim(-1, 0).contiguous().split(list(self.layout.widths))
+        return logits - self.membership.back(torch.stack([c.amax(0) for c in columns], dim=-1))
 
     def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
         each, rows = draws.unflatten(1, (_NOISE_DRAWS, -1)), rows[:, None]
@@ -73,6 +72,7 @@ class RowDiffusion(RowModel):
         return spots
 
 
-def gaussian_evidence(points: Tensor, signal: Tensor, noise: Tensor, vectors: Tensor) -> Tensor:
+def gaussian_evidence(points: Tensor, signal: Tensor, noise: Tensor, vectors: Blocks) -> Tensor:
     """Each bin's log-likelihood of points that were `signal` times its vector, plus `noise`."""
-    return (signal * points @ vectors.T - signal**2 * vectors.square().sum(dim=1) / 2) / noise**2
+    gain = signal / noise**2
+    return vectors.back(gain * points).addcmul_(gain * signal, vectors.squared_lengths, value=-0.5)

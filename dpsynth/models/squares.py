@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from dpsynth.models.critic import HIDDEN
 from dpsynth.models.layers import folding
@@ -15,6 +16,24 @@ _CRITIC_SLOPE = 0.5
 
 def _side(size: int) -> int:
     return 4 * math.ceil(math.sqrt(size) / 4)
+
+
+class Doubling(nn.ConvTranspose2d):
+    """Doubles a map's side, as one matrix product. Torch is slow with so few channels."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 4, stride=2, padding=1)
+
+    def forward(self, maps: Tensor) -> Tensor:  # type: ignore[override]
+        assert self.bias is not None
+        # Each 2 × 2 patch of the input gives one 2 × 2 patch of the output. Rows go innermost.
+        padded, side = pad(maps.movedim(0, -1), (0, 0, 1, 1, 1, 1)), maps.shape[-1] + 1
+        patches = torch.cat([padded[:, i : i + side, j : j + side] for i in (1, 0) for j in (1, 0)])
+        kernel = self.weight.view(-1, self.out_channels, 2, 2, 2, 2).permute(1, 3, 5, 2, 4, 0)
+        kernel, bias = kernel.flatten(3).flatten(0, 2), self.bias.repeat_interleave(4)[:, None]
+        product = torch.addmm(bias, kernel, patches.flatten(1)).view(-1, 2, 2, *patches.shape[1:])
+        doubled = product.permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
+        return doubled[:, 1:-1, 1:-1].movedim(-1, 0)
 
 
 class SquareGenerator(nn.Module):
@@ -30,9 +49,9 @@ class SquareGenerator(nn.Module):
             nn.Linear(inputs, _DEEP * quarter**2),
             nn.LeakyReLU(_SLOPE),
             nn.Unflatten(1, (_DEEP, quarter, quarter)),
-            nn.ConvTranspose2d(_DEEP, _SHALLOW, 4, stride=2, padding=1),
+            Doubling(_DEEP, _SHALLOW),
             nn.LeakyReLU(_SLOPE),
-            nn.ConvTranspose2d(_SHALLOW, 1, 4, stride=2, padding=1),
+            Doubling(_SHALLOW, 1),
             nn.Flatten(),
         )
         self.skip = nn.Linear(inputs, size, bias=False)

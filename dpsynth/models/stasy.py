@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dpsynth.models.layers import keep
+from dpsynth.models.constants import Blocks
 from dpsynth.models.layout import Layout
 from dpsynth.models.row_diffusion import RowDiffusion, gaussian_evidence
 from dpsynth.models.schedules import probability_flow, variance_exploding
@@ -21,12 +21,11 @@ class Stasy(RowDiffusion):
 
     encoding = "min-max"
     network_class = TimeGated
-    vectors: Tensor
     thresholds: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout, layout.size)
-        keep(self, vectors=layout.vectors)
+        self.vectors = Blocks(layout.vectors)
         self.register_buffer("thresholds", torch.tensor(_NO_THRESHOLDS))
 
     def useful(self, spots: Tensor) -> Tensor:
@@ -34,7 +33,8 @@ class Stasy(RowDiffusion):
 
     def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:
         signal, noise = variance_exploding(times[..., None])
-        return gaussian_evidence(rows @ self.vectors + noise * draws, signal, noise, self.vectors)
+        points = self.vectors.times(rows) + noise * draws
+        return gaussian_evidence(points, signal, noise, self.vectors)
 
     def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
         """Self-paced: a row's weight falls from 1 to 0 between two thresholds on its loss."""
@@ -58,9 +58,9 @@ class Stasy(RowDiffusion):
             return self.denoised(evidence, times.clamp(_EARLIEST, _LATEST))
 
         def denoise(points: Tensor, times: Tensor) -> Tensor:
-            return self.chances(logits_at(points, times)) @ self.vectors
+            return self.vectors.times(self.chances(logits_at(points, times)))
 
         times = torch.cat([torch.ones(1), self.useful(torch.linspace(1, 0, _STEPS))])
-        start = self.shares @ self.vectors + variance_exploding(times[0])[1] * noise
+        start = self.vectors.times(self.shares) + variance_exploding(times[0])[1] * noise
         points = probability_flow(denoise, variance_exploding, start, times)
         return logits_at(points, times[-1].expand(len(points)))

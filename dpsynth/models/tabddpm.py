@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dpsynth.models.layers import draw_bins, keep
+from dpsynth.models.constants import Blocks, keep
+from dpsynth.models.layers import draw_bins
 from dpsynth.models.layout import SCALAR, Layout
 from dpsynth.models.row_diffusion import RowDiffusion, gaussian_evidence
 from dpsynth.models.schedules import cosine, own_generator
@@ -20,9 +21,6 @@ class TabDdpm(RowDiffusion):
 
     encoding = "quantile"
     network_class = TimeEmbedded
-    scalars: Tensor
-    flags: Tensor
-    flag_columns: Tensor
     uniform: Tensor
 
     def __init__(self, layout: Layout) -> None:
@@ -30,20 +28,17 @@ class TabDdpm(RowDiffusion):
         _, column = np.unique(layout.column_of_place[~is_scalar], return_inverse=True)
         self._counts = [int(is_scalar.sum()), len(np.bincount(column))]
         super().__init__(layout, sum(self._counts))
-        keep(
-            self,
-            scalars=layout.vectors[:, is_scalar],
-            flags=layout.vectors[:, ~is_scalar],
-            flag_columns=np.eye(self._counts[1])[column],
-            uniform=1 / np.bincount(column)[column],
-        )
+        self.scalars = Blocks(layout.vectors[:, is_scalar])
+        self.flags = Blocks(layout.vectors[:, ~is_scalar])
+        self.flag_columns = Blocks.membership(np.bincount(column))
+        keep(self, uniform=1 / np.bincount(column)[column])
 
     def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:
         signal, noise = cosine(times[..., None])
         jitter, picks = draws.split(self._counts, dim=-1)
-        numbers = signal * (rows @ self.scalars) + noise * jitter
-        flags = draw_bins(self._blurred(rows @ self.flags, signal**2), torch.special.ndtr(picks))
-        return self._evidence(numbers, flags, times)
+        numbers = signal * self.scalars.times(rows) + noise * jitter
+        chances = self._blurred(self.flags.times(rows), signal**2)
+        return self._evidence(numbers, draw_bins(chances, torch.special.ndtr(picks)), times)
 
     def _blurred(self, flags: Tensor, kept: Tensor) -> Tensor:
         """The chances of flags that each stay with chance `kept`, or else are drawn evenly."""
@@ -51,7 +46,7 @@ class TabDdpm(RowDiffusion):
 
     def _evidence(self, numbers: Tensor, flags: Tensor, times: Tensor) -> Tensor:
         signal, noise = cosine(times[..., None])
-        of_flags = self._blurred(flags, signal**2).log() @ self.flags.T
+        of_flags = self.flags.back(self._blurred(flags, signal**2).log())
         return gaussian_evidence(numbers, signal, noise, self.scalars) + of_flags
 
     @torch.no_grad()
@@ -65,17 +60,18 @@ class TabDdpm(RowDiffusion):
             return self.denoised(self._evidence(numbers, flags, time), time.expand(len(noise)))
 
         for time, earlier in pairwise(times):
-            spots = torch.rand(len(noise), self.membership.shape[1], generator=random)
+            spots = torch.rand(len(noise), self.membership.columns, generator=random)
             clean = draw_bins(self.chances(logits_at(time)), spots)
             (signal, spread), (signal_before, spread_before) = cosine(time), cosine(earlier)
             kept = (signal / signal_before) ** 2
             mean = (
-                signal_before * (1 - kept) * (clean @ self.scalars)
+                signal_before * (1 - kept) * self.scalars.times(clean)
                 + kept.sqrt() * spread_before**2 * numbers
             )
             jitter = torch.randn(numbers.shape, generator=random)
             numbers = mean / spread**2 + (1 - kept).sqrt() * spread_before / spread * jitter
-            odds = self._blurred(flags, kept) * self._blurred(clean @ self.flags, signal_before**2)
-            chances = odds / (odds @ self.flag_columns @ self.flag_columns.T)
+            odds = self._blurred(self.flags.times(clean), signal_before**2)
+            odds *= self._blurred(flags, kept)
+            chances = odds / self.flag_columns.back(self.flag_columns.times(odds))
             flags = draw_bins(chances, torch.rand(picks.shape, generator=random))
         return logits_at(times[-1])

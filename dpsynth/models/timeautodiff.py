@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.models.autoencoder import Shallow, reparameterise
-from dpsynth.models.layers import Standardised, draw_bins, keep, softmax_by_column
+from dpsynth.models.constants import Blocks, keep
+from dpsynth.models.layers import Standardised, draw_bins, softmax_by_column
 from dpsynth.models.layout import Layout
 from dpsynth.models.schedules import TIME_FEATURES, time_features
 from dpsynth.models.scores import LatentScore
@@ -27,7 +28,6 @@ class TimeAutoDiff(nn.Module):
     """A recurrent encoder gives a latent a step. The decoder adds what the row before was."""
 
     learning_rate = 0.02
-    membership: Tensor
     offset: Tensor
     is_time: Tensor
     is_fixed: Tensor
@@ -39,7 +39,8 @@ class TimeAutoDiff(nn.Module):
         self.layout, self.timeline, self._time, self._fixed = layout, timeline, time, fixed
         self.steps, columns = len(timeline.lengths), layout.column_of_bin
         self.draws = 1 + 2 * self.steps * _LATENT
-        keep(self, membership=np.eye(len(fixed))[columns], offset=np.log(layout.shares))
+        self.membership = Blocks.membership(layout.widths)
+        keep(self, offset=np.log(layout.shares))
         keep(self, is_time=columns == time, is_fixed=fixed[columns])
         keep(self, unpadded=np.arange(layout.bins) + columns)
         context = int(np.sum(columns == time)) + 3

@@ -22,6 +22,7 @@ class Descent(Generic[Network]):
         self.average = copy.deepcopy(network).eval()
         self.weights, self._mean = _flatten(network), _flatten(self.average)
         self._network, self._trained = network.train(), trainable(network)
+        self._changing = dict(network.named_buffers()).keys() & network.state_dict().keys()
         self._adam = Adam(self.weights, momentum)
         self._rate, self._average_over, self._steps = rate, average_over, 0
 
@@ -33,8 +34,8 @@ class Descent(Generic[Network]):
         self._adam.step(gradient.nan_to_num(0, 0, 0), self._rate * pace)
         self._steps += 1
         self._mean.lerp_(self.weights, max(1 / self._average_over, 4 / (self._steps + 3)))
-        for kept, buffer in zip(self.average.buffers(), self._network.buffers(), strict=True):
-            kept.copy_(buffer)
+        for name in self._changing:
+            self.average.get_buffer(name).copy_(self._network.get_buffer(name))
 
     def run(self, loss: Callable[[], Tensor], steps: int, settle: bool = False) -> None:
         for step in range(steps):

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dpsynth.arrays import Ints
 from dpsynth.encoding.binning import BinnedColumn
+from dpsynth.models.constants import Blocks
 from dpsynth.models.generator import Batch
 from dpsynth.models.layers import RARITY_FLOOR, draw_bins
 from dpsynth.models.mixture import Mixture
@@ -21,15 +22,14 @@ class Features:
     """
 
     def __init__(self, columns: Sequence[BinnedColumn]) -> None:
-        widths = torch.tensor([column.size for column in columns])
+        self._widths = [column.size for column in columns]
         self.shares = torch.tensor(np.concatenate([column.shares for column in columns])).float()
         self.scales = (self.shares + RARITY_FLOOR).rsqrt()
-        self.membership = torch.eye(len(columns)).repeat_interleave(widths, dim=0)
-        self.apart = 1 - self.membership @ self.membership.T
+        self.membership = Blocks.membership(self._widths)
+        self.apart = 1 - self._column_totals(torch.eye(len(self.shares)))
         """One for each pair of bins that belong to different columns."""
         self.pull = 0.6 * len(columns)
         """The weight of `drift` against `gap`."""
-        self._widths = widths.tolist()
 
     def __call__(self, chances: Tensor) -> Tensor:
         return (chances - self.shares) * self.scales
@@ -47,7 +47,7 @@ class Features:
         # which makes the gradient exact for a quadratic critic.
         halfway = (drawn + chances.detach()) / 2
         moved = halfway * chances.log()
-        soft = 2 * (moved - halfway * (moved @ self.membership @ self.membership.T)) - chances / 2
+        soft = 2 * (moved - halfway * self._column_totals(moved)) - chances / 2
         return drawn + (soft - soft.detach())
 
     def pairs(self, chances: Tensor, weights: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ class Features:
     def likeness(self, queries: Tensor) -> Tensor:
         """For each bin and query, the inner product of their features within the bin's column."""
         weighted = queries * self.scales
-        return (weighted - (weighted * self.shares) @ self.membership @ self.membership.T).T
+        return (weighted - self._column_totals(weighted * self.shares)).T
 
     def drift(self, batch: Batch) -> Tensor:
         """The squared error in the bins' shares."""
@@ -74,3 +74,7 @@ class Features:
     def gap(self, batch: Batch, pairs: Tensor) -> Tensor:
         """The squared error in the mean pair features."""
         return (self.pairs(batch.chances, batch.weights) - pairs).square().sum()
+
+    def _column_totals(self, values: Tensor) -> Tensor:
+        """For each bin, the sum over the bins of its column."""
+        return self.membership.back(self.membership.times(values))

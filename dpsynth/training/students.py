@@ -40,10 +40,10 @@ class QuadraticStudent:
         information, stiffness = 2 * weight * self._variance, 1 / (self._prior * self._variance)
         self._solve(stiffness, preconditioner=1 / (information + stiffness))
         # MacKay's update: the squared change, over the count of values that the votes decided.
-        columns = self._features.membership
-        moved = columns.T @ (self._change**2 / self._variance) @ columns
-        decided = columns.T @ (information / (information + stiffness)) @ columns
-        self._prior = columns @ ((moved + 1e-4) / (decided + 1e-2)).clamp(min=1e-5) @ columns.T
+        total, spread = self._features.membership.times, self._features.membership.back
+        moved = total(total(self._change**2 / self._variance).T)
+        decided = total(total(information / (information + stiffness)).T)
+        self._prior = spread(spread(((moved + 1e-4) / (decided + 1e-2)).clamp(min=1e-5)).T)
 
     def loss(self, batch: Batch) -> Tensor:
         return self._features.gap(batch, self._start + self._change)

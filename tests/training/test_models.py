@@ -75,7 +75,7 @@ def test_rare_conditions_are_common_in_training_alone(method):
 def test_a_condition_is_obeyed_and_disobedience_is_penalised(method):
     model = build(method)
     batch = model.batch(noise(model))
-    assert ((batch.chances @ model.conditions.flags) * batch.context).sum(dim=1).mean() > 0.9
+    assert (model.conditions.flags.times(batch.chances) * batch.context).sum(dim=1).mean() > 0.9
     deaf = copy.deepcopy(model)
     deaf.chances = lambda logits: model.chances(0 * logits)
     assert deaf.batch(noise(model)).penalty > 5 * batch.penalty > 0
@@ -87,7 +87,7 @@ def test_a_real_row_brings_a_condition_that_it_meets(method):
     critic, kinds = model.critic(), [LABEL] if method == "ctgan" else [LABEL, MODE]
     context = critic.context_of(rows, torch.randn(len(rows), critic.draws))
     assert (context.sum(dim=1) == 1).all()
-    assert (context <= rows @ model.conditions.flags).all()
+    assert (context <= model.conditions.flags.times(rows)).all()
     assert context.any(dim=0).sum() == np.isin(model.layout.kinds, kinds).sum()
 
 
