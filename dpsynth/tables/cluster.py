@@ -3,7 +3,6 @@
 import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 Client = Any
 _CONNECT_SECONDS = 10
+_LOST = "The Dask client has lost its scheduler, or was closed. Connect it again."
 
 
 @contextmanager
@@ -51,35 +51,37 @@ def with_workers(client: Client) -> Client:
 
 
 def _threads(client: Client) -> int:
+    from dpsynth.tables import waiting
+
+    if client.status != "running":
+        raise InputError(_LOST)
+    with _noticing_loss(client):
+        return waiting.threads(client)
+
+
+@contextmanager
+def _noticing_loss(client: Client) -> Iterator[None]:
+    """Without its scheduler a client fails in many ways, none of which says so."""
     try:
-        if client.status == "running":
-            return int(sum(client.nthreads().values()))
-    except OSError:
-        pass
-    raise InputError("The Dask client has lost its scheduler, or was closed. Connect it again.")
+        yield
+    except Exception:
+        if client.status != "running":
+            raise InputError(_LOST) from None
+        raise
 
 
 def in_order(client: Client, work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
-    """Each result once, however often its task was retried. Only a few are ever waiting."""
-    ahead, waiting = 2 * max(_threads(client), 1), deque[Any]()
-    for item in items:
-        waiting.append(client.submit(work, item, pure=False))
-        if len(waiting) > ahead:
-            yield _result(waiting.popleft())
-    while waiting:
-        yield _result(waiting.popleft())
+    """Each result once, however often its task was retried. Only a few are ever pending."""
+    from dpsynth.tables.waiting import result
 
-
-def _result(future: Any) -> Any:
-    from distributed import KilledWorker
-
-    try:
-        return future.result()
-    except (KilledWorker, CancelledError, OSError):
-        raise InputError(
-            "The Dask cluster could not finish a task. Check that its scheduler is running, and "
-            "that each worker has about 2 GB for each thread."
-        ) from None
+    ahead, pending = 2 * max(_threads(client), 1), deque[Any]()
+    with _noticing_loss(client):
+        for item in items:
+            pending.append(client.submit(work, item, pure=False))
+            if len(pending) > ahead:
+                yield result(client, pending.popleft())
+        while pending:
+            yield result(client, pending.popleft())
 
 
 class ClusterParts(Parts):
@@ -96,15 +98,17 @@ class ClusterParts(Parts):
         return in_order(self._client, work, self._parts)
 
     def transform(self, change: Callable[[Part], RawTable], is_paid: bool = False) -> Parts:
-        return ClusterParts(self._client, self._client.map(change, self._parts, pure=False))
+        with _noticing_loss(self._client):
+            return ClusterParts(self._client, self._client.map(change, self._parts, pure=False))
 
     def regroup(self, sorter: Sorter) -> Parts:
         client, count = self._client, len(self)
-        cuts = client.map(
-            partial(Part.pieces, sorter=sorter, groups=count), self._parts, pure=False
-        )
-        pieces = (client.map(operator.itemgetter(at), cuts, pure=False) for at in range(count))
-        return ClusterParts(client, [client.submit(joined, group, pure=False) for group in pieces])
+        cut = partial(Part.pieces, sorter=sorter, groups=count)
+        with _noticing_loss(client):
+            cuts = client.map(cut, self._parts, pure=False)
+            groups = (client.map(operator.itemgetter(at), cuts, pure=False) for at in range(count))
+            tables = [client.submit(joined, group, pure=False) for group in groups]
+            return ClusterParts(client, tables)
 
 
 def _header(part: Part) -> RawTable:

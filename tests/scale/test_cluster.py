@@ -1,8 +1,10 @@
 """A real cluster of two processes on loopback."""
 
+import asyncio
 import os
 import signal
 import socket
+import time
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -29,6 +31,7 @@ from tests.scale.comparing import (
 )
 from tests.scale.shrinking import cells_of, in_parts, thinning
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 frames = pytest.importorskip("dask.dataframe")
 pytestmark = pytest.mark.usefixtures("brief")
@@ -182,6 +185,56 @@ def test_no_workers(path):
             refused(path, "has no workers", scheduler=own)
             refused(frames.from_pandas(VISITS.frame()), "has no workers")
         refused(path, "was closed", scheduler=own)
+
+
+@pytest.fixture
+def doomed(monkeypatch):
+    """A cluster to break, and little patience with it."""
+    monkeypatch.setattr("dpsynth.tables.waiting.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("dpsynth.tables.waiting._POLL_SECONDS", 0.05)
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp://"}
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # or closing takes 30
+        distributed.LocalCluster(**options, **LOOPBACK) as doomed,
+    ):
+        yield doomed
+
+
+def end_the_worker(doomed):
+    doomed.sync(doomed.workers[0].close)
+
+
+def end_the_scheduler(doomed):
+    doomed.sync(doomed.scheduler.close)
+
+
+def silence_the_scheduler(doomed):
+    doomed.scheduler.handlers["ncores"] = lambda workers: asyncio.sleep(1)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [
+        (end_the_worker, "has had no workers for 0.5 seconds.*Start some"),
+        (end_the_scheduler, "has lost its scheduler|scheduler has stopped|scheduler is running"),
+        (silence_the_scheduler, "scheduler has stopped answering"),
+    ],
+)
+def test_a_cluster_that_fails_in_the_middle_of_a_fit(doomed, path, mishap, message):
+    mishaps = [mishap]
+
+    def progress(*_):
+        while mishaps:
+            mishaps.pop()(doomed)
+
+    with pytest.raises(InputError, match=message):
+        Synthesizer(epsilon=1).fit(path, scheduler=doomed.scheduler_address, progress=progress)
+    assert Ledger().accounts()[0].spent_epsilon == pytest.approx(1)
+
+
+def test_a_task_may_outlast_the_patience_for_workers(doomed):
+    with cluster.connected(doomed.scheduler_address) as client:
+        assert list(cluster.in_order(client, time.sleep, [0.8])) == [None]
 
 
 def test_files_that_a_cluster_cannot_read(client, path, tmp_path):
