@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -15,10 +16,11 @@ from dpsynth.encoding.obedience import Enforcer
 from dpsynth.errors import InputError
 from dpsynth.models.mixture import Sampler, Stored
 from dpsynth.receipt import Receipt
-from dpsynth.tables.cluster import Client, in_order
+from dpsynth.tables.cluster import Client, connected, in_order
 from dpsynth.tables.limits import MAX_CELLS, MAX_STREAMED_CELLS, part_rows
 from dpsynth.tables.reading import Library
 from dpsynth.tables.rules import Rule
+from dpsynth.tables.writing import check_output, write_parts
 
 _BATCH_CELLS = 2_000_000
 _FEWEST_MATCHES = 5
@@ -41,17 +43,35 @@ class Model:
         return min(self.receipt.estimated_rows, MAX_STREAMED_CELLS // len(self.decoder.columns))
 
     def sample(self, rows: int | None, where: Where | None, seed: int | None) -> pa.Table:
-        rows = self.default_rows if rows is None else rows
-        check_sampling(rows, len(self.decoder.columns), seed)
+        rows = self._checked_rows(rows, seed)
         if rows * len(self.decoder.columns) > MAX_CELLS:
             raise InputError(f"{rows:,} rows are too many for a frame. Write them to a file.")
-        return pa.concat_tables(self.parts(rows, where, seed))
+        return pa.concat_tables(self._parts(rows, where, seed))
 
-    def parts(
+    def write(
+        self,
+        path: Path,
+        rows: int | None,
+        where: Where | None,
+        seed: int | None,
+        scheduler: str | Client = None,
+    ) -> int:
+        """Returns how many rows were written."""
+        rows = self._checked_rows(rows, seed)
+        check_output(path, rows)
+        with connected(scheduler) as client:
+            write_parts(self._parts(rows, where, seed, client), path)
+        return rows
+
+    def _checked_rows(self, rows: int | None, seed: int | None) -> int:
+        rows = self.default_rows if rows is None else rows
+        check_sampling(rows, len(self.decoder.columns), seed)
+        return rows
+
+    def _parts(
         self, rows: int, where: Where | None, seed: int | None, client: Client = None
     ) -> Iterator[pa.Table]:
         """The rows, a part at a time. A seed gives the same ones here as on a cluster."""
-        check_sampling(rows, len(self.decoder.columns), seed)
         size = part_rows(len(self.decoder.columns))
         entropy = np.random.SeedSequence(seed).entropy
         spans = (range(first, min(first + size, rows)) for first in range(0, rows, size))

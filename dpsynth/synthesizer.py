@@ -18,7 +18,7 @@ from dpsynth.recipe import make_recipe
 from dpsynth.tables.cluster import Client, connected
 from dpsynth.tables.opening import open_parts
 from dpsynth.tables.schema import SchemaSource, load_schema
-from dpsynth.tables.writing import check_output, to_frame, write_parts
+from dpsynth.tables.writing import to_frame
 from dpsynth.unit import choose_unit
 
 if TYPE_CHECKING:
@@ -139,12 +139,8 @@ class Synthesizer:
         scheduler: str | Client = None,
     ) -> int:
         """Draw rows into a file, spelled as the real ones were. Returns how many."""
-        rows = (self._rows or self._fitted.default_rows) if rows is None else rows
-        check_sampling(rows, len(self._fitted.decoder.columns), seed)
-        check_output(Path(path), rows)
-        with connected(scheduler) as client:
-            write_parts(self._fitted.parts(rows, where, seed, client), Path(path))
-        return rows
+        rows = self._rows if rows is None else rows
+        return self._fitted.write(Path(path), rows, where, seed, scheduler)
 
     def save(self, path: str | Path) -> None:
         """Write a model file. It is as safe to share as the synthetic rows are."""

@@ -24,14 +24,14 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw more rows from a saved model. This spends no budget."""
-    from dpsynth.synthesizer import load
+    from dpsynth.model_file import load_model
 
     refuse_overlap({"the model": model}, {"--out": out})
     conditions: dict[str, list[str]] = {}
     for column, value in pairs(where, "--where"):
         conditions.setdefault(column, []).append(value)
-    synthesizer = load(model)
-    written = synthesizer.write(out, rows, where=conditions, seed=seed, scheduler=scheduler)
+    fitted = load_model(model)
+    written = fitted.write(out, rows, conditions, seed, scheduler)
     say(f"Wrote {written:,} rows to {out}. No budget was spent.")
     if as_json:
-        print_json(synthesizer.receipt.to_dict() | {"rows": written})
+        print_json(fitted.receipt.to_dict() | {"rows": written})

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -16,6 +19,17 @@ def test_it_costs_nothing(run, ledger_path, monkeypatch):
     assert run("sample model --rows 5000 --out more.csv --json").json["rows"] == 5000
     assert len(pd.read_csv("more.csv")) == 5000
     assert ledger_path.read_bytes() == before
+
+
+def test_it_loads_nothing_that_only_a_fit_needs():
+    script = (
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys('accounting scipy sqlalchemy torch'.split()))\n"
+        "from dpsynth.cli.main import main\n"
+        "main()"
+    )
+    line = ["sample", "model", "--rows", "5", "--out", "more.csv"]
+    subprocess.run([sys.executable, "-c", script, *line], check=True)
 
 
 def test_only_the_same_seed_gives_the_same_rows(run, folder):
