@@ -1,5 +1,7 @@
 """The `dpsynth` command, and its exit codes."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -44,6 +46,7 @@ app.add_typer(budget.app, name="budget")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python spends a fifth of a short run collecting its modules
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe or an ASCII locale has no ε
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
