@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from dpsynth.cli.console import print_json, say
-from dpsynth.cli.options import Delta, Json, Person, Schema, Target, Time, refuse_overlap
+from dpsynth.cli.options import DEFAULT_DELTA, Delta, Json, Person, Schema, Target, Time
+from dpsynth.cli.overlap import refuse_overlap
 from dpsynth.report_files import check_report_path
 
 
@@ -21,7 +22,7 @@ def audit(
     time: Time = None,
     model: Annotated[Path | None, Option(help="Its model, to draw the proven ceiling.")] = None,
     epsilon: Annotated[float | None, Option(help="Or the ε that another tool claims.")] = None,
-    delta: Delta = 1e-6,
+    delta: Delta = DEFAULT_DELTA,
     device: Annotated[
         str, Option(help="Where to search for neighbours: cuda, or cpu, which auto also means.")
     ] = "auto",

@@ -5,16 +5,24 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dpsynth.cli.console import print_json, progress_bars, say, show_table
-from dpsynth.cli.options import Delta, Json, Privacy, Scheduler, Settings, WarmStart, pairs
+from dpsynth.cli.exits import REJECTED
+from dpsynth.cli.options import (
+    DEFAULT_DELTA,
+    Delta,
+    Json,
+    Privacy,
+    Scheduler,
+    Settings,
+    WarmStart,
+    pairs,
+)
 from dpsynth.methods import METHODS
-
-REFUTED = 4
 
 
 def audit_method(
     name: Annotated[str, Argument(help=f"One of: {', '.join(METHODS)}.")],
     epsilon: Annotated[float, Option(help="The ε to fit at, which is the claim to test.")],
-    delta: Delta = 1e-6,
+    delta: Delta = DEFAULT_DELTA,
     privacy: Privacy = None,
     warm_start: WarmStart = None,
     settings: Settings = None,
@@ -55,4 +63,4 @@ def audit_method(
     if as_json:
         print_json(result.to_dict())
     if result.refuted:
-        raise Exit(REFUTED)
+        raise Exit(REJECTED)

@@ -11,13 +11,12 @@ import typer
 from typer import Argument, Option
 
 from dpsynth.cli.console import print_json, say, show_table
+from dpsynth.cli.exits import REJECTED
 from dpsynth.cli.options import Json, LedgerLocation
 from dpsynth.errors import InputError
 
 if TYPE_CHECKING:
     from accounting import Account
-
-NOT_VERIFIED = 4
 
 _ENTRY_COLUMNS = ("time", "kind", "method", "verdict", "epsilon", "delta", "spent_epsilon", "hash")
 # As in dpsynth.tables.writing, which would bring in Arrow and pandas for a few lines.
@@ -81,7 +80,7 @@ def verify(ledger: LedgerLocation = None, as_json: Json = False) -> None:
     for problem in result.problems:
         say(problem, style="red")
     if not result.ok:
-        raise typer.Exit(NOT_VERIFIED)
+        raise typer.Exit(REJECTED)
 
 
 def _show_totals(accounts: list["Account"]) -> None:

@@ -1,4 +1,4 @@
-"""The `dpsynth` command, and its exit codes."""
+"""The `dpsynth` command, and what becomes of its errors."""
 
 import atexit
 import gc
@@ -20,10 +20,8 @@ from dpsynth.cli import (
     synthesize,
 )
 from dpsynth.cli.console import say
+from dpsynth.cli.exits import BAD_INPUT, OVER_BUDGET
 from dpsynth.errors import InputError
-
-BAD_INPUT = 2
-OVER_BUDGET = 3
 
 app = typer.Typer(
     help="Differentially private synthetic tables, with a ledger of the budget spent.",

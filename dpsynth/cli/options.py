@@ -1,7 +1,5 @@
 """Options that several commands share."""
 
-import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +7,9 @@ from typer import Argument, Option
 
 from dpsynth.errors import InputError
 from dpsynth.methods import METHODS
+
+DEFAULT_DELTA = 1e-6
+"""As in `accounting`, which `--help` must not wait for."""
 
 Epsilon = Annotated[float, Option(help="The privacy budget. 1 is strong; 10 is weak.")]
 Delta = Annotated[float, Option(help="The chance that the guarantee fails.")]
@@ -70,34 +71,3 @@ def pairs(texts: list[str] | None, option: str) -> list[tuple[str, str]]:
         if not equals:
             raise InputError(f"{option} takes NAME=VALUE, not {name!r}.")
     return [(name.strip(), value.strip()) for name, _, value in parts]
-
-
-def file_of(data: str) -> Path:
-    """Where the private table lies, if it is on disk at all."""
-    return Path(data.removeprefix("sqlite:///"))
-
-
-def inputs_of_fit(data: str, schema: Path | None, ledger: str | Path) -> dict[str, Path | None]:
-    return {"the private table": file_of(data), "the schema": schema, "the ledger": Path(ledger)}
-
-
-def refuse_overlap(reads: dict[str, Path | None], writes: dict[str, Path | None]) -> None:
-    """Refuse to write over an input, or two outputs to one file."""
-    taken = {role: path for role, path in reads.items() if path}
-    for role, path in writes.items():
-        if path is None:
-            continue
-        for other, known in taken.items():
-            if _same_file(path, known):
-                raise InputError(f"{role} would overwrite {other}, {path}. Choose another file.")
-            if Path(os.path.realpath(known)) in Path(os.path.realpath(path)).parents:
-                raise InputError(
-                    f"{role} would join the files of {other}, {known}. Choose another folder."
-                )
-        taken[role] = path
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    with suppress(OSError):  # one is still to be written, or will be refused when it is opened
-        return first.samefile(second)
-    return os.path.realpath(first) == os.path.realpath(second)

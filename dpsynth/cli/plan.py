@@ -7,14 +7,14 @@ from typing import Annotated
 from typer import Option
 
 from dpsynth.cli.console import print_json, say, show_table
-from dpsynth.cli.options import Delta, Epsilon, Json
+from dpsynth.cli.options import DEFAULT_DELTA, Delta, Epsilon, Json
 
 
 def plan(
     schema: Annotated[Path, Option(help="Table Schema JSON that lists every column.")],
     rows: Annotated[int, Option(help="Roughly how many rows the table has.")],
     epsilon: Epsilon,
-    delta: Delta = 1e-6,
+    delta: Delta = DEFAULT_DELTA,
     max_rows_per_person: Annotated[int, Option(help="How many of a person's rows count.")] = 1,
     as_json: Json = False,
 ) -> None:

@@ -8,12 +8,12 @@ from typer import Option
 
 from dpsynth.cli import options as o
 from dpsynth.cli.console import print_json, progress_bars, say, show_table
+from dpsynth.cli.exits import REJECTED
+from dpsynth.cli.overlap import inputs_of_fit, refuse_overlap
 
 if TYPE_CHECKING:
     from dpsynth.releasing.criteria import Criterion
     from dpsynth.releasing.releaser import Release
-
-REFUSED = 4
 
 
 def release(
@@ -24,7 +24,7 @@ def release(
     key: Annotated[
         Path | None, Option(help="The key to sign with. By default $DPSYNTH_KEY, or your own.")
     ] = None,
-    delta: o.Delta = 1e-6,
+    delta: o.Delta = o.DEFAULT_DELTA,
     schema: o.Schema = None,
     rows: o.Rows = None,
     model: Annotated[Path | None, Option(help="Also save the model, if it passes.")] = None,
@@ -51,8 +51,8 @@ def release(
 
     books = Ledger(ledger)
     key = load_key(key).path  # the default key must not be overwritten either
-    reads = o.inputs_of_fit(data, schema, books.location)
-    o.refuse_overlap(
+    reads = inputs_of_fit(data, schema, books.location)
+    refuse_overlap(
         reads | {"the policy": policy, "the key": key}, {"--model": model, "--audit": audit}
     )
     with progress_bars() as progress:
@@ -88,7 +88,7 @@ def release(
     if as_json:
         print_json(outcome.to_dict())
     if outcome.verdict != "pass":
-        raise typer.Exit(REFUSED)
+        raise typer.Exit(REJECTED)
 
 
 def _show(outcome: "Release") -> None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from dpsynth.cli.budget import NOT_VERIFIED
 from dpsynth.cli.console import print_json, say
+from dpsynth.cli.exits import REJECTED
 from dpsynth.cli.options import Json
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def approve(
         finding = verifying.approve(folder, key)
     except verifying.DamagedReleaseError as error:
         say(f"Error: {error}", style="red")
-        raise typer.Exit(NOT_VERIFIED) from None
+        raise typer.Exit(REJECTED) from None
     if as_json:
         print_json(finding.to_dict())
     else:
@@ -86,7 +86,7 @@ def verify(
         reason = "the release names other approvers" if listed else "--trust does not name it"
         say(f"The approval by {key} does not count: {reason}.", style="yellow")
     if not finding.ok:
-        raise typer.Exit(NOT_VERIFIED)
+        raise typer.Exit(REJECTED)
     if not finding.identity_checked:
         say(
             "This checked integrity, not identity: anyone can sign a folder. To check who did, "

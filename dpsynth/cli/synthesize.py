@@ -8,6 +8,7 @@ from typer import Option
 
 from dpsynth.cli import options as o
 from dpsynth.cli.console import print_json, progress_bars, say
+from dpsynth.cli.overlap import inputs_of_fit, refuse_overlap
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
 from dpsynth.report_files import check_report_path
@@ -20,7 +21,7 @@ def synthesize(
     data: o.Data,
     epsilon: o.Epsilon,
     out: o.Out,
-    delta: o.Delta = 1e-6,
+    delta: o.Delta = o.DEFAULT_DELTA,
     schema: o.Schema = None,
     rows: o.Rows = None,
     model: Annotated[Path | None, Option(help="Also save the model, to sample for free.")] = None,
@@ -48,8 +49,8 @@ def synthesize(
     from dpsynth.tables.writing import check_output
 
     books = Ledger(ledger)
-    reads = o.inputs_of_fit(data, schema, books.location)
-    o.refuse_overlap(reads, {"--out": out, "--model": model, "--audit": audit})
+    reads = inputs_of_fit(data, schema, books.location)
+    refuse_overlap(reads, {"--out": out, "--model": model, "--audit": audit})
     check_output(out, rows)
     if model:
         check_writable(model)

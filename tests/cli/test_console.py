@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+import accounting
+from dpsynth.cli import options
 from dpsynth.cli.main import main
 
 
@@ -12,3 +14,7 @@ def test_output_that_cannot_spell_epsilon_is_no_crash(line, monkeypatch):
     with pytest.raises(SystemExit) as ending:
         main(line.split())
     assert ending.value.code == 0
+
+
+def test_the_default_delta_is_the_librarys():
+    assert options.DEFAULT_DELTA == accounting.DEFAULT_DELTA
