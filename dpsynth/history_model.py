@@ -26,10 +26,6 @@ class HistoryModel(Model):
     time: str
     fixed: tuple[str, ...]
 
-    @property
-    def _person(self) -> str:
-        return self.receipt.unit.partition(":")[2]
-
     def _draw(
         self, count: int, conditions: Conditions, enforcer: Enforcer, random: np.random.Generator
     ) -> tuple[Draft, float]:
@@ -47,7 +43,7 @@ class HistoryModel(Model):
         given = conditions.values_for(codes, random) | {self.time: times}
         draft = self.decoder.draft(codes, {name: v.copy() for name, v in given.items()}, random)
         draft |= {name: draft[name][firsts] for name in self.fixed}
-        draft[self._person] = firsts.astype(np.float64)
+        draft[self.receipt.person] = firsts.astype(np.float64)
         settled = {name: draft[name].copy() for name in (self.time, *self.fixed)}
         kept = conditions.met(draft, enforcer.enforce(draft, random))
         kept &= self._accepted(codes, firsts, conditions, random)
@@ -74,9 +70,9 @@ class HistoryModel(Model):
 
     def _finish(self, draft: Draft, rows_before: int, people_before: int) -> tuple[pa.Table, int]:
         table = self.decoder.finish(draft, rows_before)
-        is_first = np.diff(draft[self._person], prepend=-1) > 0
+        is_first = np.diff(draft[self.receipt.person], prepend=-1) > 0
         # Numbered by row, a person's artificial values would soon run past declared bounds.
-        for name in {self._person, *self.fixed} - self.decoder.codebooks.keys():
+        for name in {self.receipt.person, *self.fixed} - self.decoder.codebooks.keys():
             of_people = self.decoder.finish({name: draft[name][is_first]}, people_before)[name]
             at = table.schema.get_field_index(name)
             table = table.set_column(at, table.field(at), of_people.take(np.cumsum(is_first) - 1))

@@ -37,6 +37,11 @@ class Receipt:
     notes: tuple[str, ...]
 
     @property
+    def person(self) -> str:
+        """The column that identifies a person. It is empty if each row is one."""
+        return self.unit.partition(":")[2]
+
+    @property
     def all_notes(self) -> list[str]:
         by_column = [f"{column.name}: {note}" for column in self.columns for note in column.notes]
         return [*self.notes, *by_column]

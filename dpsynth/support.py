@@ -8,6 +8,8 @@ import numpy as np
 
 from dpsynth.arrays import Floats, Ints
 
+_SLACK = 1e-6  # of a stride, so that rounding does not put a value before its own place
+
 
 @dataclass(frozen=True, eq=False)
 class Support:
@@ -32,8 +34,9 @@ class Support:
     def places(self, values: Floats) -> Ints:
         """The place of each value, or of the possible one before it."""
         ticks = np.nan_to_num(values) / self.step
-        runs = (np.searchsorted(self.starts, ticks + self._slack, side="right") - 1).clip(min=0)
-        within = np.floor((ticks - self.starts[runs]) / self.stride + 1e-6)
+        nudged = ticks + _SLACK * self.stride
+        runs = (np.searchsorted(self.starts, nudged, side="right") - 1).clip(min=0)
+        within = np.floor((ticks - self.starts[runs]) / self.stride + _SLACK)
         within = within.clip(0, self.counts[runs] - 1).astype(np.int64)
         return np.asarray((self.ends - self.counts)[runs] + within)
 
@@ -44,7 +47,3 @@ class Support:
         runs, step = self.runs(places), Fraction(str(self.step))
         ticks = self.starts[runs] + (places - (self.ends - self.counts)[runs]) * self.stride
         return ticks * float(step.numerator) / float(step.denominator)
-
-    @property
-    def _slack(self) -> float:
-        return 1e-6 * self.stride

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def show_receipt(receipt: "Receipt") -> None:
     show_table(("Column", "Type", "Declared", "Paid for", "Pooled"), map(_row, receipt.columns))
-    person = receipt.unit.partition(":")[2]
+    person = receipt.person
     protected = (
         f"each person in {person!r}, with up to {receipt.max_rows_per_person} of their rows used"
         if person

@@ -22,7 +22,7 @@ USUAL_TRUTHS = (
     *(("false", "true"), ("False", "True"), ("FALSE", "TRUE"), ("0", "1"), ("F", "T"), ("f", "t")),
     *(("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("N", "Y"), ("n", "y")),
 )
-_YEAR_1, _YEAR_10_000 = -62_135_596_800, 253_402_300_800
+YEAR_1, YEAR_10_000 = -62_135_596_800, 253_402_300_800
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Notation:
         margin = SECONDS_PER_DAY if self.zone else 0  # local time must stay in the calendar too
         return {
             "integer": (-LARGEST_INTEGER, LARGEST_INTEGER),
-            "date": (_YEAR_1, _YEAR_10_000 - SECONDS_PER_DAY),
-            "datetime": (_YEAR_1 + margin, _YEAR_10_000 - margin - 1),
+            "date": (YEAR_1, YEAR_10_000 - SECONDS_PER_DAY),
+            "datetime": (YEAR_1 + margin, YEAR_10_000 - margin - 1),
             "time": (0, SECONDS_PER_DAY - 1e-6),
         }.get(self.type, (-LARGEST_NUMBER, LARGEST_NUMBER))
 

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dpsynth.tables.notation import SECONDS_PER_DAY, YEAR_1, YEAR_10_000
+
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_DAY = 86_400
-_YEAR_1, _YEAR_2037, _YEAR_10000 = -62_135_596_800, 2_114_380_800, 253_402_300_800
+_YEAR_2037 = 2_114_380_800
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +30,7 @@ class Clock:
         stored = moments.view(pa.int32() if kind.bit_width == 32 else pa.int64())
         ticks = stored.fill_null(0).to_numpy().astype(np.int64)
         if pa.types.is_date32(kind):
-            seconds, nanoseconds = ticks * _DAY, np.zeros_like(ticks)
+            seconds, nanoseconds = ticks * SECONDS_PER_DAY, np.zeros_like(ticks)
         else:
             tick = _NANOSECONDS[getattr(kind, "unit", "ms")]
             seconds, rest = np.divmod(ticks, 10**9 // tick)
@@ -38,7 +39,7 @@ class Clock:
         offsets = _offsets(seconds, zone) if zone else np.zeros_like(ticks)
         local = seconds + offsets
         absent = moments.is_null().to_numpy(zero_copy_only=False)
-        absent = absent | (local < _YEAR_1) | (local >= _YEAR_10000)
+        absent = absent | (local < YEAR_1) | (local >= YEAR_10_000)
         return cls(pa.array(local, pa.timestamp("s"), mask=absent), nanoseconds, offsets)
 
 
@@ -50,7 +51,7 @@ def spell_each(numbers: NDArray[np.int64], spell: Callable[[int], str]) -> pa.Ar
 
 
 def _offsets(seconds: NDArray[np.int64], zone: str) -> NDArray[np.int64]:
-    seconds = seconds.clip(_YEAR_1 + _DAY, _YEAR_10000 - _DAY - 1)
+    seconds = seconds.clip(YEAR_1 + SECONDS_PER_DAY, YEAR_10_000 - SECONDS_PER_DAY - 1)
     kind = pa.timestamp("s", zone)
     local = pc.local_timestamp(pa.array(seconds, kind)).cast(pa.int64())
     offsets: NDArray[np.int64] = local.to_numpy() - seconds
