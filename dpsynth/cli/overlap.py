@@ -7,9 +7,15 @@ from pathlib import Path
 from dpsynth.errors import InputError
 
 
-def file_of(data: str) -> Path:
+def file_of(data: str) -> Path | None:
     """Where the private table lies, if it is on disk at all."""
-    return Path(data.removeprefix("sqlite:///"))
+    from dpsynth.tables.opening import is_url
+
+    if not is_url(data):
+        return Path(data)
+    from dpsynth.tables.reading.database import sqlite_file
+
+    return sqlite_file(data)
 
 
 def inputs_of_fit(data: str, schema: Path | None, ledger: str | Path) -> dict[str, Path | None]:

@@ -9,7 +9,7 @@ from typer import Option
 from dpsynth.cli import options as o
 from dpsynth.cli.console import print_json, progress_bars, say, show_table
 from dpsynth.cli.exits import REJECTED
-from dpsynth.cli.overlap import inputs_of_fit, refuse_overlap
+from dpsynth.cli.overlap import file_of, inputs_of_fit, refuse_overlap
 
 if TYPE_CHECKING:
     from dpsynth.releasing.criteria import Criterion
@@ -52,6 +52,7 @@ def release(
     books = Ledger(ledger)
     key = load_key(key).path  # the default key must not be overwritten either
     reads = inputs_of_fit(data, schema, books.location)
+    refuse_overlap({"the private table": file_of(data)}, {"--out": out})
     refuse_overlap(
         reads | {"the policy": policy, "the key": key}, {"--model": model, "--audit": audit}
     )

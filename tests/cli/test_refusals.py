@@ -124,6 +124,18 @@ def test_an_output_that_links_to_the_input(assert_refused, folder):
     assert_refused("synthesize real.csv --epsilon 1 --out link.csv", "overwrite")
 
 
+@pytest.mark.parametrize("url", ["sqlite:///a.db", "sqlite+pysqlite:///a.db?timeout=5"])
+def test_an_output_that_is_the_private_database(assert_refused, folder, url):
+    (folder / "a.db").touch()
+    line = f"synthesize {url} --table visits --epsilon 1 --out out.csv --model a.db"
+    assert_refused(line, "overwrite the private table")
+
+
+def test_a_release_inside_the_private_folder(assert_refused, folder):
+    (folder / "table").mkdir()
+    assert_refused("release table --epsilon 1 --out table/release", "join the files")
+
+
 def test_an_input_that_links_to_itself(assert_refused, folder):
     (folder / "link.csv").symlink_to("link.csv")
     assert_refused("synthesize link.csv --epsilon 1 --out out.csv", "link.csv")

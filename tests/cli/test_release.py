@@ -87,7 +87,7 @@ def test_going_over_the_cap_exits_3(release, folder):
         ("--key schema.json", "key"),
         ("--key absent.key", "absent.key"),
         ("--rows 99", "fewer than 100 rows"),
-        ("--out real.csv", "is a file"),
+        ("--out schema.json", "is a file"),
     ],
 )
 def test_bad_options_are_refused_for_free(release, folder, monkeypatch, options, message):

@@ -64,6 +64,11 @@ def read_names(location: str, name: str) -> tuple[str, ...]:
         return next(batches).names
 
 
+def sqlite_file(location: str) -> Path | None:
+    url = _url(location)
+    return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+
 def _url(location: str) -> sql.URL:
     try:
         url = sql.make_url(location)
