@@ -84,7 +84,8 @@ class Notation:
         try:
             moment = datetime.datetime.fromisoformat("1970-01-01T" * (self.type == "time") + text)
         except ValueError:
-            moment = datetime.datetime.strptime(text, re.sub("%[-:3]", "%", self.pattern or ""))
+            pattern = re.sub("%[-:1-9]", "%", self.pattern or "")  # strptime has no modifiers
+            moment = datetime.datetime.strptime(text, pattern)
         seconds = moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
         return seconds % SECONDS_PER_DAY if self.type == "time" else seconds
 

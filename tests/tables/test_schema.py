@@ -50,6 +50,13 @@ def test_bounds_may_be_written_in_the_declared_format() -> None:
     assert field.maximum == 86_400
 
 
+@pytest.mark.parametrize("fraction", ["%f", "%1f", "%3f", "%6f"])
+def test_a_bound_in_a_format_with_a_fraction_of_a_second(fraction: str) -> None:
+    bounds = {"maximum": "02/01/1970 00.5"}
+    field = read(type="datetime", format=f"%d/%m/%Y %S.{fraction}", constraints=bounds)
+    assert field.maximum == 86_400.5
+
+
 def test_a_fields_missing_values_replace_the_tables() -> None:
     document = {"missingValues": ["-9"], "fields": [{"name": "a", "missingValues": []}]}
     fields = load_schema(document).fields_for(["a", "b"], {})
