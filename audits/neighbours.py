@@ -5,18 +5,21 @@ difference in asinh(z)/2, where z counts standard deviations, and a gap adds 1 m
 would.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from audits.arrays import Floats, Ints
+from audits.arrays import Floats, Ints, fingerprints
 from audits.columns import Column, Labels, Numbers
 
 _QUERY_BLOCK, _REFERENCE_BLOCK = 256, 8192
 _MOST_AXES = 64
 _HASHED_AXES = 24
 _SPARE_CANDIDATES = 2
+_BUCKET_ROWS, _MOST_BUCKETS = 2048, 64
+_FEW_NUMBERS = 16  # with more, the numbers alone put most rows over 1 from any other
 
 Search = Callable[[Floats, Floats, int], tuple[Floats, Ints]]
 """What `smallest` does, which is nearly all the work. A caller may have a faster way."""
@@ -39,16 +42,48 @@ class Space:
         self._approximate = any(len(column.labels) > _MOST_AXES for column in self._labels)
 
     def nearest(self, queries: Ints, references: Ints, count: int = 1) -> Nearest:
-        """Of equally near references the first wins. With too few, the farthest is repeated."""
+        """Ties go by the order of the references. With too few, the farthest is repeated."""
+        rows = np.zeros((len(queries), count), np.intp)
+        distances = np.full((len(queries), count), np.inf)
+        # Rounding breaks some ties by the place in a block, and members would otherwise come first.
+        order = np.random.default_rng(0).permutation(len(queries))
+        for places, alike in self._buckets(queries[order], references, count):
+            some = order[places]
+            rows[some], distances[some] = self._compare_all(queries[some], alike, count)
+        # A row outside a query's bucket differs in a label, so it is at least 1 away.
+        if len(rest := order[distances[order, -1] >= 1]):
+            rows[rest], distances[rest] = self._compare_all(queries[rest], references, count)
+        return Nearest(rows, distances)
+
+    def _buckets(self, queries: Ints, references: Ints, count: int) -> Iterator[tuple[Ints, Ints]]:
+        """Places among the queries, with references that include all that have their labels.
+
+        A query whose labels fewer than `count` references have is in no bucket.
+        """
+        buckets = min(len(references) // _BUCKET_ROWS, _MOST_BUCKETS)
+        if buckets < 2 or not self._labels or len(self._numbers) > _FEW_NUMBERS:
+            return
+        rows = np.concatenate([queries, references])
+        kinds, distinct = pd.factorize(fingerprints(c.values[rows] for c in self._labels))
+        ours, theirs = np.split(kinds, [len(queries)])
+        hopeful = np.flatnonzero(np.bincount(theirs, minlength=len(distinct))[ours] >= count)
+        ours, theirs = ours[hopeful] % buckets, theirs % buckets
+        for bucket in np.unique(ours):
+            yield hopeful[ours == bucket], references[theirs == bucket]
+
+    def _compare_all(self, queries: Ints, references: Ints, count: int) -> Nearest:
         wanted = min(count + _SPARE_CANDIDATES * self._approximate, len(references))
         points = self.points(queries)
         points[:, :-1] *= -2
         points[:, -1] = 1
+        used = points.any(axis=0)  # a label that no query has adds nothing to the products
+        points = points.compress(used, axis=1)
         scores: Floats = np.empty((len(queries), 0), np.float32)
         rows: Ints = np.empty((len(queries), 0), np.intp)
         for first in range(0, len(references), _REFERENCE_BLOCK):
             block = references[first : first + _REFERENCE_BLOCK]
-            best, places = self._search(points, self.points(block), min(wanted, len(block)))
+            others = self.points(block).compress(used, axis=1)
+            best, places = self._search(points, others, min(wanted, len(block)))
             scores, rows = np.hstack([scores, best]), np.hstack([rows, block[places]])
             order = np.argsort(scores, axis=1, kind="stable")[:, :wanted]
             scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)

@@ -44,7 +44,7 @@ class Tables:
         first, second, third = np.cumsum([len(frame) for frame in frames])
         real, holdout = np.arange(first), np.arange(first, second)
         joined = [
-            join(name, [frame.get(name, _gaps(len(frame))) for frame in frames])
+            join(name, [_column_or_gaps(frame, name) for frame in frames])
             for name in frames[0].columns
         ]
         named = {column.name for column in joined if _names_rows(column)} | set(identifiers)
@@ -118,8 +118,8 @@ def _require(frame: pd.DataFrame, names: Sequence[str], role: str) -> None:
         )
 
 
-def _gaps(count: int) -> "pd.Series":
-    return pd.Series([None] * count, dtype=object)
+def _column_or_gaps(frame: pd.DataFrame, name: str) -> "pd.Series":
+    return frame[name] if name in frame else pd.Series([None] * len(frame), dtype=object)
 
 
 def _names_rows(column: Column) -> bool:

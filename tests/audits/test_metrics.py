@@ -37,13 +37,27 @@ def brute_force_distances(frames, first, second):
 
 
 @pytest.mark.parametrize("block", [8192, 37])
-def test_nearest_rows_are_those_of_brute_force(monkeypatch, block):
+@pytest.mark.parametrize("bucket", [2048, 60, 1])
+def test_nearest_rows_are_those_of_brute_force(monkeypatch, block, bucket):
     monkeypatch.setattr(neighbours, "_REFERENCE_BLOCK", block)
+    monkeypatch.setattr(neighbours, "_BUCKET_ROWS", bucket)
     frames = three(300, 100, 280)
     tables = Tables.of(frames, None, ())
     found = Space(tables.columns).nearest(tables.synthetic, tables.real, 3)
-    expected = np.sort(brute_force_distances(frames, tables.synthetic, tables.real))[:, :3]
-    assert found.distances == pytest.approx(expected, abs=1e-5)
+    expected = brute_force_distances(frames, tables.synthetic, tables.real)
+    assert found.distances == pytest.approx(np.sort(expected)[:, :3], abs=1e-5)
+    assert found.distances == pytest.approx(np.take_along_axis(expected, found.rows, 1), abs=1e-5)
+
+
+def test_a_long_table_is_searched_mostly_among_rows_of_the_same_labels():
+    tables, pairs = Tables.of(three(20_000, 100, 500), None, ()), []
+
+    def search(queries, references, count):
+        pairs.append(len(queries) * len(references))
+        return neighbours.smallest(queries, references, count)
+
+    Space(tables.columns, search).nearest(tables.synthetic, tables.real, 3)
+    assert sum(pairs) < 500 * 20_000 / 4
 
 
 def test_copies_are_found_among_hundreds_of_labels():
