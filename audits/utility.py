@@ -12,6 +12,7 @@ from audits.tables import Tables
 
 MOST_ROWS = 20_000
 _MOST_CLASSES = 10
+_FARTHEST = 1e12  # in standard deviations
 _BOOSTING = {"max_iter": 40, "learning_rate": 0.2, "max_depth": 4, "early_stopping": False}
 
 
@@ -55,8 +56,11 @@ def _r2(columns: list[Column], target: Column, train: Ints, test: Ints) -> float
     model = HistGradientBoostingRegressor(
         categorical_features=is_label, random_state=0, **_BOOSTING
     )
-    guesses = model.fit(known, target.values[train]).predict(unseen)
-    return float(metrics.r2_score(target.values[test], guesses))
+    # The learner's gradients are float32, which very large or small values would not fit.
+    centre, spread = np.median(target.values[test]), target.values[test].std() or 1.0
+    answers, truth = ((target.values[rows] - centre) / spread for rows in (train, test))
+    guesses = model.fit(known, answers.clip(-_FARTHEST, _FARTHEST)).predict(unseen)
+    return float(metrics.r2_score(truth, guesses))
 
 
 def _auc(columns: list[Column], target: Column, train: Ints, test: Ints) -> float | None:

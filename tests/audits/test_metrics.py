@@ -157,3 +157,12 @@ def test_utility_tells_real_structure_from_none(target, metric, least):
     utility = audits.audit(real, holdout, shuffled, target=target).utility
     assert utility.metric == metric
     assert utility.synthetic < least - 0.15 < least < utility.real
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_utility_does_not_depend_on_the_targets_unit(unit):
+    usual, scaled = (
+        audits.audit(*(f.assign(pay=f.pay * times) for f in three()), target="pay").utility
+        for times in (1, unit)
+    )
+    assert (scaled.real, scaled.synthetic) == pytest.approx((usual.real, usual.synthetic), abs=0.01)
