@@ -15,6 +15,7 @@ _OUTLIER_SHARE = 0.1
 _FAINT_AUC, _FAINT_EPSILON = 0.55, 0.5
 _ATTACKS_ON_COUNTS = {"marginal ratio", "learnt"}
 _FEWEST_OUTLIERS = 10
+_VACUOUS_EPSILON = 100  # its ceiling is already 1 everywhere, and exp overflows at 710
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Ceiling:
     @classmethod
     def of_any(cls, epsilon: float, delta: float) -> "Ceiling":
         """For a bare (ε, δ), which promises less."""
-        odds = np.exp(epsilon)
+        odds = np.exp(min(epsilon, _VACUOUS_EPSILON))
         curve = [
             (rate, float(min(odds * rate + delta, 1 - (1 - delta - rate) / odds, 1)))
             for rate in _false_positive_rates()

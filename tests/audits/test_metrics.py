@@ -166,3 +166,9 @@ def test_utility_does_not_depend_on_the_targets_unit(unit):
         for times in (1, unit)
     )
     assert (scaled.real, scaled.synthetic) == pytest.approx((usual.real, usual.synthetic), abs=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_huge_epsilon_promises_nothing():
+    ceiling = Ceiling.of_any(1000, 1e-6)
+    assert {ceiling.auc, *(found for _, found in ceiling.curve)} == {1}
