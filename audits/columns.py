@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from audits.arrays import Floats, Ints
+from audits.arrays import Bools, Floats, Ints
 
 MISSING = "(missing)"
 _LARGEST = 1e100  # beyond this a number counts as missing, since its square may overflow
@@ -24,6 +24,10 @@ class Labels:
     labels: Sequence[str]
     people_rows: int
     """How many of the rows are real, held back or not. Scales come from those alone."""
+
+    @property
+    def gaps(self) -> Bools:
+        return np.asarray(self.values == 0)
 
     @cached_property
     def cells(self) -> Ints:
@@ -51,6 +55,10 @@ class Numbers:
     typical: Floats
     """Sorted real values, without gaps; of a long table, evenly spaced ones."""
 
+    @property
+    def gaps(self) -> Bools:
+        return np.isnan(self.values)
+
     @cached_property
     def spread(self) -> float:
         return float(self.typical.std()) or 1.0
@@ -73,7 +81,7 @@ class Numbers:
         cells = 1 + np.searchsorted(edges, self.values).astype(np.int8)
         for at, spike in enumerate(spikes):
             cells[self.values == spike] = len(edges) + 2 + at
-        cells[np.isnan(self.values)] = 0
+        cells[self.gaps] = 0
         return cells
 
 

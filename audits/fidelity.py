@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from audits.arrays import Ints, at_most
+from audits.arrays import Floats, Ints, at_most
 from audits.associations import association_matrix
 from audits.columns import Column, Labels, Numbers
 from audits.marginals import choose_groups, joint_cells, total_variation
@@ -15,6 +15,7 @@ from audits.tables import Tables
 MOST_ASSOCIATED_COLUMNS = 40
 MOST_ROWS = 100_000
 _BARS = 20
+_CELLS_A_COLUMN = 128  # cells are int8
 _SMALL_GROUP, _FEWEST_IN_A_GROUP, _MOST_GROUPS = 0.05, 30, 200
 
 
@@ -97,7 +98,7 @@ def _column(column: Column, real: Ints, synthetic: Ints) -> ColumnFidelity:
     shares = [np.bincount(column.cells[r], minlength=size) / len(r) for r in (real, synthetic)]
     divergence = float(np.nan_to_num(jensenshannon(shares[0], shares[1], base=2))) ** 2
     if isinstance(column, Labels):
-        missing = [float(np.mean(column.values[rows] == 0)) for rows in (real, synthetic)]
+        missing = [float(column.gaps[rows].mean()) for rows in (real, synthetic)]
         shape = _label_shape(column.cell_names, np.array(shares))
         return ColumnFidelity(
             column.name, "label", divergence, None, (missing[0], missing[1]), shape
@@ -119,7 +120,7 @@ def _column(column: Column, real: Ints, synthetic: Ints) -> ColumnFidelity:
     )
 
 
-def _label_shape(names: list[str], shares: "np.ndarray") -> Shape:
+def _label_shape(names: list[str], shares: Floats) -> Shape:
     shown = np.flatnonzero(shares.any(axis=0))
     labels, bars = [names[at] for at in shown[:_BARS]], shares[:, shown[:_BARS]]
     if len(shown) > _BARS:
@@ -160,7 +161,7 @@ def _associations(columns: list[Column], parts: list[Ints]) -> Associations:
 def _small_groups(columns: list[Column], parts: list[Ints]) -> list[Group]:
     groups = []
     cells = [np.column_stack([column.cells[rows] for column in columns]) for rows in parts]
-    offsets = np.arange(len(columns)) * 128
+    offsets = np.arange(len(columns)) * _CELLS_A_COLUMN
     for at, column in enumerate(columns):
         if not isinstance(column, Labels) or len(columns) < 2:
             continue
@@ -169,7 +170,7 @@ def _small_groups(columns: list[Column], parts: list[Ints]) -> list[Group]:
         for cell in np.flatnonzero(small):
             real, *others = (np.delete(c[c[:, at] == cell] + offsets, at, axis=1) for c in cells)
             errors = [
-                total_variation(real.ravel(), other.ravel(), 128 * len(columns))
+                total_variation(real.ravel(), other.ravel(), _CELLS_A_COLUMN * len(columns))
                 if len(other)
                 else 1.0
                 for other in others

@@ -30,11 +30,11 @@ class Finding:
 
 def findings_of(report: "Report") -> list[Finding]:
     """The verdict, then whatever is alarming or in doubt, then the rest."""
-    attack, guarantee, copies = _attack(report), _guarantee(report), _copies(report)
+    guarantee = _guarantee(report)
+    copying = [f for f in (_copies(report), _identifiers(report)) if f]
     # A broken guarantee, or a copied row, says more than the attack that found it.
-    found = [f for f in (guarantee, copies, _identifiers(report)) if f]
-    alarming = [finding for finding in found if finding.tone == "bad"]
-    rest = [attack, guarantee, _control(report), *found[1:], _usefulness(report)]
+    alarming = [finding for finding in (guarantee, *copying) if finding.tone == "bad"]
+    rest = [_attack(report), guarantee, _control(report), *copying, _usefulness(report)]
     rest += [_histories(report.histories)] if report.histories else []
     rest = [finding for finding in rest if finding not in alarming]
     rest.sort(key=lambda finding: ("bad", "unsure", "plain").index(finding.tone))

@@ -160,8 +160,7 @@ def _states(column: Column) -> tuple[Ints, list[str]]:
         tops = np.append(column.typical[0] if column.typical[0] < tops[0] else [], tops)
     cuts = [_spelled(top, column.is_time) for top in tops[:-1]]
     names = [*(f"≤ {cut}" for cut in cuts), f"> {cuts[-1]}" if cuts else "any", MISSING]
-    gaps = np.isnan(column.values)
-    return np.where(gaps, len(tops), np.searchsorted(tops[:-1], column.values)), names
+    return np.where(column.gaps, len(tops), np.searchsorted(tops[:-1], column.values)), names
 
 
 def _spelled(value: float, is_time: bool) -> str:

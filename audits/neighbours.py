@@ -38,7 +38,7 @@ class Space:
         self._numbers = [column for column in columns if isinstance(column, Numbers)]
         self._labels = [column for column in columns if isinstance(column, Labels)]
         self._axes = [_axes(len(column.labels)) for column in self._labels]
-        self._gappy = [column for column in self._numbers if np.isnan(column.values).any()]
+        self._gappy = [column for column in self._numbers if column.gaps.any()]
         self._approximate = any(len(column.labels) > _MOST_AXES for column in self._labels)
 
     def nearest(self, queries: Ints, references: Ints, count: int = 1) -> Nearest:

@@ -31,8 +31,7 @@ class Sizes:
 
     @classmethod
     def of(cls, tables: Tables, person: str | None) -> "Sizes":
-        rows = map(len, (tables.real, tables.holdout, tables.synthetic))
-        real, holdout, synthetic = rows
+        real, holdout, synthetic = map(len, (tables.real, tables.holdout, tables.synthetic))
         members = int(tables.is_member.sum())
         return cls(real, holdout, synthetic, members, len(tables.is_member) - members, person)
 

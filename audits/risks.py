@@ -3,7 +3,6 @@
 An attack that works as well on held-back people has found a fact about the population, not a leak.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,7 +72,7 @@ class Risks:
 
 
 def _singled_out(tables: Tables, random: np.random.Generator) -> Bools:
-    columns: Sequence[Column] = tables.columns
+    columns = tables.columns
     alone = np.zeros(len(tables.owners), dtype=bool)
     fine: dict[int, Ints] = {}
     for size in _DESCRIPTION_SIZES:

@@ -124,8 +124,8 @@ def _column_or_gaps(frame: pd.DataFrame, name: str) -> "pd.Series":
 
 def _names_rows(column: Column) -> bool:
     """Text that seldom repeats, or a serial number."""
-    values = column.values[: column.people_rows]
-    filled = values[values > 0] if isinstance(column, Labels) else values[~np.isnan(values)]
+    real = slice(column.people_rows)
+    filled = column.values[real][~column.gaps[real]]
     if len(filled) < _FEWEST_IDENTIFIERS:
         return False
     if isinstance(column, Labels):
@@ -135,10 +135,9 @@ def _names_rows(column: Column) -> bool:
 
 
 def _owners(column: Column, real_rows: int) -> Ints:
-    values = column.values[: column.people_rows]
-    if (values == 0 if isinstance(column, Labels) else np.isnan(values)).any():
+    if column.gaps[: column.people_rows].any():
         raise AuditError(f"Some rows have no {column.name!r}. Fill it in, or remove those rows.")
-    owners = pd.factorize(values)[0]
+    owners = pd.factorize(column.values[: column.people_rows])[0]
     if owners[real_rows:].min() <= owners[:real_rows].max():
         raise AuditError(
             f"Some people (by {column.name!r}) have rows in both the real and the held-back table. "

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from audits.arrays import Ints
-from audits.columns import Column, Labels, Numbers
+from audits.columns import Column, Numbers
 from audits.errors import AuditError
 
 
@@ -28,12 +28,12 @@ class Timeline:
                 f"The time {time.name!r} does not hold numbers, dates or times in the real table. "
                 "Declare its type, or choose another column."
             )
-        names = person.values[len(real_owners) :]
-        if (names == 0 if isinstance(person, Labels) else np.isnan(names)).any():
+        if person.gaps[len(real_owners) :].any():
             raise AuditError(
                 f"Some synthetic rows have no {person.name!r}, so they are part of no history. "
                 "Fill it in, or leave out the time."
             )
+        names = person.values[len(real_owners) :]
         owners = np.concatenate([real_owners, real_owners.max() + 1 + pd.factorize(names)[0]])
         order = np.lexsort((time.values, owners))
         places = np.argsort(order)

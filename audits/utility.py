@@ -29,9 +29,8 @@ class Utility:
     def of(cls, tables: Tables, target: Column, random: np.random.Generator) -> "Utility":
         others = [column for column in tables.columns if column is not target]
         is_number = isinstance(target, Numbers) and len(np.unique(target.typical)) > 2
-        gaps = target.values == 0 if isinstance(target, Labels) else np.isnan(target.values)
         synthetic, real, test = (
-            at_most(MOST_ROWS, rows[~gaps[rows]], random)
+            at_most(MOST_ROWS, rows[~target.gaps[rows]], random)
             for rows in (tables.synthetic, tables.real, tables.holdout)
         )
         score = _r2 if is_number else _auc

@@ -55,7 +55,9 @@ class Chain:
     def tip(self) -> Head:
         return Head(len(self.records), self.records[-1].hash) if self.records else Head()
 
-    def append(self, account: str, kind: str, dated_only: bool = False, **details: Any) -> Record:
+    def append(
+        self, account: str, kind: str, *, dated_only: bool = False, **details: Any
+    ) -> Record:
         now = datetime.now(UTC)
         time = now.date().isoformat() if dated_only else now.isoformat(timespec="seconds")
         text = json.dumps(spell_infinities(details), sort_keys=True, allow_nan=False)

@@ -137,7 +137,7 @@ class Ledger:
         def append(chain: Chain) -> Verification:
             account = self._balances(chain).get(fold(name), Balance(name)).name
             # Its time beside a charge's would give a fit's duration, which depends on the rows.
-            chain.append(account, kind, True, **details)
+            chain.append(account, kind, dated_only=True, **details)
             return chain.verify()
 
         return self._store.extend(append)

@@ -1,7 +1,7 @@
 """Hands a made-up table to the mechanism under audit, and reads what comes back."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +53,9 @@ class Subject:
         frame = pd.DataFrame({column.name: column.values[order] for column in columns})
         offered = {"schema": {"fields": [column.field for column in columns]}, "rows": rows}
         try:
-            output = self._call(frame, **_among(offered, self._takes))
+            output = self._call(
+                frame, **{name: offered[name] for name in offered.keys() & self._takes}
+            )
         except Exception as error:
             remedy = (
                 "Mend that first."
@@ -76,10 +78,6 @@ class Subject:
                     "Have it return the columns that it was given."
                 )
         return output
-
-
-def _among(offered: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
-    return {name: value for name, value in offered.items() if name in names}
 
 
 def codes_in(cells: "pd.Series[Any]", known: Sequence[str]) -> Ints:
