@@ -8,7 +8,14 @@ import numpy as np
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.partitions import Whole
 from dpsynth.private.scores import GroupMean, GroupShare, Marginals, Predicted, Span
-from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Z
+from dpsynth.releasing.criteria import (
+    ERROR_REMEDY,
+    UNKNOWN,
+    Criterion,
+    Estimate,
+    Z,
+    is_lost_in_noise,
+)
 from dpsynth.releasing.policy import Prediction, Statistic
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.spans import UnmeasurableError, place_of, spans_of, unseen_label
@@ -16,7 +23,6 @@ from dpsynth.releasing.yardstick import Yardstick
 from dpsynth.tables.notation import SECONDS_PER_DAY
 
 WAYS = ("one-way", "two-way", "three-way")
-_REMEDY = "Use a larger ε, fewer columns or a fuller schema."
 _MOST_MARGINALS = 200
 _MOST_CLASSES = 50
 _MOST_TRAINING_ROWS = 50_000
@@ -26,18 +32,13 @@ def marginal_errors(
     limits: dict[str, float], yardstick: Yardstick, members: Side
 ) -> list[Criterion]:
     count = members.table.count(Whole(), members.cost("rows"))
-    rows, grid, criteria = max(float(count.values[0]), 1), yardstick.grid(10), []
+    grid, criteria = yardstick.grid(10), []
     for way, limit in limits.items():
         marginals = Marginals(grid, _groups(len(yardstick.reading), WAYS.index(way) + 1))
-        expected = np.rint(marginals.counts(yardstick.rows) * (rows / len(yardstick.rows)))
-        misfit = members.table.misfit(
-            yardstick.reading, marginals, expected.astype(np.int64), members.cost(way)
-        ).over(2 * rows * len(marginals.groups))
-        sigma = math.hypot(misfit.sigma, count.sigma / rows)
+        unit, cost = 2 * len(marginals.groups), members.cost(way)
+        error = members.misfit(yardstick.reading, marginals, yardstick.rows, count, unit, cost)
         description = f"The share of rows in the wrong cell, on average over the {way} marginals."
-        is_counted = count.values[0] > max(2 * Z * count.sigma, 0.5)
-        estimate = Estimate.about(misfit.values[0], sigma, 0, 1) if is_counted else UNKNOWN
-        criteria.append(Criterion.measured(f"{way} error", description, limit, estimate, _REMEDY))
+        criteria.append(Criterion.measured(f"{way} error", description, limit, error, ERROR_REMEDY))
     return criteria
 
 
@@ -69,12 +70,14 @@ def statistic_error(
     if not size:
         found = "no synthetic row is in the group"
         return Criterion.of_fact(
-            statistic.name, description, False, statistic.max_error, found, _REMEDY
+            statistic.name, description, False, statistic.max_error, found, ERROR_REMEDY
         )
     real = _mean(members.table.sum_scores(yardstick.reading, score, cost), math.inf)
     value, low, high = ((end - total / size) * span / 2 for end in real)
     error = Estimate(float(abs(value)), float(max(low, -high, 0)), float(max(-low, high)))
-    criterion = Criterion.measured(statistic.name, description, statistic.max_error, error, _REMEDY)
+    criterion = Criterion.measured(
+        statistic.name, description, statistic.max_error, error, ERROR_REMEDY
+    )
     # A misspelt label has a share of nothing in both tables, which must not count as agreement.
     if criterion.verdict == "pass" and (unseen := unseen_label(statistic.share, yardstick)):
         raise UnmeasurableError(
@@ -86,19 +89,18 @@ def statistic_error(
 def _range_of(name: str, yardstick: Yardstick) -> Span:
     column = place_of(name, yardstick)
     values = yardstick.rows[:, column]
-    if not yardstick.holds_numbers(column) or not np.nanmax(values, initial=-np.inf) > np.nanmin(
-        values, initial=np.inf
-    ):
+    low, high = np.nanmin(values, initial=np.inf), np.nanmax(values, initial=-np.inf)
+    if not (yardstick.holds_numbers(column) and low < high):
         raise UnmeasurableError(
             f"{name!r} did not turn out to hold varying numbers. Declare its type, or use a share."
         )
-    return Span(column, float(np.nanmin(values)), float(np.nanmax(values)))
+    return Span(column, float(low), float(high))
 
 
 def _mean(sums: NoisyCounts, people: float) -> Estimate:
     """Of scores from -1 to 1, given their count and sum, on a sample of that many `people`."""
     count, total = sums.values
-    if count < max(2 * Z * sums.sigma, 0.5):
+    if is_lost_in_noise(count, sums.sigma):
         return UNKNOWN
     mean = float(np.clip(total / count, -1, 1))
     noise = sums.sigma**2 * (1 + mean**2) / (count - Z * sums.sigma) ** 2
@@ -140,5 +142,5 @@ def prediction_accuracy(prediction: Prediction, yardstick: Yardstick, held_back:
         "held-back people."
     )
     return Criterion.measured(
-        "prediction", description, prediction.min_accuracy, accuracy, _REMEDY, is_minimum=True
+        "prediction", description, prediction.min_accuracy, accuracy, ERROR_REMEDY, is_minimum=True
     )

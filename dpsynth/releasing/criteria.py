@@ -23,10 +23,15 @@ class Estimate(NamedTuple):
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 """What comes of a count that is lost in its noise."""
+ERROR_REMEDY = "Use a larger ε, fewer columns or a fuller schema."
 _TOO_THIN = (
     "Too few people were measured to tell them from the noise. It would take many more people, a "
     "larger ε or fewer criteria to settle it. Another try is another charge."
 )
+
+
+def is_lost_in_noise(count: float, sigma: float) -> bool:
+    return bool(count <= max(2 * Z * sigma, 0.5))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The criteria of histories: their lengths, their transitions and their lag-1 correlations."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,8 +11,8 @@ from dpsynth.private.lags import Lagged
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.order import NO_ROW, Order
 from dpsynth.private.partitions import Whole
-from dpsynth.private.scores import Earlier, Grid, Length, Marginals, Reading, Strides, Transitions
-from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Z
+from dpsynth.private.scores import Earlier, Grid, Length, Marginals, Strides, Transitions
+from dpsynth.releasing.criteria import ERROR_REMEDY, Criterion, Estimate
 from dpsynth.releasing.policy import Histories
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.yardstick import Yardstick
@@ -28,7 +27,6 @@ _DESCRIPTIONS = {
     CORRELATIONS: "The error in the rank correlation between a person's value and their next, on "
     "average over the numeric and two-label columns.",
 }
-_REMEDY = "Use a larger ε, fewer columns or a fuller schema."
 _LENGTH_REMEDY = "Use a larger ε, or a higher --max-rows-per-person if you gave one."
 _LENGTH_RANGES, _STATES, _RANKS = 16, 5, 32
 
@@ -66,7 +64,7 @@ def history_errors(
             _DESCRIPTIONS[name],
             limits[name],
             estimate,
-            _LENGTH_REMEDY if name == LENGTHS else _REMEDY,
+            _LENGTH_REMEDY if name == LENGTHS else ERROR_REMEDY,
         )
         for name, estimate in estimates.items()
     ]
@@ -87,7 +85,7 @@ def _length_error(lengths: Ints, side: Side) -> Estimate:
     max_rows = side.table.max_rows
     side.table.limit_rows(1)  # any row can speak for its owner
     rows = lengths[:, None].astype(float)
-    error = _misfit([Length()], marginal, rows, side.census, 2, side.cost(LENGTHS), side)
+    error = side.misfit([Length()], marginal, rows, side.census, 2, side.cost(LENGTHS))
     side.table.limit_rows(max_rows)
     return error
 
@@ -112,10 +110,10 @@ def _pair_errors(
         grid = Grid(2 * list(yardstick.grid(_STATES).cuts))
         tables = Transitions(grid, [(columns + at, at) for at in range(columns)])
         cost = side.cost(TRANSITIONS)
-        yield TRANSITIONS, _misfit(reading, tables, pairs, count, 2 * columns, cost, side)
+        yield TRANSITIONS, side.misfit(reading, tables, pairs, count, 2 * columns, cost)
     if CORRELATIONS in limits and (strides := _strides(yardstick, pairs, time)):
         unit, cost = Strides.TICKS * len(strides.usual), side.cost(CORRELATIONS)
-        yield CORRELATIONS, _misfit(reading, strides, pairs, count, unit, cost, side)
+        yield CORRELATIONS, side.misfit(reading, strides, pairs, count, unit, cost)
 
 
 def _strides(yardstick: Yardstick, pairs: Floats, time: int) -> Strides | None:
@@ -143,22 +141,3 @@ def _standard_ranks(cells: Ints, ranked: Bools) -> Floats:
     counts = np.bincount(cells, minlength=len(ranked))
     ranks = np.cumsum(counts) - counts / 2
     return np.where(ranked, (ranks - ranks[cells].mean()) / ranks[cells].std(), np.nan)
-
-
-def _misfit(
-    reading: Reading,
-    marginals: Marginals,
-    synthetic: Floats,
-    count: NoisyCounts,
-    unit: float,
-    cost: float,
-    side: Side,
-) -> Estimate:
-    """How far `count` real rows are from as many synthetic ones, at `unit` for a wrong row."""
-    rows = max(float(count.values[0]), 1)
-    expected = np.rint(marginals.counts(synthetic) * (rows / len(synthetic)))
-    misfit = side.table.misfit(reading, marginals, expected.astype(np.int64), cost)
-    if count.values[0] <= max(2 * Z * count.sigma, 0.5):
-        return UNKNOWN
-    error = misfit.over(rows * unit)
-    return Estimate.about(error.values[0], math.hypot(error.sigma, count.sigma / rows), 0, 1)

@@ -1,10 +1,17 @@
 """The members or the held-back people, behind a private table of their own."""
 
+import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from accounting import Cost
+from dpsynth.arrays import Floats
 from dpsynth.job import Job
+from dpsynth.private.mechanisms import NoisyCounts
+from dpsynth.private.scores import Marginals, Reading
 from dpsynth.private.table import PrivateTable
+from dpsynth.releasing.criteria import UNKNOWN, Estimate, is_lost_in_noise
 from dpsynth.tables.parts import Parts
 
 _COUNTING = 0.15
@@ -30,3 +37,21 @@ class Side:
 
     def cost(self, query: str) -> float:
         return self._weights[query] * self._unit
+
+    def misfit(
+        self,
+        reading: Reading,
+        marginals: Marginals,
+        synthetic: Floats,
+        count: NoisyCounts,
+        unit: float,
+        cost: float,
+    ) -> Estimate:
+        """How far `count` real rows are from as many synthetic ones, at `unit` for a wrong row."""
+        rows = max(float(count.values[0]), 1)
+        expected = np.rint(marginals.counts(synthetic) * (rows / len(synthetic)))
+        misfit = self.table.misfit(reading, marginals, expected.astype(np.int64), cost)
+        if is_lost_in_noise(count.values[0], count.sigma):
+            return UNKNOWN
+        error = misfit.over(rows * unit)
+        return Estimate.about(error.values[0], math.hypot(error.sigma, count.sigma / rows), 0, 1)
