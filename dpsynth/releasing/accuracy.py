@@ -16,7 +16,7 @@ from dpsynth.releasing.criteria import (
     Z,
     is_lost_in_noise,
 )
-from dpsynth.releasing.policy import Prediction, Statistic
+from dpsynth.releasing.rules import Prediction, Statistic
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.spans import UnmeasurableError, place_of, spans_of, unseen_label
 from dpsynth.releasing.yardstick import Yardstick

@@ -21,7 +21,7 @@ from dpsynth.releasing.disclosures import (
     unit_in_words,
 )
 from dpsynth.releasing.gate import GATE_SHARE
-from dpsynth.releasing.policy import Rules
+from dpsynth.releasing.rules import Rules
 
 FORMAT_VERSION = 1
 Card = dict[str, Any]

@@ -7,7 +7,7 @@ from accounting import Account
 from dpsynth.job import Job
 from dpsynth.methods import CUSTOM
 from dpsynth.receipt import Receipt
-from dpsynth.releasing.policy import Rules
+from dpsynth.releasing.rules import Rules
 
 _WEAK_EPSILON, _WEAK_DELTA = 10, 1e-5
 _NOT_STATED = "Not stated."

@@ -9,7 +9,7 @@ from dpsynth.job import Job
 from dpsynth.model import Model
 from dpsynth.releasing import accuracy, histories, leaks
 from dpsynth.releasing.criteria import Criterion
-from dpsynth.releasing.policy import Range, Rules
+from dpsynth.releasing.rules import Range, Rules
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.spans import UnmeasurableError, text_of
 from dpsynth.releasing.yardstick import Yardstick
@@ -17,6 +17,13 @@ from dpsynth.tables.parts import Parts
 
 GATE_SHARE = 0.15
 """Of the members' budget. The fit spent none of the held-back people's, so the gate has it all."""
+FEWEST_ROWS = 100
+_MOST_CELLS = 30_000_000
+
+
+def most_rows(job: Job) -> int:
+    """The gate holds the synthetic rows in memory, and searches them all."""
+    return _MOST_CELLS // len(job.raw.names)
 
 
 def measure(

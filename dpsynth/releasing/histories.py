@@ -13,7 +13,7 @@ from dpsynth.private.order import NO_ROW, Order
 from dpsynth.private.partitions import Whole
 from dpsynth.private.scores import Earlier, Grid, Length, Marginals, Strides, Transitions
 from dpsynth.releasing.criteria import ERROR_REMEDY, Criterion, Estimate
-from dpsynth.releasing.policy import Histories
+from dpsynth.releasing.rules import Histories
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.yardstick import Yardstick
 

@@ -7,7 +7,7 @@ import numpy as np
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.scores import Repeated
 from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Z
-from dpsynth.releasing.policy import Privacy
+from dpsynth.releasing.rules import Privacy
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.yardstick import CLOSE, Yardstick
 

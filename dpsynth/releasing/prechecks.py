@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from accounting import Charge
 from dpsynth.job import Job
 from dpsynth.releasing.criteria import Criterion
-from dpsynth.releasing.policy import Approvals, Rules
+from dpsynth.releasing.rules import Approvals, Rules
 
 
 def precheck(rules: Rules, job: Job, quote: Charge, releaser: str) -> list[Criterion]:

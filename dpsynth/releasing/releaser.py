@@ -1,7 +1,6 @@
 """From a private table to a signed folder, or to a verdict that says why not."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -11,30 +10,25 @@ from typing import TYPE_CHECKING, Any
 from accounting import DEFAULT_DELTA, BudgetExceededError, Charge, Verification
 from accounting.ledger.chain import spell_infinities
 from dpsynth import fitting
-from dpsynth.errors import InputError
 from dpsynth.job import Job
 from dpsynth.model_file import save_model
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.releasing import gate
 from dpsynth.releasing.card import card_html, make_card
 from dpsynth.releasing.criteria import Criterion, Verdict, verdict_of
-from dpsynth.releasing.folder import check_destination, publish
+from dpsynth.releasing.folder import publish
 from dpsynth.releasing.keys import Key, load_key
 from dpsynth.releasing.manifest import Facts
+from dpsynth.releasing.outputs import Outputs
 from dpsynth.releasing.policy import Policy, load_policy
 from dpsynth.releasing.prechecks import precheck
-from dpsynth.releasing.spans import check_names
-from dpsynth.report_files import check_report_path
+from dpsynth.releasing.refusals import require_judgeable
 from dpsynth.synthesizer import Frame, Synthesizer
-from dpsynth.tables.atomic import check_writable
 from dpsynth.tables.cluster import Client, connected
 from dpsynth.tables.writing import write_table
 
 if TYPE_CHECKING:
     from dpsynth.models.generator import Generator
-
-_FEWEST_ROWS = 100
-_MOST_CELLS = 30_000_000
 
 
 @dataclass(frozen=True)
@@ -79,9 +73,7 @@ def release(
     `options` are those of `Synthesizer.prepare`.
     """
     check_progress(progress)
-    outputs = _Outputs(
-        Path(out), *(None if path is None else Path(path) for path in (audit, model))
-    )
+    outputs = Outputs(Path(out), *(None if path is None else Path(path) for path in (audit, model)))
     outputs.check()
     loaded = load_policy(policy)
     synthesizer = Synthesizer(
@@ -95,55 +87,12 @@ def release(
     )
     with connected(scheduler) as client:
         job = synthesizer.prepare(data, client=client, **options)
-        check_names(loaded.rules, job.fields)
-        if loaded.needs_time and job.unit.time is None:
-            raise InputError(
-                "The policy sets limits on histories, which only a release with --time has. "
-                "Give --person and --time, or remove the policy's [histories]."
-            )
-        if job.rows is not None and not _FEWEST_ROWS <= job.rows <= _most_rows(job):
-            raise InputError(
-                f"The gate cannot judge fewer than {_FEWEST_ROWS} rows, or more than "
-                f"{_most_rows(job):,} of these columns. Ask for a number between."
-            )
+        require_judgeable(job, loaded)
         outputs.require_outside("The ledger", Path(job.ledger.location))
-        return _attempt(
-            job, loaded, load_key(None if key is None else Path(key)), outputs, progress
-        )
+        return _attempt(job, loaded, load_key(key), outputs, progress)
 
 
-def _most_rows(job: Job) -> int:
-    """The gate holds the synthetic rows in memory, and searches them all."""
-    return _MOST_CELLS // len(job.raw.names)
-
-
-@dataclass(frozen=True)
-class _Outputs:
-    folder: Path
-    audit: Path | None
-    model: Path | None
-
-    def require_outside(self, what: str, path: Path | None) -> None:
-        if path and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.folder)):
-            raise InputError(f"{what} is no part of a release. Write it outside {self.folder}.")
-
-    def check(self) -> None:
-        self.require_outside("The audit report", self.audit)
-        self.require_outside("The model", self.model)
-        if (
-            self.audit
-            and self.model
-            and os.path.realpath(self.audit) == os.path.realpath(self.model)
-        ):
-            raise InputError("The audit report would overwrite the model. Choose another file.")
-        if self.audit:
-            check_report_path(self.audit)
-        if self.model:
-            check_writable(self.model)
-        check_destination(self.folder)
-
-
-def _attempt(job: Job, policy: Policy, key: Key, outputs: _Outputs, progress: Progress) -> Release:
+def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Progress) -> Release:
     rules, quote = policy.rules, job.quote()
     criteria = precheck(rules, job, quote, key.public)
     if verdict_of(criteria) != "pass":
@@ -158,7 +107,7 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: _Outputs, progress: Pr
         _note(job, quote, "over budget", [])
         raise
     model = fitting.fit(job, charge, progress, share=1 - gate.GATE_SHARE)
-    rows = job.rows or min(max(model.default_rows, _FEWEST_ROWS), _most_rows(job))
+    rows = job.rows or min(max(model.default_rows, gate.FEWEST_ROWS), gate.most_rows(job))
     synthetic = model.sample(rows, None, None)
     criteria = precheck(rules, job, charge, key.public)  # others may have spent since the quote
     criteria += gate.measure(rules, job, held, model, synthetic, charge.mu_squared)

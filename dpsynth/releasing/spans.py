@@ -1,50 +1,15 @@
 """A policy's conditions, in the terms in which a yardstick reads rows."""
 
 import math
-from collections.abc import Sequence
 
-from dpsynth.errors import InputError
 from dpsynth.private.partitions import FIRST_LABEL, Labels
 from dpsynth.private.scores import Span, within
-from dpsynth.releasing.policy import Conditions, Range, Rules
+from dpsynth.releasing.rules import Conditions, Range
 from dpsynth.releasing.yardstick import Yardstick, label_for
-from dpsynth.tables.declarations import require_column
-from dpsynth.tables.fields import Field
 
 
 class UnmeasurableError(Exception):
     """The fit made something of a column that a criterion cannot measure."""
-
-
-def check_names(rules: Rules, fields: Sequence[Field]) -> None:
-    """Refuse what the header and the schema show to be unmeasurable, while that is still free."""
-    declared = {field.name: field for field in fields}
-    for name in rules.columns:
-        require_column(name, list(declared), "The policy names")
-        if declared[name].unique:
-            raise InputError(f"The policy measures {name!r}, an identifier. Name another column.")
-    for statistic in rules.statistics:
-        conditions: list[tuple[str, object]] = [*statistic.where.items(), *statistic.share.items()]
-        if statistic.mean is not None:
-            conditions.append((statistic.mean, None))
-        for name, wanted in conditions:
-            if problem := _conflict(declared[name], wanted):
-                raise InputError(f"In the policy's {statistic.name!r}, {problem}. Correct it.")
-
-
-def _conflict(field: Field, wanted: object) -> str | None:
-    """`wanted` is a value, a range, or None for a mean."""
-    is_value = not isinstance(wanted, Range | None)
-    if field.type in ("string", "boolean") and not is_value:
-        return f"{field.name!r} is a {field.type}, which has no range and no mean"
-    if field.type in ("string", None):
-        if is_value and field.labels and label_for(text_of(wanted), field.labels) is None:
-            return f"{text_of(wanted)!r} is not among the labels of {field.name!r}"
-        return None
-    for value in (wanted.min, wanted.max) if isinstance(wanted, Range) else (wanted,):
-        if value is not None and field.notation.read(text_of(value)) is None:
-            return f"{text_of(value)!r} is no {field.type}, as {field.name!r} is"
-    return None
 
 
 def place_of(name: str, yardstick: Yardstick) -> int:

@@ -11,7 +11,8 @@ import dpsynth
 from dpsynth.private.dividing import hold_back
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.releasing import accuracy, leaks
-from dpsynth.releasing.policy import Statistic, load_policy
+from dpsynth.releasing.policy import load_policy
+from dpsynth.releasing.rules import Statistic
 from dpsynth.releasing.sides import Side
 from dpsynth.releasing.yardstick import Yardstick
 from tests.releasing.attempts import (
