@@ -57,7 +57,7 @@ def _side_by_side(values: Tensor, sizes: list[int], blocks: Sequence[Tensor]) ->
     if len(blocks) == 1:
         return values @ blocks[0]
     # With more than two axes, torch would multiply a slice one row at a time.
-    parts = values.reshape(-1, values.shape[-1]).split(sizes, dim=1)
+    parts = torch.atleast_2d(values).flatten(0, -2).split(sizes, dim=1)
     product = torch.cat(list(map(torch.mm, parts, blocks)), dim=1)
     return product.view(*values.shape[:-1], product.shape[1])
 
