@@ -14,7 +14,7 @@ from measure import markdown
 
 import dpsynth
 from dpsynth.auditing.methods import MARGINAL_RUNS, SLOW_RUNS, OwnMethod
-from dpsynth.methods import NETWORKS
+from dpsynth.methods import HISTORIES, NETWORKS
 from dpsynth.private.mechanisms import Mechanisms
 
 TESTS = (
@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    methods = ["marginal", *NETWORKS]
+    methods = ["marginal", *NETWORKS, HISTORIES]
     parser.add_argument("--only", nargs="+", choices=methods, default=methods)
     parser.add_argument("--trainer", choices=("pate", "dpsgd"), help="by default, each")
     parser.add_argument("--cuts", nargs="+", type=float, default=[1, 10])
@@ -65,9 +65,9 @@ def main() -> None:
     header = ["Method", "Trainer", "Noise", "Fits", *TESTS, "Verdict", "Seconds"]
     print(markdown(header, []), flush=True)
     for method in arguments.only:
-        network = NETWORKS.get(method)
-        for trainer in network.trainers if network else [None]:
-            if network and arguments.trainer not in (None, trainer):
+        network = method != "marginal"
+        for trainer in NETWORKS[method].trainers if method in NETWORKS else [None]:
+            if trainer and arguments.trainer not in (None, trainer):
                 continue
             warm_start = arguments.warm_start if network else None
             honest = OwnMethod(method, 1.0, privacy=trainer, warm_start=warm_start)

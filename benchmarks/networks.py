@@ -2,7 +2,8 @@
 
     python benchmarks/networks.py TABLE SCORER --only ctgan tvae --runs 1:0 1:0.8 10:0
 
-Each run is EPSILON:WARM_START. Cells are medians of tvd3 / auc, then seconds and peak MB.
+Each run is EPSILON:WARM_START. Cells are tvd3 / auc, then seconds and peak MB: with
+--repeats, their medians.
 """
 
 import argparse
@@ -34,8 +35,8 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("scorer", type=Path)
     parser.add_argument("--only", nargs="+", choices=NETWORKS, default=list(NETWORKS))
-    parser.add_argument("--runs", nargs="+", default=["1:0", "1:1", "1:0.8", "10:0", "10:0.8"])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--runs", nargs="+", default=["1:0", "1:1", "1:0.8", "10:0"])
+    parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args()
 
     print(markdown(["Method", "Trainer", *arguments.runs], []), flush=True)

@@ -31,6 +31,7 @@ def main() -> None:
     paths = {"TABLES": arguments.tables, "SCORER": arguments.scorer}
     paths |= dict(pair.split("=", 1) for pair in arguments.set)
 
+    failures = []
     for command, _ in TABLE.findall(PAGE.read_text()):
         if arguments.only not in command:
             continue
@@ -39,11 +40,17 @@ def main() -> None:
             continue
         print(command, file=sys.stderr)
         program, *words = (Template(word).substitute(paths) for word in shlex.split(command))
-        printed = subprocess.check_output([sys.executable, FOLDER / program, *words], text=True)
+        try:
+            printed = subprocess.check_output([sys.executable, FOLDER / program, *words], text=True)
+        except subprocess.CalledProcessError:  # the hours still to come need not be lost
+            failures.append(command)
+            continue
         # Read again, so that edits made during a long run are kept.
         page = PAGE.read_text()
         old = next(found for found in TABLE.finditer(page) if found[1] == command)
         PAGE.write_text(f"{page[: old.start(2)]}\n{printed.strip()}\n\n{page[old.end(2) :]}")
+    if failures:
+        sys.exit("\n".join(["These failed, and their tables are as they were:", *failures]))
 
 
 if __name__ == "__main__":
