@@ -72,8 +72,13 @@ class Features:
         return self(batch.weights @ batch.chances).square().sum()
 
     def gap(self, batch: Batch, pairs: Tensor) -> Tensor:
-        """The squared error in the mean pair features."""
-        return (self.pairs(batch.chances, batch.weights) - pairs).square().sum()
+        """The squared error in the mean pair features. No gradient goes to the rows' weights."""
+        features, weights = self(batch.chances), batch.weights.detach()
+        with torch.no_grad():
+            error = self.pairs(batch.chances, weights) - pairs
+            # The error is symmetric, so its gradient takes one product where autograd takes two.
+            slopes = 4 * weights[:, None] * (features @ error)
+        return error.square().sum() + (slopes * (features - features.detach())).sum()
 
     def _column_totals(self, values: Tensor) -> Tensor:
         """For each bin, the sum over the bins of its column."""

@@ -7,7 +7,10 @@ from scipy.linalg import block_diag
 from torch.nn.functional import conv_transpose2d
 
 from dpsynth.models.constants import Blocks
+from dpsynth.models.generator import Batch
 from dpsynth.models.squares import Doubling
+from dpsynth.training.features import Features
+from tests.training.test_products import COLUMNS
 
 RANDOM = np.random.default_rng(0)
 MATRICES = {
@@ -17,6 +20,13 @@ MATRICES = {
     "no columns": np.zeros((500, 0)),
     "empty": np.zeros((0, 0)),
 }
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        yield
 
 
 @pytest.mark.parametrize("name", MATRICES)
@@ -38,3 +48,13 @@ def test_doubling_is_a_transposed_convolution(side):
     layer, maps = Doubling(5, 3), torch.randn(7, 5, side, side)
     expected = conv_transpose2d(maps, layer.weight, layer.bias, stride=2, padding=1)
     torch.testing.assert_close(layer(maps), expected)
+
+
+def test_the_gap_has_the_value_and_gradient_of_its_squared_error():
+    features = Features(COLUMNS)
+    chances, weights = torch.rand(20, 9, requires_grad=True), torch.rand(20).softmax(0)
+    target = features.pairs(torch.rand(20, 9), weights)
+    quick = features.gap(Batch(chances, weights, chances[:, :0]), target)
+    plain = (features.pairs(chances, weights) - target).square().sum()
+    torch.testing.assert_close(quick, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, chances) for loss in (quick, plain)))
