@@ -7,6 +7,7 @@ from typing import Any
 from accounting import Charge, Ledger
 from accounting.ledger.ledger import Request
 from dpsynth.errors import InputError
+from dpsynth.overlap import Files
 from dpsynth.private.dividing import gather, hold_back
 from dpsynth.recipe import Recipe
 from dpsynth.tables.declarations import require_column
@@ -29,6 +30,7 @@ class Job:
     rows: int | None
     ledger: Ledger
     dataset: str | None
+    inputs: Files
     held_back: float = 0.0
     """The share of the people who are not in `raw`."""
     audited: bool = False

@@ -12,6 +12,7 @@ from dpsynth.errors import InputError
 from dpsynth.job import Job
 from dpsynth.model import Model, check_sampling
 from dpsynth.model_file import load_model, save_model
+from dpsynth.overlap import Files, inputs_of_fit, refuse_overlap
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.receipt import Receipt
 from dpsynth.recipe import make_recipe
@@ -57,6 +58,7 @@ class Synthesizer:
         self.device = device
         self._model: Model | None = None
         self._rows: int | None = None
+        self._inputs: Files = {}  # not in the model, whose file must name no path
 
     def fit(
         self,
@@ -110,12 +112,14 @@ class Synthesizer:
         check_sampling(rows, len(raw.names))
         unit = choose_unit(raw.names, person, max_rows_per_person, time)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
-        return Job(raw, declared, recipe, unit, target, rows, books, dataset).gathered()
+        inputs = inputs_of_fit(data, schema, books.location)
+        return Job(raw, declared, recipe, unit, target, rows, books, dataset, inputs).gathered()
 
     def run(self, job: Job, progress: Progress = silent) -> Self:
         """The half of `fit` that charges the ledger, and then learns."""
         check_progress(progress)
         self._model, self._rows = fitting.fit(job, job.charge(), progress), job.rows
+        self._inputs = job.inputs
         return self
 
     @property
@@ -139,11 +143,13 @@ class Synthesizer:
         scheduler: str | Client = None,
     ) -> int:
         """Draw rows into a file, spelled as the real ones were. Returns how many."""
+        refuse_overlap(self._inputs, {"The synthetic table": Path(path)})
         rows = self._rows if rows is None else rows
         return self._fitted.write(Path(path), rows, where, seed, scheduler)
 
     def save(self, path: str | Path) -> None:
         """Write a model file. It is as safe to share as the synthetic rows are."""
+        refuse_overlap(self._inputs, {"The model": Path(path)})
         save_model(self._fitted, Path(path))
 
     @property

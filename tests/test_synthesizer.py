@@ -104,6 +104,19 @@ def test_bad_arguments_are_refused_before_the_charge(options, frame, ledger_path
     assert not ledger_path.exists()
 
 
+def test_a_fit_never_writes_over_what_it_read(frame, tmp_path, ledger_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv(real := tmp_path / "real.csv", index=False)
+    synthesizer = Synthesizer(epsilon=1, **BRIEF).fit("real.csv")
+    monkeypatch.chdir(tmp_path.parent)
+    for write in (synthesizer.write, synthesizer.save):
+        for path, role in ((real, "private table"), (ledger_path, "ledger")):
+            with pytest.raises(InputError, match=f"would overwrite the {role}"):
+                write(path)
+    synthesizer.save(tmp_path / "model")
+    assert b"real.csv" not in (tmp_path / "model").read_bytes()
+
+
 def test_an_unfitted_synthesizer_says_so(tmp_path):
     synthesizer = Synthesizer(epsilon=1)
     for use in (synthesizer.sample, lambda: synthesizer.save(tmp_path / "model")):

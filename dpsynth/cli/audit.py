@@ -7,7 +7,7 @@ from typer import Option
 
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.options import DEFAULT_DELTA, Delta, Json, Person, Schema, Target, Time
-from dpsynth.cli.overlap import refuse_overlap
+from dpsynth.overlap import refuse_overlap
 from dpsynth.report_files import check_report_path
 
 

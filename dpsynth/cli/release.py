@@ -9,7 +9,6 @@ from typer import Option
 from dpsynth.cli import options as o
 from dpsynth.cli.console import print_json, progress_bars, say, show_table
 from dpsynth.cli.exits import REJECTED
-from dpsynth.cli.overlap import file_of, inputs_of_fit, refuse_overlap
 
 if TYPE_CHECKING:
     from dpsynth.releasing.criteria import Criterion
@@ -45,17 +44,8 @@ def release(
     as_json: o.Json = False,
 ) -> None:
     """Synthesize, judge by a policy and sign, all for one ε. Anything but a pass exits 4."""
-    from accounting import Ledger
     from dpsynth.releasing import releaser
-    from dpsynth.releasing.keys import load_key
 
-    books = Ledger(ledger)
-    key = load_key(key).path  # the default key must not be overwritten either
-    reads = inputs_of_fit(data, schema, books.location)
-    refuse_overlap({"the private table": file_of(data)}, {"--out": out})
-    refuse_overlap(
-        reads | {"the policy": policy, "the key": key}, {"--model": model, "--audit": audit}
-    )
     with progress_bars() as progress:
         outcome = releaser.release(
             data,
@@ -74,7 +64,7 @@ def release(
             progress=progress,
             schema=schema,
             dataset=dataset,
-            ledger=books,
+            ledger=ledger,
             person=person,
             max_rows_per_person=max_rows_per_person,
             time=time,

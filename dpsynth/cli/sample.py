@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.options import Json, Out, Scheduler, pairs
-from dpsynth.cli.overlap import refuse_overlap
+from dpsynth.overlap import refuse_overlap
 
 
 def sample(

@@ -8,9 +8,9 @@ from typer import Option
 
 from dpsynth.cli import options as o
 from dpsynth.cli.console import print_json, progress_bars, say
-from dpsynth.cli.overlap import inputs_of_fit, refuse_overlap
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
+from dpsynth.overlap import inputs_of_fit, refuse_overlap
 from dpsynth.report_files import check_report_path
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """Where a release writes. Nothing confidential may land in its folder."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from dpsynth.errors import InputError
+from dpsynth.overlap import LEDGER, TABLE, Files, is_within, refuse_overlap
 from dpsynth.releasing.folder import check_destination
 from dpsynth.report_files import check_report_path
 from dpsynth.tables.atomic import check_writable
@@ -16,19 +16,14 @@ class Outputs:
     audit: Path | None
     model: Path | None
 
-    def require_outside(self, what: str, path: Path | None) -> None:
-        if path and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.folder)):
-            raise InputError(f"{what} is no part of a release. Write it outside {self.folder}.")
-
-    def check(self) -> None:
-        self.require_outside("The audit report", self.audit)
-        self.require_outside("The model", self.model)
-        if (
-            self.audit
-            and self.model
-            and os.path.realpath(self.audit) == os.path.realpath(self.model)
-        ):
-            raise InputError("The audit report would overwrite the model. Choose another file.")
+    def check(self, inputs: Files) -> None:
+        files = {"The model": self.model, "The audit report": self.audit}
+        for what, path in (files | {"The ledger": inputs[LEDGER]}).items():
+            if path and is_within(path, self.folder):
+                raise InputError(f"{what} is no part of a release. Write it outside {self.folder}.")
+        # The other inputs are files, which a release never replaces.
+        refuse_overlap({TABLE: inputs[TABLE]}, {"The release": self.folder})
+        refuse_overlap(inputs, files)
         if self.audit:
             check_report_path(self.audit)
         if self.model:

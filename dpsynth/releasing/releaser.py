@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from accounting import DEFAULT_DELTA, BudgetExceededError, Charge, Verification
+from accounting import DEFAULT_DELTA, BudgetExceededError, Charge, Ledger, Verification
 from accounting.ledger.chain import spell_infinities
 from dpsynth import fitting
 from dpsynth.job import Job
 from dpsynth.model_file import save_model
+from dpsynth.overlap import inputs_of_fit
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.releasing import gate
 from dpsynth.releasing.card import card_html, make_card
@@ -74,8 +75,17 @@ def release(
     """
     check_progress(progress)
     outputs = Outputs(Path(out), *(None if path is None else Path(path) for path in (audit, model)))
-    outputs.check()
-    loaded = load_policy(policy)
+    ledger = options.pop("ledger", None)
+    books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
+    loaded, signer = load_policy(policy), load_key(key)
+    outputs.check(
+        {
+            **inputs_of_fit(data, options.get("schema"), books.location),
+            "the policy": None if policy is None else Path(policy),
+            "the key": signer.path,
+            "the public key": signer.public_path,
+        }
+    )
     synthesizer = Synthesizer(
         method,
         epsilon=epsilon,
@@ -86,10 +96,9 @@ def release(
         device=device,
     )
     with connected(scheduler) as client:
-        job = synthesizer.prepare(data, client=client, **options)
+        job = synthesizer.prepare(data, ledger=books, client=client, **options)
         require_judgeable(job, loaded)
-        outputs.require_outside("The ledger", Path(job.ledger.location))
-        return _attempt(job, loaded, load_key(key), outputs, progress)
+        return _attempt(job, loaded, signer, outputs, progress)
 
 
 def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Progress) -> Release:
