@@ -62,7 +62,7 @@ def audit(
     if model is not None:
         fitted = (model if isinstance(model, Synthesizer) else load(model))._fitted
         ceiling = _ceiling_of(fitted.receipt)
-        person = person or fitted.receipt.unit.partition(":")[2] or "none"
+        person = person or fitted.receipt.person or "none"
         if time is None and isinstance(fitted, HistoryModel) and person.lower() != "none":
             time = fitted.time
     elif epsilon is not None:
