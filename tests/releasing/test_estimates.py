@@ -137,6 +137,14 @@ def test_copies_and_closeness(exactly, monkeypatch):
     assert found["membership advantage"] == pytest.approx(excesses.max())
 
 
+def test_a_huge_target_is_predicted_as_well_as_any(attempt):
+    """The learner's gradients are float32, which is enough only because reading clips numbers."""
+    real = STAYS[["ward"]].assign(debt=np.where(STAYS.ward == "east", -1e300, 1e300))
+    policy = LOOSE + "prediction = { target = 'debt', within = 5e29, min_accuracy = 0.8 }"
+    outcome = attempt(real, policy, settings={"steps": 60, "components": 8})
+    assert by_name(outcome)["prediction"].verdict == "pass"
+
+
 def test_groups_and_labels_that_the_synthetic_rows_lack(attempt):
     real = STAYS.assign(smoker=STAYS.smoker.map({True: "Yes", False: "No"}))
     verdicts = {
