@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -23,6 +23,8 @@ from audits.mechanisms.subject import FitAndSample, Subject
 
 _MOST_RUNS = 1_000_000
 _MOST_DEFAULT_JOBS = 8  # each worker holds its own copy of the mechanism's libraries
+Spread = Callable[[Iterable[Callable[[], Any]]], Iterable[Any]]
+"""Makes the calls, wherever it likes, and gives their results in order."""
 
 
 def audit_mechanism(
@@ -36,6 +38,7 @@ def audit_mechanism(
     name: str = "mechanism",
     progress: Callable[[int, int], None] = lambda done, total: None,
     seed: int | None = None,
+    spread: Spread | None = None,
 ) -> MechanismAudit:
     """Try to refute, in `runs` fits, a claim of (ε, δ) for adding or removing one row."""
     _check(epsilon, delta, runs, jobs)
@@ -52,7 +55,7 @@ def audit_mechanism(
             fit = partial(pair.fit, scale=plan.scale, with_target=side)
             fits[title, side] = [fit] * plan.shadow_runs
     jobs = min(jobs or min(joblib.cpu_count(), _MOST_DEFAULT_JOBS), runs)
-    seen = _run(fits, Subject(fit_and_sample), jobs, random, progress)
+    seen = _run(fits, Subject(fit_and_sample), spread or partial(_locally, jobs), random, progress)
 
     families = defaultdict(list)
     for found in seen["declared"] + seen["undeclared"]:
@@ -69,23 +72,27 @@ def audit_mechanism(
 def _run(
     fits: dict[Any, list[Callable[..., Any]]],
     subject: Subject,
-    jobs: int,
+    spread: Spread,
     random: np.random.Generator,
     progress: Callable[[int, int], None],
 ) -> dict[Any, list[Any]]:
     queue = [(group, fit) for group, members in fits.items() for fit in members]
     # In random order, so that a mechanism that drifts from call to call treats both sides alike.
     queue = [queue[at] for at in random.permutation(len(queue))]
-    calls = (joblib.delayed(fit)(subject, random.spawn(1)[0]) for _, fit in queue)
+    calls = (partial(fit, subject, random.spawn(1)[0]) for _, fit in queue)
     seen = defaultdict(list)
     progress(0, len(queue))
+    for done, result in enumerate(spread(calls)):
+        seen[queue[done][0]].append(result)
+        progress(done + 1, len(queue))
+    return seen
+
+
+def _locally(jobs: int, calls: Iterable[Callable[[], Any]]) -> Iterable[Any]:
     try:
-        for done, result in enumerate(joblib.Parallel(jobs, return_as="generator")(calls)):
-            seen[queue[done][0]].append(result)
-            progress(done + 1, len(queue))
+        yield from joblib.Parallel(jobs, return_as="generator")(joblib.delayed(c)() for c in calls)
     except pickle.PicklingError as error:
         raise AuditError("The mechanism cannot be sent to another process. Pass jobs=1.") from error
-    return seen
 
 
 def _check(epsilon: float, delta: float, runs: int, jobs: int | None) -> None:

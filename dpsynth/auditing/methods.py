@@ -1,15 +1,14 @@
 """Audits a method itself, ours or anyone's, on made-up tables. No user's ledger is touched."""
 
 import math
+import operator
 import tempfile
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import joblib
 import numpy as np
 
 from accounting import DEFAULT_DELTA, Ledger
@@ -20,7 +19,7 @@ from dpsynth.methods import HISTORIES
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.recipe import make_recipe
 from dpsynth.synthesizer import Frame, Synthesizer
-from dpsynth.tables.cluster import Client, connected
+from dpsynth.tables.cluster import Client, connected, in_order
 
 if TYPE_CHECKING:
     from dpsynth.models.generator import Generator
@@ -80,7 +79,7 @@ def audit_method(
         name, usual_runs = getattr(method, "__name__", type(method).__name__), SLOW_RUNS
         jobs = 1 if jobs is None else jobs
     try:
-        with connected(scheduler) as client, _spread_over(client):
+        with connected(scheduler) as client:
             return audit_mechanism(
                 method,
                 epsilon=epsilon,
@@ -90,13 +89,20 @@ def audit_method(
                 undeclared=undeclared,
                 name=name,
                 progress=partial(progress, STAGE),
+                spread=None if client is None else partial(_on_cluster, client),
             )
     except AuditError as error:
         raise InputError(str(error)) from error.__cause__
 
 
-def _spread_over(client: Client) -> AbstractContextManager[object]:
-    return nullcontext() if client is None else joblib.parallel_config("dask", client=client)
+def _on_cluster(client: Client, fits: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    """Not by joblib, which would wait for ever once the workers were gone."""
+    try:
+        yield from in_order(client, operator.call, fits)
+    except TypeError as error:  # Dask's, since the mechanism's own come as an AuditError
+        raise InputError(
+            "The mechanism cannot be sent to the cluster. Leave out the scheduler, and pass jobs=1."
+        ) from error
 
 
 @dataclass(frozen=True)

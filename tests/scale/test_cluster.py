@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+import threading
 import time
 
 import pandas as pd
@@ -230,6 +231,29 @@ def test_a_cluster_that_fails_in_the_middle_of_a_fit(doomed, path, mishap, messa
     with pytest.raises(InputError, match=message):
         Synthesizer(epsilon=1).fit(path, scheduler=doomed.scheduler_address, progress=progress)
     assert Ledger().accounts()[0].spent_epsilon == pytest.approx(1)
+
+
+def test_an_audit_of_a_method(client):
+    def copier(frame):
+        assert distributed.get_worker()
+        return frame
+
+    assert dpsynth.audit_method(copier, epsilon=1, runs=4, scheduler=client).refuted
+    with pytest.raises(InputError, match="ZeroDivisionError"):
+        dpsynth.audit_method(lambda frame: 1 / 0, epsilon=1, runs=4, scheduler=client)
+    lock = threading.Lock()
+    with pytest.raises(InputError, match="cannot be sent"):
+        dpsynth.audit_method(lambda frame: lock, epsilon=1, runs=4, scheduler=client)
+
+
+def test_workers_that_die_in_the_middle_of_an_audit(doomed):
+    def progress(stage, done, total):
+        if done == 1:
+            end_the_worker(doomed)
+
+    options = {"scheduler": doomed.scheduler_address, "progress": progress}
+    with pytest.raises(InputError, match=r"has had no workers for 0\.5 seconds"):
+        dpsynth.audit_method(lambda frame: frame, epsilon=1, runs=40, **options)
 
 
 def test_a_task_may_outlast_the_patience_for_workers(doomed):
