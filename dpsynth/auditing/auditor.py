@@ -96,6 +96,8 @@ def audit_own(
             ceiling, device = _ceiling_of(receipt), job.recipe.device
             report = _judge(raws, job.fields, unit, job.target, ceiling, synthetic, device)
             _write(replace(report, subsampling=notes + report.subsampling), out.suffix, draft)
+        except OSError:  # the disk's fault and not the rows', so another place may do
+            raise
         except Exception as error:
             problem = f"Confidential. The fit is done, but it could not be audited. {error}"
             draft.chmod(0o600)

@@ -1,5 +1,7 @@
 """Where a release writes. Nothing confidential may land in its folder."""
 
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,3 +31,31 @@ class Outputs:
         if self.model:
             check_writable(self.model)
         check_destination(self.folder)
+
+
+class Delivery:
+    """The budget is spent, so what cannot be written where it was asked for is kept elsewhere."""
+
+    def __init__(self) -> None:
+        self._problems: list[str] = []
+        self._whereabouts: list[str] = []
+
+    def write(self, what: str, path: Path, write: Callable[[Path], None]) -> Path | None:
+        """Returns where it went, if anywhere."""
+        try:
+            write(path)
+        except InputError as error:
+            self._problems.append(str(error))
+            try:
+                path = Path(tempfile.mkdtemp(prefix="dpsynth-"), path.name)
+                write(path)
+            except (InputError, OSError):
+                self._whereabouts.append(f"{what} could not be kept in a temporary folder either.")
+                return None
+        self._whereabouts.append(f"{what} is at {path}.")
+        return path
+
+    def raise_if_astray(self, outcome: str) -> None:
+        if self._problems:
+            advice = "Move what was kept to where you want it: another run would be a new charge."
+            raise InputError(" ".join([*self._problems, outcome, *self._whereabouts, advice]))

@@ -20,7 +20,7 @@ from dpsynth.releasing.criteria import Criterion, Verdict, verdict_of
 from dpsynth.releasing.folder import publish
 from dpsynth.releasing.keys import Key, load_key
 from dpsynth.releasing.manifest import Facts
-from dpsynth.releasing.outputs import Outputs
+from dpsynth.releasing.outputs import Delivery, Outputs
 from dpsynth.releasing.policy import Policy, load_policy
 from dpsynth.releasing.prechecks import precheck
 from dpsynth.releasing.refusals import require_judgeable
@@ -124,6 +124,7 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Pro
     verdict = verdict_of(criteria)
     head = _note(job, charge, verdict, criteria)
 
+    delivery, folder = Delivery(), None
     if verdict == "pass":
         account = job.ledger.account(charge.dataset)
         card = make_card(rules, job, model.receipt, criteria, account, len(synthetic))
@@ -133,27 +134,32 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Pro
             "policy.toml": policy.text,
         }
         files = {name: partial(_write_text, text) for name, text in texts.items()}
+        files = {"synthetic.csv": partial(write_table, synthetic), **files}
         approvals = rules.approvals.required, tuple(rules.approvals.keys)
         facts = Facts(charge.dataset, head.head, head.entries, *approvals)
-        publish(
-            outputs.folder, {"synthetic.csv": partial(write_table, synthetic), **files}, key, facts
-        )
+        sign = partial(publish, files=files, key=key, facts=facts)
+        folder = delivery.write("The release", outputs.folder, sign)
         if outputs.model:
-            save_model(model, outputs.model)
+            delivery.write("The model", outputs.model, partial(save_model, model))
     if outputs.audit:
         from dpsynth.auditing import audit_own
 
         # The released file itself, so that the report has the hash that the manifest has.
-        judged = outputs.folder / "synthetic.csv" if verdict == "pass" else synthetic
-        audit_own(job, held, model.receipt, judged, outputs.audit)
-    folder = outputs.folder if verdict == "pass" else None
+        judged = folder / "synthetic.csv" if folder else synthetic
+        report = partial(audit_own, job, held, model.receipt, judged)
+        delivery.write("The confidential audit", outputs.audit, report)
+    unmet = ", ".join(_unmet(criteria))
+    delivery.raise_if_astray(f"The verdict is {verdict}" + (f" ({unmet})." if unmet else "."))
     return Release(verdict, criteria, charge.dataset, True, charge.spent_epsilon, folder)
 
 
 def _note(job: Job, charge: Charge, verdict: str, criteria: list[Criterion]) -> Verification:
-    unmet = [criterion.name for criterion in criteria if criterion.verdict != "pass"]
-    details = {"verdict": verdict, "unmet": unmet, "method": job.recipe.method}
+    details = {"verdict": verdict, "unmet": _unmet(criteria), "method": job.recipe.method}
     return job.ledger.note(charge.dataset, "release", job.raw.names, **details)
+
+
+def _unmet(criteria: list[Criterion]) -> list[str]:
+    return [criterion.name for criterion in criteria if criterion.verdict != "pass"]
 
 
 def _write_text(text: str, path: Path) -> None:

@@ -1,11 +1,14 @@
 """A release writes over none of its inputs, and loses nothing that it has paid for."""
 
+import errno
 import json
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from dpsynth import InputError, Ledger, keygen
+import audits
+from dpsynth import InputError, Ledger, keygen, load, verify
 from tests.releasing.attempts import LOOSE, SCHEMA, stays
 
 
@@ -46,3 +49,59 @@ def test_an_output_that_is_an_input_is_refused_for_free(attempt, options, messag
         attempt(policy=LOOSE, **usual | options)
     assert contents() == before
     assert not Ledger().accounts()
+
+
+@pytest.fixture
+def mishap(attempt, tmp_path, monkeypatch):
+    """The error of a release whose folder `gone` vanishes once it has been charged."""
+    for name in ("gone", "spare"):
+        Path(name).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spare"))
+
+    def progress(stage, *_):
+        if stage == "The gate":
+            Path("gone").rmdir()
+
+    def mishap(policy=LOOSE, **options):
+        usual = {"out": "out", "model": "model", "audit": "audit.json", "progress": progress}
+        with pytest.raises(InputError, match=r"does not exist|No space left") as error:
+            attempt(stays(1500), policy, **usual | options)
+        return str(error.value)
+
+    return mishap
+
+
+@pytest.mark.parametrize("lost", ["out", "model", "audit"])
+def test_an_output_that_fails_is_kept_elsewhere(mishap, lost):
+    places = {"out": Path("out"), "model": Path("model"), "audit": Path("audit.json")}
+    message = mishap(**{lost: "gone" / places[lost]})
+    (places[lost],) = Path("spare").absolute().glob("*/*")
+    assert "The verdict is pass" in message
+    assert all(f"is at {place}" in message for place in places.values())
+    assert verify(places["out"]).ok
+    assert len(load(places["model"]).sample(5)) == 5
+    assert "membership" in json.loads(places["audit"].read_text("utf-8"))
+
+
+def test_with_nowhere_to_keep_the_model_the_rest_is_still_told(mishap):
+    Path("spare").rmdir()
+    message = mishap(model="gone/model")
+    assert "The release is at out. The model could not be kept" in message
+    assert "audit is at audit.json" in message
+
+
+def test_a_full_disk_loses_neither_the_audit_nor_a_refusal_s_verdict(mishap, monkeypatch):
+    to_json = audits.Report.to_json
+
+    def filling(report, path):
+        if "spare" not in path.parts:
+            raise OSError(errno.ENOSPC, "full")
+        to_json(report, path)
+
+    monkeypatch.setattr(audits.Report, "to_json", filling)
+    message = mishap("accuracy.max_two_way_error = 0.001")
+    (kept,) = Path("spare").absolute().glob("*/*")
+    assert "The verdict is fail" in message
+    assert "two-way error" in message
+    assert f"audit is at {kept}" in message
+    assert "membership" in json.loads(kept.read_text("utf-8"))
