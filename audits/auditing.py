@@ -19,7 +19,7 @@ from audits.power import smallest_visible_leak
 from audits.provenance import Provenance
 from audits.report import Report, Sizes, Verdict
 from audits.risks import Risks
-from audits.split import columns_that_differ
+from audits.split import columns_that_differ, refuse_shared_people
 from audits.subsampling import subsampling
 from audits.tables import Tables
 from audits.targets import Targets
@@ -44,15 +44,19 @@ def audit(
     synthetic_file: Path | None = None,
     seed: int = 0,
     search: Search | None = None,
+    own_split: bool = False,
 ) -> Report:
     """Judge `synthetic`, which was made from `real` and without sight of `holdout`.
 
     The real frame's dtypes say which columns are numbers, times and labels. With a `time`, each
     person's rows are also judged as a history. `synthetic_file` is where `synthetic` was read from.
     `search` takes over the matrix products that find each row's neighbours.
+    `own_split` says that the caller drew the holdout, so no one can be in both real tables.
     """
     random = np.random.default_rng(seed)
     tables = Tables.of((real, holdout, synthetic), person, identifiers, target, time)
+    if not own_split:
+        refuse_shared_people(tables)
     by_name = {column.name: column for column in tables.columns}
     if target is not None and target not in by_name:
         raise AuditError(

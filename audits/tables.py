@@ -13,7 +13,7 @@ from audits.errors import AuditError
 from audits.timeline import Timeline
 
 _ROLES = ("real", "held-back", "synthetic")
-_FEWEST_IDENTIFIERS = 50
+FEWEST_IDENTIFIERS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Tables:
             join(name, [_column_or_gaps(frame, name) for frame in frames])
             for name in frames[0].columns
         ]
-        named = {column.name for column in joined if _names_rows(column)} | set(identifiers)
+        named = {column.name for column in joined if names_rows(column)} | set(identifiers)
         naming = [column for column in joined if column.name in (named - {target, time}) | {person}]
         columns = [column for column in joined if column not in naming]
         _require(frames[2], [column.name for column in columns], "synthetic")
@@ -92,7 +92,7 @@ def _check(frames: Sequence[pd.DataFrame], person: str | None) -> None:
         if not frame.columns.is_unique:
             raise AuditError(f"The {role} table has two columns of one name. Rename one.")
     _require(frames[1], names, "held-back")
-    if len(frames[0]) > _FEWEST_IDENTIFIERS and frames[0].equals(frames[1]):
+    if len(frames[0]) > FEWEST_IDENTIFIERS and frames[0].equals(frames[1]):
         raise AuditError(
             "The real and the held-back table hold the same rows. The holdout must be of people "
             "whom the synthesizer never saw."
@@ -122,11 +122,11 @@ def _column_or_gaps(frame: pd.DataFrame, name: str) -> "pd.Series":
     return frame[name] if name in frame else pd.Series([None] * len(frame), dtype=object)
 
 
-def _names_rows(column: Column) -> bool:
+def names_rows(column: Column) -> bool:
     """Text that seldom repeats, or a serial number."""
     real = slice(column.people_rows)
     filled = column.values[real][~column.gaps[real]]
-    if len(filled) < _FEWEST_IDENTIFIERS:
+    if len(filled) < FEWEST_IDENTIFIERS:
         return False
     if isinstance(column, Labels):
         return bool(np.count_nonzero(np.bincount(filled)) > 0.9 * len(filled))

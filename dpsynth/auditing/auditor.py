@@ -94,7 +94,10 @@ def audit_own(
             # A time that did not turn out to be one gave single rows.
             unit = job.unit if receipt.method == HISTORIES else replace(job.unit, time=None)
             ceiling, device = _ceiling_of(receipt), job.recipe.device
-            report = _judge(raws, job.fields, unit, job.target, ceiling, synthetic, device)
+            # The beginnings of long tables cover unequal stretches, so could seem to share people.
+            report = _judge(
+                raws, job.fields, unit, job.target, ceiling, synthetic, device, own_split=True
+            )
             _write(replace(report, subsampling=notes + report.subsampling), out.suffix, draft)
         except OSError:  # the disk's fault and not the rows', so another place may do
             raise
@@ -133,6 +136,7 @@ def _judge(
     ceiling: Ceiling | None,
     source: Frame | str | Path,
     device: str,
+    own_split: bool = False,
 ) -> audits.Report:
     """`raws` is emptied once read, since three long tables' text takes much memory."""
     file = Path(source) if isinstance(source, str | os.PathLike) else None
@@ -152,6 +156,7 @@ def _judge(
             ceiling=ceiling,
             synthetic_file=file if file and file.is_file() else None,  # a pipe is read only once
             search=search_on(device),
+            own_split=own_split,
         )
     except audits.AuditError as error:
         raise InputError(str(error)) from None

@@ -77,6 +77,20 @@ def test_bad_input_is_explained(run, frames, more, words):
     assert not Path("report.html").exists()
 
 
+def test_a_holdout_drawn_from_the_training_rows_is_refused(run, frames):
+    frames[0].sample(300, random_state=0).to_csv("held.csv", index=False)
+    result = run(AUDIT)
+    assert result.code == 2
+    assert "one is drawn from the other" in result.err
+    assert not Path("report.html").exists()
+
+
+def test_a_fit_s_own_split_is_never_refused(synthesize, monkeypatch):
+    monkeypatch.setattr("audits.split._REFUSAL_LEVEL", np.inf)
+    synthesize("--audit audit.json --json")
+    assert "error" not in json.loads(Path("audit.json").read_text())
+
+
 def test_synthesize_holds_people_back_and_keeps_the_findings_out_of_its_log(synthesize):
     result = synthesize("--epsilon 8 --dataset ward --audit audit.json --json")
     report = json.loads(Path("audit.json").read_text())
