@@ -66,7 +66,10 @@ def _leak(report: "Report") -> Finding:
         f"{'about' if report.p_value > 1e-6 else 'less than'} once in {odds} audits."
     )
     if report.holdout_differs_in:
-        caveat = "An uneven split can cause it too, so repeat the audit with a random one."
+        caveat = (
+            "An uneven split can cause it too, and so can swapping the real and the synthetic "
+            "table. Check which is which, then repeat the audit with a random split."
+        )
         return Finding("Leak detected, but the split is in doubt", f"{seen} {caveat}", "bad")
     if report.verdict == "faint signal":
         size = (

@@ -139,6 +139,12 @@ def test_an_uneven_split_voids_the_bound_on_epsilon(leaky):
     assert "at least" not in words(report)
 
 
+def test_swapped_tables_are_named_as_a_cause():
+    shifted = FRESH.assign(age=FRESH.age + 15)
+    report = audit(shifted, HOLDOUT, pd.concat([REAL, shifted[:200]]))
+    assert re.match(r"Leak detected, but .*swapping the real and the synthetic", report.findings[0])
+
+
 def test_repeated_identifiers_are_not_blamed_on_rows():
     real, holdout = (
         frame[:300].assign(email=[f"{side}{at}@example.org" for at in range(300)])
