@@ -28,7 +28,10 @@ def audit(
     ] = "auto",
     as_json: Json = False,
 ) -> None:
-    """Attack and score a synthetic table. No budget is spent, and the report is confidential."""
+    """Attack and score a synthetic table. No budget is spent, and the report is confidential.
+
+    It exits 0 even when it finds a leak, so scripts should read leak_detected from --json.
+    """
     from dpsynth import auditing
 
     tables = {"the real table": real, "the holdout": holdout, "the synthetic table": synthetic}

@@ -38,6 +38,12 @@ def test_json_has_the_promised_keys_and_nothing_is_charged(run, frames):
     assert Ledger().accounts() == []
 
 
+def test_a_leak_exits_0_and_the_help_says_what_scripts_should_read(run, frames):
+    result = run(f"{AUDIT} --json")
+    assert (result.code, result.json["leak_detected"]) == (0, True)
+    assert "leak_detected" in run("audit --help").out
+
+
 def test_copies_are_found_however_the_other_tool_spells_them(run, frames):
     respelt = frames[2].assign(age=frames[2].age.astype(float)).iloc[:, ::-1]
     respelt.to_csv(
