@@ -55,6 +55,11 @@ def audit(
     With `time`, or a model of histories, each person's rows are also judged as a history.
     Neighbours are sought on a GPU only if `device` is cuda.
     """
+    for option, name in {"target": target, "person": person, "time": time}.items():
+        if not isinstance(name, str | None):
+            raise InputError(
+                f"{option} must be one column's name, as text, not {type(name).__name__}."
+            )
     device = choose_device(device, needs_torch=False)
     ceiling = None
     if model is not None and epsilon is not None:

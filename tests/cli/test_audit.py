@@ -83,6 +83,12 @@ def test_bad_input_is_explained(run, frames, more, words):
     assert not Path("report.html").exists()
 
 
+@pytest.mark.parametrize("option", ["target", "person", "time"])
+def test_a_list_of_columns_is_explained(frames, option):
+    with pytest.raises(dpsynth.InputError, match=f"{option} must be one column's name"):
+        dpsynth.audit(real=frames[0], holdout=frames[1], synthetic=frames[2], **{option: ["age"]})
+
+
 def test_a_holdout_drawn_from_the_training_rows_is_refused(run, frames):
     frames[0].sample(300, random_state=0).to_csv("held.csv", index=False)
     result = run(AUDIT)
