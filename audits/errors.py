@@ -2,4 +2,4 @@
 
 
 class AuditError(ValueError):
-    """The tables or options cannot be audited. The message names the cause and the remedy."""
+    """The tables, options or path will not do. The message names the cause and the remedy."""

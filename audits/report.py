@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from audits.closeness import Copies, Dcr
 from audits.fidelity import Fidelity
+from audits.files import write_privately
 from audits.findings import findings_of
 from audits.histories import Histories
 from audits.membership import Membership
@@ -75,10 +76,10 @@ class Report:
         return [str(finding) for finding in findings_of(self)]
 
     def to_json(self, path: str | Path) -> None:
-        _write_privately(Path(path), json.dumps(self.to_dict(), indent=2, allow_nan=False))
+        write_privately(path, json.dumps(self.to_dict(), indent=2, allow_nan=False), [".json"])
 
     def to_html(self, path: str | Path) -> None:
-        _write_privately(Path(path), audit_page(self))
+        write_privately(path, audit_page(self), [".html", ".htm"])
 
     def _repr_html_(self) -> str:
         return notebook_cell(self)
@@ -88,9 +89,3 @@ class Report:
             f"<Report (confidential): {self.verdict}, strongest attack's AUC "
             f"{self.membership.auc:.3f}, exact matches {self.exact_matches:,}>"
         )
-
-
-def _write_privately(path: Path, text: str) -> None:
-    path.touch(mode=0o600)
-    path.chmod(0o600)
-    path.write_text(text, encoding="utf-8")

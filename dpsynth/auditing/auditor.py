@@ -108,6 +108,7 @@ def audit_own(
             raise
         except Exception as error:
             problem = f"Confidential. The fit is done, but it could not be audited. {error}"
+            draft.touch()
             draft.chmod(0o600)
             draft.write_text(
                 json.dumps({"verdict": "inconclusive", "error": problem})
@@ -129,8 +130,13 @@ def write_report(report: audits.Report, out: Path) -> None:
         _write(report, out.suffix, draft)
 
 
-def _write(report: audits.Report, suffix: str, path: Path) -> None:
-    (report.to_json if suffix.lower() == ".json" else report.to_html)(path)
+def _write(report: audits.Report, suffix: str, draft: Path) -> None:
+    draft.unlink()  # a report replaces no file that is named as a draft is
+    try:
+        (report.to_json if suffix.lower() == ".json" else report.to_html)(draft)
+    except audits.AuditError as error:
+        # The disk's own error, which `atomically` words with the name that the user gave.
+        raise (error.__cause__ or error) from None
 
 
 def _judge(

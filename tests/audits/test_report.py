@@ -1,5 +1,6 @@
 """The report says what was found, in words and on a page that a browser shows as it should."""
 
+import errno
 import json
 import re
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from audits import audit
+from audits import AuditError, audit
 from audits.membership import Ceiling
 from audits.page import Axis, formats
 from audits.page.audit import audit_page
@@ -166,6 +167,47 @@ def test_both_forms_hold_the_findings_and_vouch_for_nothing(name, request, tmp_p
     assert (tmp_path / "audit.html").stat().st_mode & 0o077 == 0
     assert report.verdict in repr(report)
     assert len(repr(report)) < 120
+
+
+@pytest.mark.parametrize(
+    ("form", "name", "problem"),
+    [
+        ("html", "nodir/a.html", "folder of .*a.html does not exist"),
+        ("json", "nodir/a.json", "folder of .*a.json does not exist"),
+        ("html", "train.csv/a.html", "Cannot write .*a.html"),
+        ("html", "", "is a folder"),
+        ("html", "train.csv", "no .html file"),
+        ("html", "x.json", "no .html file"),
+        ("html", "link.html", "no .html file"),
+        ("json", "train.csv", "no .json file"),
+    ],
+)
+def test_a_bad_path_is_explained_and_harms_nothing(clean, tmp_path, form, name, problem):
+    for kept in ("train.csv", "x.json"):
+        (tmp_path / kept).write_text("kept")
+    (tmp_path / "link.html").symlink_to("train.csv")
+    with pytest.raises(AuditError, match=problem):
+        getattr(clean, f"to_{form}")(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == 3 * ["kept"]
+
+
+def test_a_new_file_may_have_any_name_and_an_old_report_is_replaced(clean, tmp_path):
+    (tmp_path / "old.HTM").write_text("old")
+    for path in (tmp_path / "new.txt", tmp_path / "old.HTM"):
+        clean.to_html(path)
+        assert path.read_text("utf-8") == audit_page(clean)
+        assert path.stat().st_mode & 0o077 == 0
+
+
+def test_a_failed_write_leaves_the_old_report(clean, tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space")
+
+    (tmp_path / "a.json").write_text("old")
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(AuditError, match=r"Cannot write .*a\.json: No space"):
+        clean.to_json(tmp_path / "a.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import json
 from pathlib import Path
@@ -87,6 +88,16 @@ def test_bad_input_is_explained(run, frames, more, words):
 def test_a_list_of_columns_is_explained(frames, option):
     with pytest.raises(dpsynth.InputError, match=f"{option} must be one column's name"):
         dpsynth.audit(real=frames[0], holdout=frames[1], synthetic=frames[2], **{option: ["age"]})
+
+
+def test_a_full_disk_is_told_of_by_the_report_s_own_name(run, frames, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr("audits.files._replace", fail)
+    result = run(AUDIT)
+    assert result.code == 2
+    assert "Cannot write report.html" in result.err
 
 
 def test_a_holdout_drawn_from_the_training_rows_is_refused(run, frames):
