@@ -78,7 +78,7 @@ def release(
         say(f"Wrote the confidential audit to {audit}")
     if as_json:
         print_json(outcome.to_dict())
-    if outcome.verdict != "pass":
+    if not outcome:
         raise typer.Exit(REJECTED)
 
 

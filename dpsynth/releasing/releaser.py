@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Release:
-    """The outcome of one attempt. It holds public facts and noisy ones only."""
+    """The outcome of one attempt, true only for a pass. Its facts are public or noisy."""
 
     verdict: Verdict
     criteria: list[Criterion]
@@ -44,6 +44,9 @@ class Release:
     """The dataset's running total."""
     folder: Path | None
     """None unless the verdict is `pass`."""
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
 
     def to_dict(self) -> dict[str, Any]:
         return spell_infinities(asdict(self)) | {"folder": self.folder and str(self.folder)}

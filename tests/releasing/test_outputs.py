@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import audits
+import dpsynth
 from dpsynth import InputError, Ledger, keygen, load, verify
 from tests.releasing.attempts import LOOSE, SCHEMA, stays
 
@@ -105,3 +106,8 @@ def test_a_full_disk_loses_neither_the_audit_nor_a_refusal_s_verdict(mishap, mon
     assert "two-way error" in message
     assert f"audit is at {kept}" in message
     assert "membership" in json.loads(kept.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("verdict", ["pass", "fail", "inconclusive"])
+def test_only_a_pass_is_true(verdict):
+    assert bool(dpsynth.Release(verdict, [], "stays", True, 1.0, None)) == (verdict == "pass")
