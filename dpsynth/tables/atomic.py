@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -8,6 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dpsynth.errors import InputError
+
+_IRREPLACEABLE = {
+    "a private key": re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY-----", re.MULTILINE),
+    "a ledger or another SQLite database": re.compile(rb"\ASQLite format 3\0"),
+}
+_FIRST_BYTES = 1 << 14  # a key may follow a certificate
 
 
 def check_writable(path: Path) -> None:
@@ -40,6 +47,8 @@ def _draft_beside(path: Path) -> Iterator[Path]:
             raise InputError(f"{path} is a device or a pipe. Give the name of a file to write.")
         if not target.parent.is_dir():
             raise InputError(f"The folder of {path} does not exist. Create it, or choose another.")
+        if target.exists():
+            _require_replaceable(path)
         draft.touch(exist_ok=False)
         yield draft
     except OSError as error:
@@ -48,3 +57,12 @@ def _draft_beside(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _require_replaceable(path: Path) -> None:
+    """By its contents, since a command knows the names of only the files that it uses."""
+    with path.open("rb") as file:
+        start = file.read(_FIRST_BYTES)
+    for what, mark in _IRREPLACEABLE.items():
+        if mark.search(start):
+            raise InputError(f"{path} is {what}, which no output replaces. Choose another file.")

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dpsynth import Ledger, keygen
+
 LONG = "x" * 300
 BAD_OPTIONS = {
     "--epsilon 0": "epsilon",
@@ -129,6 +131,22 @@ def test_an_output_that_is_the_private_database(assert_refused, folder, url):
     (folder / "a.db").touch()
     line = f"synthesize {url} --table visits --epsilon 1 --out out.csv --model a.db"
     assert_refused(line, "overwrite the private table")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "synthesize real.csv --epsilon 1 --out out.csv --model {}.json",
+        "synthesize real.csv --epsilon 1 --out {}.csv",
+        "release real.csv --epsilon 1 --out out --audit {}.json",
+    ],
+)
+def test_an_output_that_is_any_key_or_database(assert_refused, folder, line):
+    keygen("key.json")
+    Ledger("books.json").set_budget("ward", 1)
+    for name, words in {"key": "is a private key", "books": "SQLite database"}.items():
+        (folder / f"{name}.csv").symlink_to(f"{name}.json")
+        assert_refused(line.format(name), words)
 
 
 def test_a_release_inside_the_private_folder(assert_refused, folder):
