@@ -1,5 +1,6 @@
 """Everything that a fit needs, checked as far as it can be before any budget is spent."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -84,6 +85,13 @@ class Job:
 
     def charge(self, most_epsilon: float = math.inf) -> Charge:
         charge = self.ledger.charge(most_epsilon=most_epsilon, **self._request)
+        if charge.opens_account:
+            # Not a note, which would be published, nor a warning, which a filter can make fatal.
+            logging.getLogger("dpsynth").warning(
+                "Opened a new account, %r, with a cap of ε = %g.",
+                charge.dataset,
+                charge.cap_epsilon,
+            )
         if self.audited:
             self.ledger.note(charge.dataset, "audit")
         return charge

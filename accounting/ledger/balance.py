@@ -36,6 +36,11 @@ class Balance:
         self.slivers += details.get("sliver", 0)
 
     @property
+    def is_open(self) -> bool:
+        """An account that only notes a refused release has no budget that another could dodge."""
+        return any(record.kind in ("charge", "budget") for record in self.records)
+
+    @property
     def spent_epsilon(self) -> float:
         """For display: nine digits, so that one fit of ε=1 reads 1.0. Decisions compare μ²."""
         return float(f"{fit_epsilon(math.sqrt(self.mu_squared), self.delta):.9g}")

@@ -11,7 +11,7 @@ from accounting.ledger.balance import Balance, fit_mu_squared
 from accounting.ledger.chain import Chain, Verification
 from accounting.ledger.errors import BudgetExceededError, LedgerError
 from accounting.ledger.location import Location
-from accounting.ledger.naming import clean_name, column_set, fold, infer_name
+from accounting.ledger.naming import clean_name, column_set, fold, infer_name, refuse_misspelling
 from accounting.ledger.rules import (
     checked_delta,
     checked_epsilon,
@@ -31,6 +31,7 @@ class Charge:
     sliver: float
     spent_epsilon: float
     cap_epsilon: float
+    opens_account: bool = False
 
 
 class Request(TypedDict):
@@ -93,6 +94,9 @@ class Ledger:
         balances = self._balances(chain)
         name = infer_name(table, balances.values()) if dataset is None else clean_name(dataset)
         balance = balances.get(fold(name), Balance(name))
+        is_new = not balance.is_open
+        if is_new and dataset is not None:
+            refuse_misspelling(name, balances.values())
         require_same_unit(balance, request["unit"])
         if within_cap:
             require_room(balance, epsilon, delta)
@@ -109,7 +113,9 @@ class Ledger:
             columns=sorted(table),
         )
         balance.post(record)
-        return Charge(balance.name, mu_squared, sliver, balance.spent_epsilon, balance.cap_epsilon)
+        return Charge(
+            balance.name, mu_squared, sliver, balance.spent_epsilon, balance.cap_epsilon, is_new
+        )
 
     def set_budget(self, name: str, epsilon: float, delta: float | None = None) -> Account:
         """Set an account's cap, opening the account if need be. Without `delta`, it keeps its δ."""

@@ -1,6 +1,8 @@
 """Which account a table belongs to. In doubt this refuses, rather than open a fresh budget."""
 
 import hashlib
+import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 
@@ -8,6 +10,8 @@ from accounting.ledger.balance import Balance
 from accounting.ledger.errors import LedgerError
 
 _LONGEST_NAME = 100
+_LONGEST_TAG = 3
+"""Words this short tell accounts apart on purpose: site_a and site_b, or sales_uk and sales_us."""
 
 
 def clean_name(name: str) -> str:
@@ -27,7 +31,11 @@ def fold(name: str) -> str:
 
 def column_set(columns: Iterable[str]) -> frozenset[str]:
     """The columns' letters and digits, so that "Patient ID" and "patient_id" are one column."""
-    return frozenset("".join(filter(str.isalnum, fold(column))) for column in columns)
+    return frozenset(map(_bare, columns))
+
+
+def _bare(name: str) -> str:
+    return "".join(filter(str.isalnum, fold(name)))
 
 
 def default_name(columns: frozenset[str]) -> str:
@@ -41,9 +49,7 @@ def infer_name(columns: frozenset[str], balances: Collection[Balance]) -> str:
     """The account for a table that came without `--dataset`."""
     default = default_name(columns)
     own = [b.name for b in balances if columns in b.column_sets or fold(b.name) == fold(default)]
-    # An account that only notes a refused release has no budget that a new one could dodge.
-    opened = [b for b in balances if any(r.kind in ("charge", "budget") for r in b.records)]
-    others = [b for b in opened if b.name not in own]
+    others = [b for b in balances if b.is_open and b.name not in own]
     similar = [b.name for b in others if _mostly_overlap(columns, b.column_sets)]
     unused = [b.name for b in others if not b.column_sets]
     if len(own) <= 1 and not similar and not unused:
@@ -68,3 +74,34 @@ def _mostly_overlap(columns: frozenset[str], seen: Collection[frozenset[str]]) -
 
 def _most(columns: frozenset[str], *, within: frozenset[str]) -> bool:
     return 2 * len(columns & within) > len(columns)
+
+
+def refuse_misspelling(name: str, balances: Iterable[Balance]) -> None:
+    """A slip in a name would open a new account, and so escape the cap of the one meant."""
+    if meant := [repr(b.name) for b in balances if b.is_open and _look_alike(name, b.name)]:
+        raise LedgerError(
+            f"There is no account {name!r}, but there is {' and '.join(meant)}. Nothing was "
+            "charged. Use that name or, if these are other people, open their account first with "
+            f"`dpsynth budget set {shlex.quote(name)} --epsilon CAP`."
+        )
+
+
+def _look_alike(first: str, second: str) -> bool:
+    one, other = _bare(first), _bare(second)
+    if one == other:
+        return True
+    same_digits = re.findall(r"\d", one) == re.findall(r"\d", other)
+    in_long_word = any(len(word) > _LONGEST_TAG for word in _words(first) ^ _words(second))
+    return same_digits and in_long_word and _one_slip_apart(one, other)
+
+
+def _words(name: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return set(re.findall(r"[^\W\d_]+", fold(spaced)))
+
+
+def _one_slip_apart(a: str, b: str) -> bool:
+    """By a letter changed, added or dropped, or two neighbours swapped."""
+    while a and a[0] == b[:1]:
+        a, b = a[1:], b[1:]
+    return a[1:] in (b[1:], b) or a == b[1:] or a == b[:2][::-1] + b[2:]

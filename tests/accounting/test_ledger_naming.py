@@ -75,3 +75,34 @@ def test_an_unknown_account_lists_the_known_ones(ledger, charge):
     charge(dataset="claims")
     with pytest.raises(LedgerError, match=r"no account named 'clams' .it has 'claims'"):
         ledger.account("clams")
+
+
+def test_a_slip_in_a_name_opens_no_account(ledger, charge):
+    slips = {
+        "bank": ["bnak", "bakn", "bnk", "ank", "banks", "bonk", "Ba-nk", "bank."],
+        "claims 2024": ["claims_2024", "Calims2024"],
+        "ICU": ["i.c.u."],
+        "McDonald": ["mcdonlad"],
+    }
+    for name, misspelt in slips.items():
+        ledger.set_budget(name, 3)
+        for slip in misspelt:
+            with pytest.raises(LedgerError, match=f"there is '{name}'.*budget set"):
+                charge(dataset=slip)
+    assert ledger.verify().entries == len(slips)
+    ledger.set_budget("bonk", 3)
+    assert not charge(dataset="bonk").opens_account
+
+
+def test_names_that_differ_on_purpose_open_accounts(charge):
+    names = "site site1 site2 site12 site_a site_b siteC claims2024 claims2042 east west icu ccu"
+    for name in [*names.split(), "sales uk", "sales us"]:
+        assert charge(dataset=name).opens_account
+    assert not charge(dataset="east").opens_account
+
+
+def test_a_refused_release_makes_no_slip_legal_and_blocks_no_name(ledger, charge):
+    ledger.note("bnak", "release", verdict="fail")
+    charge(dataset="bank")
+    with pytest.raises(LedgerError, match="there is 'bank'"):
+        charge(dataset="bnak")

@@ -142,3 +142,16 @@ def test_quick_commands_do_not_import_torch(run, line):
     modules = {row.rpartition("|")[2].strip() for row in imports.splitlines()}
     assert "typer" in modules
     assert not modules & {"torch", "pandas"}
+
+
+def test_the_operator_hears_of_a_new_account_once_and_of_a_misspelt_one(run, synthesize, caplog):
+    assert "new account" not in synthesize("--dataset bank --json").out
+    assert synthesize("--dataset bank").code == 0
+    for refused in (
+        synthesize("--dataset bnak"),
+        run("release real.csv --epsilon 1 --out out --dataset bnak"),
+    ):
+        assert refused.code == 2
+        assert "budget set bnak" in refused.err
+    assert caplog.messages == ["Opened a new account, 'bank', with a cap of ε = 10."]
+    assert Ledger().verify().entries == 2
