@@ -131,7 +131,7 @@ def _conditions(job: Job, method: str) -> Iterator[str]:
 def _notes(
     unit: Unit, census: Census, outlook: Outlook, schema: Schema, decoder: Decoder
 ) -> tuple[str, ...]:
-    notes = []
+    notes = list(schema.notes)
     if unit.guessed:
         notes.append(
             f"{unit.column!r} was taken to identify a person, from its name. "

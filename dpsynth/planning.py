@@ -42,6 +42,7 @@ class Plan:
     mostly_noise: bool
     attacker_auc: float
     odds: str
+    notes: tuple[str, ...]
 
 
 def plan(
@@ -68,7 +69,15 @@ def plan(
     odds = accounting.attacker_odds(mu)
     smallest = max(column.smallest_group for column in columns)
     return Plan(
-        epsilon, delta, rows, columns, smallest, outlook.mostly_noise, odds.auc, odds.sentence()
+        epsilon,
+        delta,
+        rows,
+        columns,
+        smallest,
+        outlook.mostly_noise,
+        odds.auc,
+        odds.sentence(),
+        declared.notes,
     )
 
 

@@ -24,8 +24,10 @@ def plan(
     forecast = planning.plan(
         schema, rows=rows, epsilon=epsilon, delta=delta, max_rows_per_person=max_rows_per_person
     )
+    for note in forecast.notes:
+        say(note, "yellow")
     if as_json:
-        print_json(asdict(forecast))
+        print_json({key: value for key, value in asdict(forecast).items() if key != "notes"})
         return
     lines = [(c.name, f"{c.error:.2%}", f"{c.smallest_group:,}") for c in forecast.columns]
     show_table(("Column", "Expected error", "Smallest group"), lines, stderr=False)

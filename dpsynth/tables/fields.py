@@ -17,6 +17,7 @@ _TYPES: dict[str, ValueType | None] = {
     "year": "integer",
     "any": None,
 }
+_CONSTRAINTS = ("minimum", "maximum", "enum", "required", "unique")
 _UNITS: dict[str | None, int] = {"integer": 1, "date": SECONDS_PER_DAY}
 _DIRECTIVE = re.compile(r"%(?:[YymdjHIMSpbBaAzZ%]|-[mdHI]|[1-9]?f|:z)")
 _EXAMPLES: dict[str | None, str] = {
@@ -97,6 +98,16 @@ def read_field(entry: Any, missing: tuple[str, ...] | None) -> Field:
                 "allow. Correct one of them."
             )
     return replace(field, labels=labels or None)
+
+
+def misplaced_constraints(entry: Mapping[str, Any]) -> str | None:
+    """A note and not an error, because Table Schema allows a field any other keys."""
+    keys = ", ".join(f'"{key}"' for key in _CONSTRAINTS if entry.get(key) is not None)
+    if not keys:
+        return None
+    return (
+        f'Not used in the schema\'s field {entry["name"]!r}: {keys}. Put each under "constraints".'
+    )
 
 
 def _read_type(entry: Mapping[str, Any], place: str) -> ValueType | None:

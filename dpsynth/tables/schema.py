@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dpsynth.errors import InputError
 from dpsynth.tables.declarations import get, get_labels, require_column
-from dpsynth.tables.fields import Field, read_field
+from dpsynth.tables.fields import Field, misplaced_constraints, read_field
 from dpsynth.tables.notation import NUMBER_TYPES
 from dpsynth.tables.rules import Rule, apply_to_fields, read_rule
 from dpsynth.tables.stored import value_type_of
@@ -24,6 +24,7 @@ class Schema:
     fields: tuple[Field, ...] = ()
     missing: tuple[str, ...] | None = None
     rules: tuple[Rule, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -53,6 +54,7 @@ def load_schema(source: SchemaSource) -> Schema:
         tuple(read_field(entry, missing) for entry in fields),
         missing,
         tuple(read_rule(entry, number) for number, entry in enumerate(rules, start=1)),
+        tuple(filter(None, map(misplaced_constraints, fields))),
     )
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise InputError(f"The schema declares {repeated[0]!r} twice. Keep one of them.")

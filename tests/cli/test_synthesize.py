@@ -108,3 +108,11 @@ def test_no_privacy_needs_an_account_with_no_cap(run, options):
     assert (result.json["epsilon"], result.json["spent_epsilon"]) == ("inf", "inf")
     assert result.json["rows"] == 1000
     assert "trained without privacy" in result.err
+
+
+def test_constraints_outside_their_object_are_noted(run, synthesize, folder):
+    (folder / "loose.json").write_text('{"fields": [{"name": "age", "minimum": 0, "maximum": 40}]}')
+    note = """field 'age': "minimum", "maximum". Put each under "constraints"."""
+    assert note in synthesize("--schema loose.json --json").json["notes"][0]
+    assert note in run("plan --schema loose.json --rows 1000 --epsilon 1 --json").err
+    assert not run("plan --schema schema.json --rows 1000 --epsilon 1").err
