@@ -163,7 +163,13 @@ class Ledger:
         return [Account.of(balances[key]) for key in sorted(balances)]
 
     def verify(self) -> Verification:
-        return self._store.read().verify()
+        chain, location = self._store.read(), self._store.location
+        if location.named and location.file and not location.file.exists():
+            raise LedgerError(
+                f"There is no ledger at {location} to verify. Check --ledger or DPSYNTH_LEDGER, "
+                "or restore a backup."
+            )
+        return chain.verify()
 
     def _balances(self, chain: Chain) -> dict[str, Balance]:
         if problems := chain.verify().problems:

@@ -23,11 +23,15 @@ _MEANT_FOR_A_SERVER = re.compile(
 @dataclass(frozen=True, repr=False)
 class Location:
     url: URL
+    named: bool = True
+    """False for the default, which is missing until its first entry."""
 
     @classmethod
     def parse(cls, location: str | Path | None) -> "Location":
-        default = user_data_path("dpsynth", appauthor=False) / "ledger.sqlite"
-        text = str(location or os.environ.get("DPSYNTH_LEDGER") or default)
+        text = str(location or os.environ.get("DPSYNTH_LEDGER", ""))
+        if not text:
+            default = user_data_path("dpsynth", appauthor=False) / "ledger.sqlite"
+            return cls._of_file(str(default), named=False)
         if "://" not in text:
             if _MEANT_FOR_A_SERVER.search(text):
                 raise LedgerError(f"The ledger's URL cannot be read. {_REMEDY}")
@@ -53,11 +57,11 @@ class Location:
         return cls(url.set(drivername="postgresql+psycopg"))
 
     @classmethod
-    def _of_file(cls, path: str | None) -> "Location":
+    def _of_file(cls, path: str | None, named: bool = True) -> "Location":
         if not path or path == ":memory:":
             raise LedgerError(f"A ledger in memory would forget what was spent. {_REMEDY}")
         absolute = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's can raise)
-        return cls(URL.create("sqlite", database=str(absolute)))
+        return cls(URL.create("sqlite", database=str(absolute)), named)
 
     @property
     def file(self) -> Path | None:

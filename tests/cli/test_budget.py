@@ -10,6 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from accounting import Ledger
+from accounting.ledger import location
 from dpsynth.private import noise
 from tests.postgres import PASSWORD, SECRET
 
@@ -155,3 +156,10 @@ def test_the_operator_hears_of_a_new_account_once_and_of_a_misspelt_one(run, syn
         assert "budget set bnak" in refused.err
     assert caplog.messages == ["Opened a new account, 'bank', with a cap of ε = 10."]
     assert Ledger().verify().entries == 2
+
+
+def test_the_default_ledger_verifies_before_its_first_entry(run, folder, monkeypatch):
+    monkeypatch.delenv("DPSYNTH_LEDGER")
+    monkeypatch.setattr(location, "user_data_path", lambda *_, **__: folder / "data")
+    assert run("budget verify --json").json["entries"] == 0
+    assert not (folder / "data").exists()

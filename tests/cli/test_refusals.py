@@ -170,6 +170,8 @@ def test_an_input_that_links_to_itself(assert_refused, folder):
         ("budget set ward --epsilon 0", "above 0"),
         ("budget set ward --epsilon 1 --delta 2", "δ"),
         ("budget show ward", "no account"),
+        ("budget verify --ledger typo.db", "no ledger at"),
+        ("budget verify --json", "DPSYNTH_LEDGER"),
         ("demo --out .", "other files"),
         ("demo --out real.csv", "real.csv"),
     ],

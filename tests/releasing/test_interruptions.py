@@ -22,8 +22,11 @@ def test_a_kill_at_each_step(tmp_path, attempt):
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=300)
     for at, (step, entries) in enumerate(STEPS.items()):
         folder = tmp_path / str(at)
-        ledger = Ledger(folder / "ledger.sqlite").verify()
-        assert (ledger.ok, ledger.entries) == (True, entries), step
+        if entries:
+            ledger = Ledger(folder / "ledger.sqlite").verify()
+            assert (ledger.ok, ledger.entries) == (True, entries), step
+        else:
+            assert not (folder / "ledger.sqlite").exists()
         found = {path.name: dpsynth.verify(path).ok for path in folder.iterdir() if path.is_dir()}
         if step.endswith("save_model"):  # which comes once the release is whole
             assert found == {"out": True}
