@@ -1,6 +1,6 @@
 """A fitted model. Sampling from it is post-processing, and costs nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -72,6 +72,8 @@ class Model:
         self, rows: int, where: Where | None, seed: int | None, client: Client = None
     ) -> Iterator[pa.Table]:
         """The rows, a part at a time. A seed gives the same ones here as on a cluster."""
+        if not isinstance(where, Mapping | None):
+            raise InputError('where must map columns to exact values, as in {"age": [61, 62]}.')
         size = part_rows(len(self.decoder.columns))
         entropy = np.random.SeedSequence(seed).entropy
         spans = (range(first, min(first + size, rows)) for first in range(0, rows, size))
@@ -139,6 +141,6 @@ def _refuse_if_endless(passing: float, where: Where | None) -> None:
 def check_sampling(rows: int | None, columns: int, seed: int | None = None) -> None:
     most = MAX_STREAMED_CELLS // columns
     if rows is not None and not (isinstance(rows, Integral) and 1 <= rows <= most):
-        raise InputError(f"The number of rows must be from 1 to {most:,}, not {rows!r}.")
+        raise InputError(f"The number of rows must be an integer from 1 to {most:,}, not {rows!r}.")
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")

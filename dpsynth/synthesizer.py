@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Never, Self
 
 from accounting import DEFAULT_DELTA, Ledger
 from dpsynth import fitting
@@ -89,12 +89,18 @@ class Synthesizer:
         rows: int | None = None,
         table: str | None = None,
         client: Client = None,
+        **unknown: Never,
     ) -> Job:
         """The half of `fit` that reads and checks, and spends nothing.
 
         `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
         `table` names the one to read, if `data` is a database's URL.
         """
+        for name in unknown:
+            raise InputError(
+                f"A fit has no option {name!r}. Correct its name or, if it is one of the method's "
+                'settings, give it as in settings={"steps": 100}.'
+            )
         if not isinstance(self.settings, Mapping | None):
             raise InputError('settings must map names to values, as in {"rounds": 4}.')
         recipe = make_recipe(

@@ -48,7 +48,7 @@ def choose_unit(
                 "the one to protect with --person, or give --person none if each row is a person."
             )
         person = likely[0] if likely else None
-    elif person.lower() == "none" and person not in names:
+    elif isinstance(person, str) and person.lower() == "none" and person not in names:
         person = None
     if person is None:
         if time is not None:

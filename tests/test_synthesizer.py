@@ -1,6 +1,7 @@
 """The Python interface."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 import torch
 
 import dpsynth
-from dpsynth import InputError, Ledger, Synthesizer
+from dpsynth import InputError, Ledger, LedgerError, Synthesizer
 from tests.guarantee.methods import METHODS
 from tests.guarantee.tables import SCHEMA, patients
 
@@ -102,6 +103,36 @@ def test_bad_arguments_are_refused_before_the_charge(options, frame, ledger_path
     with pytest.raises(InputError):
         dpsynth.synthesize(**{"data": frame, "epsilon": 1} | options)
     assert not ledger_path.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"person": ["age"]}, "--person names one column"),
+        ({"person": pd.Series(["a cell"])}, "as text, not as Series.$"),
+        ({"target": ["age"]}, "--target names one column"),
+        ({"dataset": 3}, "name as text"),
+        ({"epochs": 3}, "no option 'epochs'.*settings="),
+        ({"rows": 1e3}, "an integer"),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_explained(options, words, frame, tmp_path, ledger_path):
+    for call in (dpsynth.synthesize, partial(dpsynth.release, out=tmp_path / "out")):
+        with pytest.raises((InputError, LedgerError), match=words):
+            call(frame, epsilon=1, **options)
+    assert not ledger_path.exists()
+
+
+def test_a_policy_cap_or_condition_of_the_wrong_kind_is_explained(frame, tmp_path):
+    with pytest.raises(InputError, match="path of a TOML file"):
+        dpsynth.release(frame, epsilon=1, out=tmp_path / "out", policy={"budget": {}})
+    for cap in ({"epsilon": "3"}, {"epsilon": 3, "delta": "1e-6"}):
+        with pytest.raises(LedgerError, match="must be a number"):
+            Ledger().set_budget("ward", **cap)
+    synthesizer = Synthesizer(epsilon=1, **BRIEF).fit(frame)
+    for where in ("age>60", frame["city"] == "York"):
+        with pytest.raises(InputError, match="where must map"):
+            synthesizer.sample(5, where=where)
 
 
 def test_a_fit_never_writes_over_what_it_read(frame, tmp_path, ledger_path, monkeypatch):

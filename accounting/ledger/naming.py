@@ -16,6 +16,8 @@ _LONGEST_TAG = 3
 
 def clean_name(name: str) -> str:
     """`name` without stray whitespace, if an account may be called that."""
+    if not isinstance(name, str):  # not quoted: it may be the table itself
+        raise LedgerError(f"Give the dataset's name as text, not as {type(name).__name__}.")
     cleaned = " ".join(name.split())
     if not 0 < len(cleaned) <= _LONGEST_NAME or not cleaned.isprintable():
         raise LedgerError(

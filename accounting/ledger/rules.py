@@ -3,20 +3,23 @@
 import math
 import shlex
 from decimal import ROUND_CEILING, Context
+from numbers import Real
 
 from accounting.ledger.balance import Balance, fit_mu_squared
 from accounting.ledger.errors import BudgetExceededError, LedgerError
 
 
 def checked_epsilon(epsilon: float) -> float:
-    if not epsilon > 0:  # also catches NaN
-        raise LedgerError(f"ε must be above 0, not {epsilon}. A common choice is 1.")
+    if not (isinstance(epsilon, Real) and float(epsilon) > 0):  # also catches NaN
+        raise LedgerError(f"ε must be a number above 0, not {epsilon!r}. A common choice is 1.")
     return float(epsilon)
 
 
 def checked_delta(delta: float) -> float:
-    if not 0 < delta < 1:
-        raise LedgerError(f"δ must be above 0 and below 1, not {delta}. A common choice is 1e-6.")
+    if not (isinstance(delta, Real) and 0 < float(delta) < 1):
+        raise LedgerError(
+            f"δ must be a number above 0 and below 1, not {delta!r}. A common choice is 1e-6."
+        )
     return float(delta)
 
 

@@ -1,6 +1,7 @@
 """A release policy, read strictly from TOML: a misspelt key must never loosen it."""
 
 import difflib
+import os
 import tomllib
 from dataclasses import dataclass
 from importlib import resources
@@ -25,6 +26,8 @@ class Policy:
 
 
 def load_policy(path: str | Path | None) -> Policy:
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError("policy must be the path of a TOML file. Write the policy to one.")
     built_in = resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8")
     text = built_in if path is None else _read(Path(path))
     try:

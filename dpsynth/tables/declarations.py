@@ -33,6 +33,10 @@ def get(holder: Mapping[str, Any], key: str, kind: type[T], place: str) -> T | N
 
 
 def require_column(name: str, names: Sequence[str], who_asks: str) -> None:
+    if not isinstance(name, str):  # not quoted: it may be the column itself
+        raise InputError(
+            f"{who_asks} one column, so give its name as text, not as {type(name).__name__}."
+        )
     if name not in names:
         close = [known for known in names if known.casefold() == name.casefold()]
         close = close or difflib.get_close_matches(name, names, n=1)

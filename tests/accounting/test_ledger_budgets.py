@@ -119,8 +119,8 @@ def test_the_first_charge_fixes_the_unit(charge):
     [*((bad, 1e-6) for bad in (0, -1, math.nan)), *((1, bad) for bad in (0, -1, 1, math.nan))],
 )
 def test_a_meaningless_budget_is_refused(database, ledger, charge, epsilon, delta):
-    with pytest.raises(LedgerError, match=r"must be above 0.*A common choice"):
+    with pytest.raises(LedgerError, match=r"must be a number above 0.*A common choice"):
         charge(epsilon, delta=delta)
-    with pytest.raises(LedgerError, match="must be above 0"):
+    with pytest.raises(LedgerError, match="must be a number above 0"):
         ledger.set_budget("claims", epsilon, delta)
     assert database.is_untouched()

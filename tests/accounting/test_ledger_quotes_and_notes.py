@@ -20,7 +20,7 @@ def test_a_quote_may_pass_the_cap_but_breaks_no_other_rule(ledger):
     ledger.charge(epsilon=1, **FIT)
     with pytest.raises(LedgerError, match="different privacy units"):
         ledger.quote(epsilon=1, **FIT | {"unit": "patient"})
-    with pytest.raises(LedgerError, match="must be above 0"):
+    with pytest.raises(LedgerError, match="must be a number above 0"):
         ledger.quote(epsilon=0, **FIT)
 
 
