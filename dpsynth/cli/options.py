@@ -64,10 +64,12 @@ Audit = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object to standard output.")]
 
 
-def pairs(texts: list[str] | None, option: str) -> list[tuple[str, str]]:
-    """Split each `NAME=VALUE` at its first equals sign."""
+def pairs(
+    texts: list[str] | None, option: str, form: str = "KEY=VALUE", advice: str = ""
+) -> list[tuple[str, str]]:
+    """Split each at its first equals sign. `form` is as the option's help shows it."""
     parts = [text.partition("=") for text in texts or ()]
     for name, equals, _ in parts:
         if not equals:
-            raise InputError(f"{option} takes NAME=VALUE, not {name!r}.")
+            raise InputError(f"{option} takes {form}, not {name!r}. {advice}".strip())
     return [(name.strip(), value.strip()) for name, _, value in parts]

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.options import Json, Out, Scheduler, pairs
+from dpsynth.errors import NO_RANGES
 from dpsynth.overlap import refuse_overlap
 
 
@@ -29,7 +30,7 @@ def sample(
 
     refuse_overlap({"the model": model}, {"--out": out})
     conditions: dict[str, list[str]] = {}
-    for column, value in pairs(where, "--where"):
+    for column, value in pairs(where, "--where", "COLUMN=VALUE", NO_RANGES):
         conditions.setdefault(column, []).append(value)
     fitted = load_model(model)
     written = fitted.write(out, rows, conditions, seed, scheduler)

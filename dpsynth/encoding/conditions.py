@@ -9,7 +9,7 @@ import numpy as np
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.decoder import Decoder, Draft
-from dpsynth.errors import InputError
+from dpsynth.errors import NO_RANGES, InputError
 from dpsynth.randomness import choose
 from dpsynth.tables.declarations import label_of, require_column
 
@@ -24,6 +24,9 @@ class Conditions:
         self._chances: dict[str, Floats] = {}
         """For each bin of a column, the chance of each wanted value."""
         for name, wanted in where.items():
+            # What is left of --where 'age>=65' once it is split at the equals sign.
+            if name not in decoder.columns and str(name).endswith(("<", ">", "!")):
+                raise InputError(f"'{name}=' is a comparison. {NO_RANGES}")
             require_column(name, list(decoder.columns), "The condition names")
             column = decoder.columns[name]
             if not isinstance(column, Codebook):
@@ -78,6 +81,9 @@ def _read(name: str, column: Codebook, wanted: object) -> float:
     text = "" if isinstance(wanted, float) and math.isnan(wanted) else label_of(wanted)
     value = column.histogram.read(text) if text else math.nan
     if value is None:
+        kind = column.histogram.notation.type
+        if kind != "string" or isinstance(wanted, Mapping):
+            raise InputError(f"{name!r} takes one {kind}, which {text!r} is not. {NO_RANGES}")
         raise InputError(
             f"The model knows no value {text!r} for {name!r}: it is misspelt, or too rare to have "
             "been learnt. Sample without the condition to see the values that it knows."

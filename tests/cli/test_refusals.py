@@ -23,7 +23,7 @@ BAD_OPTIONS = {
     "--method marginal --warm-start 0.5": "no network",
     "--warm-start 1.5": "warm start",
     "--warm-start nan": "warm start",
-    "--set rounds": "NAME=VALUE",
+    "--set rounds": "KEY=VALUE",
     "--set magic=1": "magic",
     "--method pategan --set rounds=0": "rounds",
     "--method pategan --set rounds=1.5": "rounds",

@@ -51,7 +51,10 @@ def test_bad_options_are_refused(run, folder):
     for options, words in {
         "--rows 0": "rows",
         "--seed -1": "seed",
-        "--where city": "NAME=VALUE",
+        "--where city": "COLUMN=VALUE",
+        "--where age>65": "exact values",
+        "--where age>=65": "exact values",
+        "--where age=65..90": "exact values",
         "--where town=York": "town",
         "--where city=Paris": "Paris",
         "--where age=1000000": "too rare",

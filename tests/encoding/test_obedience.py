@@ -119,6 +119,7 @@ def test_a_condition_can_ask_for_a_gap(hospital: Synthesizer, name: str, gap: ob
         ({"smoker": False, "packs": 1}, "too rare"),
         ({"admitted": "2024-05-01T13:00", "discharged": "2024-02-01T13:00"}, "too rare"),
         ({"state": "Mn"}, "knows no value 'Mn'"),
+        ({"packs": {"min": 1}}, "exact values"),
         ({"state": []}, "lists no value"),
         ({"stat": "MN"}, "Did you mean 'state'"),
         ({"case_id": 1}, "artificial"),
