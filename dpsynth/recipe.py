@@ -77,7 +77,7 @@ def make_recipe(
     check_guarantee(epsilon, delta)
     check_device(device)
     if privacy not in (None, *TRAINERS):
-        raise InputError(f"There is no trainer {privacy!r}. Choose {' or '.join(TRAINERS)}.")
+        raise InputError(f"--privacy takes {' or '.join(TRAINERS)}, not {privacy!r}.")
     # A sliver of a share would leave one of the two stages with no budget to divide.
     is_share = isinstance(warm_start, Real) and (warm_start in (0, 1) or 0.01 <= warm_start <= 0.99)
     if warm_start is not None and not is_share:
@@ -108,7 +108,7 @@ def make_recipe(
         method = "ctgan" if privacy == "dpsgd" else "pategan" if asks_for_a_network else "marginal"
     if method not in NETWORKS:
         if privacy or warm_start is not None:
-            raise InputError(f"{method} trains no network. Leave out the trainer and warm start.")
+            raise InputError(f"{method} trains no network. Leave out --privacy and --warm-start.")
         if device == "cuda":
             raise InputError(
                 f"{method} trains no network, and runs on the CPU alone. Leave out the device, "
@@ -120,7 +120,7 @@ def make_recipe(
     trainers = NETWORKS[method].trainers
     if privacy and privacy not in trainers:
         raise InputError(
-            f"{method} trains only under {trainers[0]}. Leave out the trainer, or use ctgan."
+            f"{method} trains only under {trainers[0]}. Leave out --privacy, or use ctgan."
         )
     configured = _configure(generator_class(method), privacy or trainers[0], settings, method)
     return Recipe(method, epsilon, delta, share, *configured, choose_device(device, True))
@@ -132,7 +132,7 @@ def _check_histories(method: object, privacy: str | None, has_time: bool) -> Non
     if method not in ("auto", HISTORIES):
         raise InputError(f"Only {HISTORIES} makes histories. Leave out the method, or --time.")
     if privacy == "pate":
-        raise InputError(f"{HISTORIES} trains only under dpsgd. Leave out the trainer.")
+        raise InputError(f"{HISTORIES} trains only under dpsgd. Leave out --privacy.")
 
 
 def _configure(

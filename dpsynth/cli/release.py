@@ -1,5 +1,6 @@
 """`dpsynth release`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,6 +93,9 @@ def _show(outcome: "Release") -> None:
     say(f"{spent}." if outcome.charged else f"Nothing was charged: {spent}.")
     if outcome.folder:
         say(f"Verdict: pass. The release is in {outcome.folder}; its card is card.html.", "green")
+        if needed := next(c.threshold for c in outcome.criteria if c.name == "approvals"):
+            command = f"dpsynth approve {shlex.quote(str(outcome.folder))} --key THEIR.key"
+            say(f"Approvals needed: {_figure(needed)}. Next, each approver runs `{command}`.")
     else:
         say(f"Verdict: {outcome.verdict}. No rows were written.", "red")
 

@@ -1,5 +1,6 @@
 import io
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -18,3 +19,8 @@ def test_output_that_cannot_spell_epsilon_is_no_crash(line, monkeypatch):
 
 def test_the_default_delta_is_the_librarys():
     assert options.DEFAULT_DELTA == accounting.DEFAULT_DELTA
+
+
+def test_the_version(run):
+    result = run("--version")
+    assert (result.code, result.out) == (0, f"dpsynth {version('dpsynth')}\n")

@@ -67,6 +67,12 @@ def test_a_refusal_is_still_audited_and_the_ledger_notes_the_look(release, folde
     ]
 
 
+@pytest.mark.parametrize("required", [0, 2])
+def test_a_pass_says_whether_to_approve_it_next(release, required):
+    result = release(policy=f"{LOOSE}approvals.required = {required}")
+    assert (result.code, "dpsynth approve out --key" in result.err) == (0, bool(required))
+
+
 def test_going_over_the_cap_exits_3(release, folder):
     Ledger().set_budget("stays", 1)
     assert release("--dataset stays").code == 3
