@@ -76,7 +76,7 @@ class Report:
         return [str(finding) for finding in findings_of(self)]
 
     def to_json(self, path: str | Path) -> None:
-        write_privately(path, json.dumps(self.to_dict(), indent=2, allow_nan=False), [".json"])
+        write_privately(path, json_text(self), [".json"])
 
     def to_html(self, path: str | Path) -> None:
         write_privately(path, audit_page(self), [".html", ".htm"])
@@ -89,3 +89,7 @@ class Report:
             f"<Report (confidential): {self.verdict}, strongest attack's AUC "
             f"{self.membership.auc:.3f}, exact matches {self.exact_matches:,}>"
         )
+
+
+def json_text(report: Report) -> str:
+    return json.dumps(report.to_dict(), indent=2, allow_nan=False)

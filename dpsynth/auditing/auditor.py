@@ -12,6 +12,8 @@ from pathlib import Path
 import audits
 from accounting import DEFAULT_DELTA
 from audits.membership import Ceiling
+from audits.page.audit import audit_page
+from audits.report import json_text
 from dpsynth.auditing.frames import typed_frames
 from dpsynth.auditing.searching import search_on
 from dpsynth.devices import choose_device
@@ -93,8 +95,8 @@ def audit_own(
 
     Whether an audit can be done depends on the rows, so a failure goes into that file too.
     """
-    with atomically(out) as draft, warnings.catch_warnings(action="ignore"):
-        try:
+    try:
+        with warnings.catch_warnings(action="ignore"):
             raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, job.raw.names))
             # A time that did not turn out to be one gave single rows.
             unit = job.unit if receipt.method == HISTORIES else replace(job.unit, time=None)
@@ -103,19 +105,15 @@ def audit_own(
             report = _judge(
                 raws, job.fields, unit, job.target, ceiling, synthetic, device, own_split=True
             )
-            _write(replace(report, subsampling=notes + report.subsampling), out.suffix, draft)
-        except OSError:  # the disk's fault and not the rows', so another place may do
-            raise
-        except Exception as error:
-            problem = f"Confidential. The fit is done, but it could not be audited. {error}"
-            draft.touch()
-            draft.chmod(0o600)
-            draft.write_text(
-                json.dumps({"verdict": "inconclusive", "error": problem})
-                if out.suffix.lower() == ".json"
-                else f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)}',
-                encoding="utf-8",
-            )
+            text = _text(replace(report, subsampling=notes + report.subsampling), out)
+    except Exception as error:
+        problem = f"Confidential. The fit is done, but it could not be audited. {error}"
+        text = (
+            json.dumps({"verdict": "inconclusive", "error": problem})
+            if _is_json(out)
+            else f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)}'
+        )
+    _write(text, out)
 
 
 def _beginnings(*tables: Parts) -> tuple[list[RawTable], list[str]]:
@@ -126,17 +124,21 @@ def _beginnings(*tables: Parts) -> tuple[list[RawTable], list[str]]:
 
 
 def write_report(report: audits.Report, out: Path) -> None:
+    _write(_text(report, out), out)
+
+
+def _is_json(out: Path) -> bool:
+    return out.suffix.lower() == ".json"
+
+
+def _text(report: audits.Report, out: Path) -> str:
+    return json_text(report) if _is_json(out) else audit_page(report)
+
+
+def _write(text: str, out: Path) -> None:
     with atomically(out) as draft:
-        _write(report, out.suffix, draft)
-
-
-def _write(report: audits.Report, suffix: str, draft: Path) -> None:
-    draft.unlink()  # a report replaces no file that is named as a draft is
-    try:
-        (report.to_json if suffix.lower() == ".json" else report.to_html)(draft)
-    except audits.AuditError as error:
-        # The disk's own error, which `atomically` words with the name that the user gave.
-        raise (error.__cause__ or error) from None
+        draft.chmod(0o600)
+        draft.write_text(text, encoding="utf-8")
 
 
 def _judge(

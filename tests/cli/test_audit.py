@@ -94,7 +94,7 @@ def test_a_full_disk_is_told_of_by_the_report_s_own_name(run, frames, monkeypatc
     def fail(*_):
         raise OSError(errno.ENOSPC, "full")
 
-    monkeypatch.setattr("audits.files._replace", fail)
+    monkeypatch.setattr("os.fsync", fail)
     result = run(AUDIT)
     assert result.code == 2
     assert "Cannot write report.html" in result.err

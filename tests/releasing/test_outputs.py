@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import audits
 import dpsynth
 from dpsynth import InputError, Ledger, keygen, load, verify
 from tests.releasing.attempts import LOOSE, SCHEMA, stays
@@ -92,14 +91,14 @@ def test_with_nowhere_to_keep_the_model_the_rest_is_still_told(mishap):
 
 
 def test_a_full_disk_loses_neither_the_audit_nor_a_refusal_s_verdict(mishap, monkeypatch):
-    to_json = audits.Report.to_json
+    write_text = Path.write_text
 
-    def filling(report, path):
-        if "spare" not in path.parts:
+    def filling(path, text, **options):
+        if path.suffix == ".tmp" and "spare" not in path.parts:
             raise OSError(errno.ENOSPC, "full")
-        to_json(report, path)
+        write_text(path, text, **options)
 
-    monkeypatch.setattr(audits.Report, "to_json", filling)
+    monkeypatch.setattr(Path, "write_text", filling)
     message = mishap("accuracy.max_two_way_error = 0.001")
     (kept,) = Path("spare").absolute().glob("*/*")
     assert "The verdict is fail" in message
