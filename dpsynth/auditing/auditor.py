@@ -6,6 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -93,8 +94,10 @@ def audit_own(
 ) -> None:
     """Audit a fit against the people whom it held back, and write the report.
 
-    Whether an audit can be done depends on the rows, so a failure goes into that file too.
+    Whether an audit can be done depends on the rows, and so does whether there is room for its
+    report. So only the first write, which is always the same, may raise.
     """
+    _write(_excuse("It was stopped, or there was no room here for the report.", out), out)
     try:
         with warnings.catch_warnings(action="ignore"):
             raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, job.raw.names))
@@ -107,13 +110,16 @@ def audit_own(
             )
             text = _text(replace(report, subsampling=notes + report.subsampling), out)
     except Exception as error:
-        problem = f"Confidential. The fit is done, but it could not be audited. {error}"
-        text = (
-            json.dumps({"verdict": "inconclusive", "error": problem})
-            if _is_json(out)
-            else f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)}'
-        )
-    _write(text, out)
+        text = _excuse(str(error), out)
+    with suppress(InputError, UnicodeError):
+        _write(text, out)
+
+
+def _excuse(reason: str, out: Path) -> str:
+    problem = f"Confidential. The fit is done, but it could not be audited. {reason}"
+    if _is_json(out):
+        return json.dumps({"verdict": "inconclusive", "error": problem})
+    return f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)}'
 
 
 def _beginnings(*tables: Parts) -> tuple[list[RawTable], list[str]]:

@@ -107,6 +107,19 @@ def test_a_full_disk_loses_neither_the_audit_nor_a_refusal_s_verdict(mishap, mon
     assert "membership" in json.loads(kept.read_text("utf-8"))
 
 
+def test_the_size_of_the_audit_decides_nothing_outside_its_file(attempt, monkeypatch):
+    write_text = Path.write_text
+
+    def nearly_full(path, text, **options):
+        if path.suffix == ".tmp" and len(text) > 1000:
+            raise OSError(errno.ENOSPC, "full")
+        write_text(path, text, **options)
+
+    monkeypatch.setattr(Path, "write_text", nearly_full)
+    assert attempt(stays(1500), LOOSE, audit="audit.json").verdict == "pass"
+    assert "no room" in json.loads(Path("audit.json").read_text("utf-8"))["error"]
+
+
 @pytest.mark.parametrize("verdict", ["pass", "fail", "inconclusive"])
 def test_only_a_pass_is_true(verdict):
     assert bool(dpsynth.Release(verdict, [], "stays", True, 1.0, None)) == (verdict == "pass")
