@@ -109,11 +109,12 @@ class Generator(nn.Module):
         """Shift each bin's offset until its share is the noisy one, which clipping can bias."""
         logits = self.logits(even_noise(self.noise_size, random)(_LEAST_COMPONENTS))
         for _ in range(_MATCHING_STEPS):
-            self.shift_toward_shares(self.chances(logits))
+            self.offset += self.shift_toward_shares(self.chances(logits))
 
-    def shift_toward_shares(self, chances: Tensor, pace: float = 1.0) -> None:
+    def shift_toward_shares(self, chances: Tensor) -> Tensor:
+        """The change in the offsets that would do it, if each moved its own column alone."""
         ratios = torch.tensor(self.layout.shares) / chances.mean(dim=0)
-        self.offset += pace * ratios.log().clamp(-1, 1)
+        return ratios.log().clamp(-1, 1).float()
 
     def tensors(self) -> dict[str, Floats]:
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}

@@ -64,8 +64,13 @@ class RowDiffusion(RowModel):
     def match_shares(self, random: np.random.Generator) -> None:
         """The offsets act at every step of sampling, so each shift needs rows drawn afresh."""
         noise = even_noise(self.noise_size, random)
-        for step in range(_MATCHING_STEPS):  # ever smaller, so that their scatter averages out
-            self.shift_toward_shares(self(noise(_MATCHING_ROWS)), pace=1 / (1 + step / 3))
+        for step in range(_MATCHING_STEPS):
+            chances = self(noise(_MATCHING_ROWS))
+            shift = self.shift_toward_shares(chances)
+            # A shift drags related columns along, so whole ones would overshoot and diverge.
+            # Newton's step allows for that. Take half, and ever less, so that scatter averages out.
+            slope, curvature = shift @ (self.shares - chances.mean(dim=0)), (chances @ shift).var()
+            self.offset += shift * (slope / (curvature + 1e-12)).clamp(0, 1) / 2 / (1 + step / 3)
 
     def useful(self, spots: Tensor) -> Tensor:
         """The times at which columns have something to tell one another, from spots in 0 to 1."""

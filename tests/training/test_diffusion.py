@@ -224,3 +224,18 @@ def test_a_bad_choice_is_refused_before_the_charge(method, options, words, ledge
     with pytest.raises(InputError, match=words):
         Synthesizer(method, epsilon=1, **options).fit(table())
     assert not ledger_path.exists()
+
+
+class Unanimous(Stasy):
+    """Every column repeats one biased coin, which all their offsets tilt together."""
+
+    def logits(self, noise):
+        tilt = (self.offset[1::2] - self.offset[::2]).sum() + 1
+        heads = torch.special.ndtr(noise[:, :1]) < tilt.sigmoid()
+        return 10.0 * torch.cat([~heads, heads], dim=1).repeat(1, len(self.layout.widths))
+
+
+def test_matching_the_shares_settles_when_columns_move_together():
+    model, random = Unanimous(Layout.one_hot([2] * 20)), np.random.default_rng(0)
+    model.match_shares(random)
+    assert model.mixture(random).chances[0].mean(axis=0) == pytest.approx(0.5, abs=0.05)
