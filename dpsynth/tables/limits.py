@@ -4,6 +4,7 @@ from dpsynth.errors import InputError
 
 MAX_COLUMNS = 2_000
 MAX_CELL_CHARACTERS = 100_000
+MAX_LINE_CHARACTERS = 2**22
 MAX_CELLS = 500_000_000
 """Of a table that is held whole."""
 MAX_STREAMED_CELLS = 10**11
@@ -43,6 +44,11 @@ def check_unpacked(unpacked_bytes: int, packed_bytes: int, streamed: bool = Fals
             f"The file holds more than {limit // 2**20:,} MiB once unpacked, the limit for a file "
             "of its size. Keep only the columns that you need, or pass a frame from Python."
         )
+
+
+def row_too_long() -> InputError:
+    """The error for a line of more than `MAX_LINE_CHARACTERS`."""
+    return InputError("A row is longer than 4 MiB. Remove columns of long text.")
 
 
 def cell_too_long(place: str) -> InputError:

@@ -10,6 +10,7 @@ from dpsynth.errors import InputError
 from dpsynth.tables.cluster import Client, ClusterParts, with_workers
 from dpsynth.tables.parts import Parts, coalesced
 from dpsynth.tables.reading import read_header, read_table
+from dpsynth.tables.reading.decoding import check_encoding
 from dpsynth.tables.reading.sources import is_parquet, parquet_shares, read_batches, read_share
 
 
@@ -18,9 +19,17 @@ def is_url(source: object) -> bool:
 
 
 def open_parts(
-    source: Any, expected: Collection[str] = (), table: str | None = None, client: Client = None
+    source: Any,
+    expected: Collection[str] = (),
+    table: str | None = None,
+    client: Client = None,
+    encoding: str | None = None,
 ) -> Parts:
-    """`source` is a file, a folder of Parquet files, a database's URL, or a frame."""
+    """`source` is a file, a folder of Parquet files, a database's URL, or a frame.
+
+    `encoding` is that of a text file. Other sources store their own.
+    """
+    check_encoding(encoding)
     _check_pair(source, table)
     frames = sys.modules.get("dask.dataframe")
     if frames and isinstance(source, frames.DataFrame):
@@ -39,14 +48,19 @@ def open_parts(
 
         return Parts(coalesced(read_database(source, table)))
     return Parts(
-        coalesced(read_batches(Path(source), expected)) if is_path else [read_table(source)]
+        coalesced(read_batches(Path(source), expected, encoding))
+        if is_path
+        else [read_table(source)]
     )
 
 
-def column_names(source: str, table: str | None = None) -> tuple[str, ...]:
+def column_names(
+    source: str, table: str | None = None, encoding: str | None = None
+) -> tuple[str, ...]:
+    """The names of a file's or a database table's columns."""
     _check_pair(source, table)
     if table is None:
-        return read_header(source)
+        return read_header(source, encoding)
     from dpsynth.tables.reading.database import read_names
 
     return read_names(source, table)

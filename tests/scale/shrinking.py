@@ -2,7 +2,7 @@
 
 from dpsynth import budgeting
 from dpsynth.tables import limits, shelf
-from dpsynth.tables.reading import blocks
+from dpsynth.tables.reading import delimited
 
 
 def in_parts(patch, rows=200, memory=20_000):
@@ -11,9 +11,8 @@ def in_parts(patch, rows=200, memory=20_000):
 
 
 def in_blocks(patch, size, foot=1):
-    patch.setattr(blocks, "WHOLE_BYTES", 0)
-    patch.setattr(blocks, "BLOCK_BYTES", size)
-    patch.setattr(blocks, "FOOT_BYTES", foot)
+    patch.setattr(delimited, "BLOCK_CHARACTERS", size)
+    patch.setattr(delimited, "FOOT_CHARACTERS", foot)
 
 
 def thinning(patch, rows=500):

@@ -5,7 +5,8 @@ import gzip
 import pytest
 
 from dpsynth.errors import InputError
-from dpsynth.tables.reading import blocks, read_table
+from dpsynth.tables import limits
+from dpsynth.tables.reading import read_table
 from dpsynth.tables.reading.raw import joined
 from dpsynth.tables.reading.sources import read_batches
 from tests.scale.shrinking import in_blocks
@@ -23,10 +24,10 @@ GOOD = {
     "title rows": "Patients of the year\n\nExported today\n\n" + HEADER + ROWS * 3,
     "header of two lines": 'name,"age\nin years",note\n' + ROWS * 2,
     "padded quotes": HEADER + ROWS + 'Di, 64, "a,\nb"\nEd, 7, "c"\n' + ROWS,
-    "one column": 'name\nAnn\n\n""\nBob\nCy\nDi\n',
+    "one column": 'name\nAnn\n\n""\nBob\nCy\nDi\nEd\n',
     "gaps and short rows": HEADER + ROWS + "\n\n,,\nDi\n" + HEADER + "Ed,1,q,,\n" + ROWS,
-    "no last line feed": HEADER + ROWS + "Di,1,q",
-    "dos ending": HEADER + ROWS + "\x1a",
+    "no last line feed": HEADER + ROWS * 2 + "Di,1,q",
+    "dos ending": HEADER + ROWS * 2 + "\x1a",
     "a label that is no total": HEADER + "Total,1,2\n" + ROWS * 2 + "Total,3,4\n",
 }
 ABOVE = "Title\n\n" + HEADER + ROWS + 'Di,1,"a\nb\rc"\n' + ROWS
@@ -56,21 +57,22 @@ def test_any_cut(tmp_path, monkeypatch, text, ending):
     assert most > 2
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        HEADER.encode(),
-        HEADER.strip().encode(),
-        (HEADER + ROWS).replace("\n", "\r").encode(),
-        (HEADER + ROWS).encode("utf-16"),
-        (HEADER + "Zoë,1,café crème\nRené,2,déjà vu\n" * 9).encode("cp1252"),
-    ],
-    ids=["header", "bare header", "cr", "utf-16", "cp1252"],
-)
-def test_files_that_are_not_cut(tmp_path, monkeypatch, data):
-    (path := tmp_path / "t.csv").write_bytes(data)
+@pytest.mark.parametrize("text", [HEADER, HEADER.strip()])
+def test_a_header_alone(tmp_path, monkeypatch, text):
+    (path := tmp_path / "t.csv").write_text(text)
     in_blocks(monkeypatch, 5)
-    assert texts(joined(list(read_batches(path, ())))) == texts(read_table(path))
+    assert texts(joined(list(read_batches(path, ())))) == [("name", []), ("age", []), ("note", [])]
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"), [("utf-16", None), ("cp1252", "cp1252"), ("gb18030", "gb18030")]
+)
+def test_blocks_in_any_encoding(tmp_path, monkeypatch, saved, named):
+    (path := tmp_path / "t.csv").write_bytes((HEADER + "Zoë,1,£5\r" * 9).encode(saved))
+    in_blocks(monkeypatch, 5)
+    batches = list(read_batches(path, (), named))
+    assert len(batches) > 2
+    assert joined(batches).cells["note"].to_pylist() == ["£5"] * 9
 
 
 @pytest.mark.parametrize("text", BAD.values(), ids=BAD)
@@ -85,12 +87,15 @@ def test_errors_name_the_same_line(tmp_path, monkeypatch, text):
         assert str(cut.value) == str(whole.value)
 
 
-@pytest.mark.parametrize("line", [b"Zo\xeb,1,q\n", b"Zo,1," + b"q" * 300 + b"\n"])
-def test_a_late_line_that_cannot_be_streamed(tmp_path, monkeypatch, line):
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [(b"Zo\xeb,1,q\n", "Line 17 .*--encoding"), (b"Zo,1," + b"q" * 300 + b"\n", "longer than")],
+)
+def test_a_late_line_that_cannot_be_read(tmp_path, monkeypatch, line, message):
     (path := tmp_path / "t.csv").write_bytes((HEADER + ROWS * 5).encode() + line + ROWS.encode())
     in_blocks(monkeypatch, 20)
-    monkeypatch.setattr(blocks, "_LONGEST_RECORD", 64)
-    with pytest.raises(InputError, match=r"must be in UTF-8.* Line 17 is not"):
+    monkeypatch.setattr(limits, "MAX_LINE_CHARACTERS", 64)
+    with pytest.raises(InputError, match=message):
         list(read_batches(path, ()))
 
 

@@ -54,7 +54,7 @@ SAVED_AS = {
     "bars": separated("|"),
     "sep line": "sep=;\n" + separated(";"),
     "space after separator": separated(", "),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": separated("\t").encode("utf-16"),
@@ -87,10 +87,31 @@ def test_gzip(save):
     assert "gzip" in refusal(save(packed[:-9], "people.tsv.gz"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_first_accent_far_down(save, encoding):
-    content = "city,age\n" + "Leeds,1\n" * 40_000 + "Zürich,2\n"
-    assert trimmed(save(content.encode(encoding)))["city"][-1] == "Zürich"
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_a_code_page_is_named_and_never_guessed(save, name):
+    lines = ["city,fee", "Città,£5"] if name == "t.csv" else ["", '{"city": "Città", "fee": "£5"}']
+    path = save("\n".join(lines).encode("cp1252"), name)
+    assert all(word in refusal(path) for word in ("Line 2 ", "--encoding", "cp1252"))
+    assert trimmed(path, encoding="cp1252") == {"city": ["Città"], "fee": ["£5"]}
+    assert read_header(path, "cp1252") == ("city", "fee")
+
+
+@pytest.mark.parametrize("named", [None, "cp1252"])
+@pytest.mark.parametrize("saved", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_settles_the_encoding(save, saved, named):
+    assert trimmed(save(f"\ufeff{CLEAN}".encode(saved)), encoding=named) == TABLE
+
+
+def test_utf16_with_no_mark_or_cut_short(save):
+    path = save(CLEAN.encode("utf-16-le"))
+    assert "--encoding utf-16-le" in refusal(path)
+    assert trimmed(path, encoding="utf-16-le") == TABLE
+    assert "not valid utf-16" in refusal(save(CLEAN.encode("utf-16")[:-1]))
+
+
+@pytest.mark.parametrize("name", ["ansi-ish", "hex", "rot13", "", "undefined"])
+def test_a_name_that_is_no_text_encoding(save, name):
+    assert "is not a text encoding" in refusal(save(CLEAN), encoding=name)
 
 
 def test_cells_keep_their_text(save):
@@ -171,7 +192,7 @@ def test_declared_names_settle_the_header(save):
         ("a,b\nx,1\ny,2\nTotal,3\n", "Line 4 looks like a row of totals"),
         ("\n\n", "empty"),
         (b"PK\x03\x04" + bytes(range(256)), "not a text file"),
-        (("a,b\n" + "é,1\n" * 30_000).encode() + b"SECRET\xe9,1\n", "Line 30002 is not valid"),
+        (("a,b\n" + "é,1\n" * 30_000).encode() + b"SECRET\xe9,1\n", "Line 30002 of"),
         ("a,b\nSECRET" + "x" * 100_000 + ",1\n", "Column 'a' has a cell of more than"),
         ("a,b\nSECRET" + "x" * 200_000 + ",1\n", "Line 2 has a cell of more than"),
         (",".join(f"c{n}" for n in range(2_001)), "more than 2,000 columns"),

@@ -1,94 +1,108 @@
-"""The bytes of a text file, unpacked and turned into UTF-8."""
+"""A text file as UTF-8 with line feeds, whatever its compression, encoding and line endings.
+
+The encoding is never guessed from the text, where one person's row could change everyone's.
+"""
 
 import codecs
 import gzip
-import re
+import io
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-
-import chardet
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
 from dpsynth.tables.reading.formats import is_gzipped
 
-_HEAD_BYTES = 2**22
-_BLOCK_BYTES = 2**12
-_SAMPLE_BYTES = 2**16
-_UTF8_LINE = re.compile(r"(?<![^\r\n])[^\r\n\x80-\U0010ffff]*+[^\r\n\udc80-\udcff]++(?![^\r\n])")
-_WIDE_ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("cp932", "cp949", "gb18030", "big5"),
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it starts
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_REMEDY = (
+    "Save the file as UTF-8, or name its encoding with --encoding (encoding= in Python). "
+    "A file saved on Windows in Western Europe or the Americas is usually cp1252."
 )
 
 
-def read_utf8(path: Path, *, head_only: bool = False) -> bytes:
-    """With `head_only`, the whole lines of the first few megabytes."""
-    data = _unpack(path, head_only)
-    is_whole = not head_only or len(data) < _HEAD_BYTES
-    if sample := _telling_part(data):
-        data = _decode(data, sample, path, is_whole).lstrip("\ufeff").encode()
-    if is_whole:
-        return data.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
-    return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
-
-
-def _telling_part(data: bytes) -> bytes:
-    """Where plain ASCII ends, if it does: the first accent may come a million rows down."""
-    start = 0
-    if b"\0" not in data[:_BLOCK_BYTES]:  # UTF-16 passes for ASCII, but for its zeros
-        if data.isascii():
-            return b""
-        while data[start : start + _BLOCK_BYTES].isascii():
-            start += _BLOCK_BYTES
-    return data[start : start + 2 * _SAMPLE_BYTES]
-
-
-def _decode(data: bytes, sample: bytes, path: Path, is_whole: bool) -> str:
-    # Only the file's first bytes may say that it is wide, or one row could turn the rest to names.
-    is_wide = b"\0" in data[:4] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    choices = _WIDE_ENCODINGS if is_wide else _ENCODINGS
-    detected = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=choices)
-    encoding = "utf-8" if not is_wide and _has_utf8_line(data) else detected["encoding"]
-    if encoding is None:
-        raise InputError(
-            f"{path} is not a text file. Give it the ending of its real format, "
-            "such as .xlsx, .parquet or .csv.gz."
-        )
+def check_encoding(name: str | None) -> None:
+    """Refuse a name that is not one of Python's text encodings."""
     try:
-        return codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        "".encode("utf-8" if name is None else name)
+    except (LookupError, TypeError, ValueError):
         raise InputError(
-            f"Line {line} is not valid {encoding}, the encoding of the rest of the file. "
-            "Save the whole file as UTF-8."
+            f"{name!r} is not a text encoding. Give --encoding a name such as cp1252 or shift_jis."
         ) from None
 
 
-def _has_utf8_line(data: bytes) -> bool:
-    """One person's stray byte must be an error, not a reason to read everyone else differently."""
-    return bool(_UTF8_LINE.search(data.decode(errors="surrogateescape")))
+@dataclass(repr=False)
+class TextStream:
+    """An open text file, read in runs of whole lines."""
+
+    path: Path
+    text: io.TextIOWrapper
+    is_streamed: bool
+    lines_read: int = 0
+    bytes_read: int = 0
+
+    def read(self, characters: int = limits.MAX_LINE_CHARACTERS) -> bytes:
+        """So many characters, and the rest of the line on which they end."""
+        text, rest = self.text.read(characters), self.text.readline(limits.MAX_LINE_CHARACTERS)
+        if len(rest) == limits.MAX_LINE_CHARACTERS:
+            raise limits.row_too_long()
+        text = (text + rest).removesuffix("\x1a")  # DOS ends a file with Ctrl-Z
+        try:
+            data = (text if self.bytes_read else text.lstrip("\ufeff")).encode()
+        except UnicodeEncodeError as error:  # each invalid byte was decoded to a lone surrogate
+            line = self.lines_read + text.count("\n", 0, error.start) + 1
+            raise InputError(
+                f"Line {line} of {self.path} is not valid {self.text.encoding}. {_REMEDY}"
+            ) from None
+        self.lines_read += data.count(b"\n")
+        self.bytes_read += len(data)
+        limits.check_unpacked(self.bytes_read, self.path.stat().st_size, self.is_streamed)
+        return data
 
 
-def _unpack(path: Path, head_only: bool) -> bytes:
-    packed_bytes = path.stat().st_size
-    try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
-            if head_only:
-                return stream.read(_HEAD_BYTES)
-            limits.check_unpacked(packed_bytes, packed_bytes)
-            chunks: list[bytes] = []
-            while chunk := stream.read(max(packed_bytes, _HEAD_BYTES)):
-                chunks.append(chunk)
-                limits.check_unpacked(sum(map(len, chunks)), packed_bytes)
-            return b"".join(chunks)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise broken_gzip(path) from None
+@dataclass(frozen=True)
+class TextFile:
+    """A path, and the encoding that the user named. A byte order mark overrules that."""
 
+    path: Path
+    encoding: str | None
 
-def broken_gzip(path: Path) -> InputError:
-    return InputError(
-        f"{path} is not a complete gzip file. Copy it again, or drop .gz from its name."
-    )
+    @contextmanager
+    def open(self, is_streamed: bool = False) -> Iterator[TextStream]:
+        """A file that `is_streamed` is never held whole, so it may be larger."""
+        try:
+            with gzip.open(self.path) if is_gzipped(self.path) else self.path.open("rb") as stream:
+                start = stream.peek(4)[:4]
+                marked = (e for mark, e in _BYTE_ORDER_MARKS.items() if start.startswith(mark))
+                encoding = next(marked, self.encoding)
+                if start == b"PK\x03\x04" or (encoding is None and b"\0" in start):
+                    raise InputError(
+                        f"{self.path} is not a text file in UTF-8. Give it the ending of its real "
+                        "format, such as .xlsx, or name its encoding, as in --encoding utf-16-le."
+                    )
+                with io.TextIOWrapper(stream, encoding or "utf-8", "surrogateescape") as text:
+                    yield TextStream(self.path, text, is_streamed)
+        except UnicodeError:
+            raise InputError(f"{self.path} is not valid {encoding}. {_REMEDY}") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise InputError(
+                f"{self.path} is not a complete gzip file. Copy it again, or drop the .gz."
+            ) from None
+
+    def head(self) -> bytes:
+        """The first few megabytes."""
+        with self.open() as stream:
+            return stream.read()
+
+    def read(self) -> bytes:
+        """The whole file."""
+        with self.open() as stream:
+            return b"".join(iter(stream.read, b""))

@@ -11,7 +11,7 @@ from dpsynth.errors import InputError
 
 SEPARATORS = ",;\t|"
 
-_SEPARATOR_HINT = re.compile(rb'"?sep=([^\r\n\w"])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_SEPARATOR_HINT = re.compile(rb'"?sep=([^\n\w"])"?[,;\t]*(?=\n)', re.IGNORECASE)
 _SAMPLE_BYTES = 2**14
 _SAMPLE_LINES = 50
 
@@ -32,10 +32,6 @@ def split_separator(data: bytes, usual: str) -> tuple[str, bytes]:
     return (dialect and dialect.delimiter) or usual, data
 
 
-def without_hint(data: bytes) -> bytes:
-    return data[hint.end() :] if (hint := _SEPARATOR_HINT.match(data)) else data
-
-
 def favoured_by(header: bytes) -> str | None:
     """The separator that a header line alone suggests: its commonest, or of those the rarest."""
     unquoted = re.sub(rb'"[^"]*"', b"", header)
@@ -50,10 +46,10 @@ def unpad_quotes(data: bytes, separator: str) -> bytes:
     return _quoted_cell(separator).sub(rb"\g<cell>", data)
 
 
-def open_quote(data: bytes, separator: str) -> int | None:
-    """Where a quoted cell starts that the data does not close."""
+def ends_in_quote(data: bytes, separator: str) -> bool:
+    """Whether the data leaves a quoted cell open."""
     last = deque(_quoted_cell(separator).finditer(data), 1) if b'"' in data else None
-    return last[0].start() if last and not last[0]["closing"] else None
+    return bool(last and not last[0]["closing"])
 
 
 def check_quotes(data: bytes, separator: str, width: float = math.inf, skipped: int = 0) -> None:
@@ -61,12 +57,12 @@ def check_quotes(data: bytes, separator: str, width: float = math.inf, skipped: 
 
     One that takes in a row's worth of separators may have been closed by somebody else's quote.
     """
-    cell_end = re.compile(rb" *(?:[%s\r\n]|\Z)" % re.escape(separator.encode()))
+    cell_end = re.compile(rb" *(?:[%s\n]|\Z)" % re.escape(separator.encode()))
     for quoted in _quoted_cell(separator).finditer(data):
         closes = quoted["closing"] and cell_end.match(data, quoted.end())
         holds_a_row = quoted["cell"].count(separator.encode()) >= width - 1
-        if (holds_a_row or not closes) and re.search(rb"[\r\n]", quoted["cell"]):
-            line = skipped + len(data[: quoted.start() + 1].splitlines())
+        if (holds_a_row or not closes) and b"\n" in quoted["cell"]:
+            line = skipped + data.count(b"\n", 0, quoted.start()) + 1
             raise InputError(
                 f"Line {line} opens a quote that is not closed. Close it, or double any quote "
                 "that is part of the text and put quotes around its cell. If the cell is meant to "
@@ -75,5 +71,5 @@ def check_quotes(data: bytes, separator: str, width: float = math.inf, skipped: 
 
 
 def _quoted_cell(separator: str) -> re.Pattern[bytes]:
-    cell_start = rb"(?<![^%s\r\n])" % re.escape(separator.encode())
+    cell_start = rb"(?<![^%s\n])" % re.escape(separator.encode())
     return re.compile(cell_start + rb' *+(?P<cell>"(?:[^"]++|"")*+(?P<closing>"?))')

@@ -23,6 +23,7 @@ class Row:
     number: int
     """The line, or the sheet's row, on which it starts."""
     cells: Sequence[str]
+    last_line: int
 
     @cached_property
     def filled(self) -> dict[int, str]:
@@ -36,7 +37,7 @@ class Row:
 def first_rows(numbered: Iterable[tuple[int, Sequence[str]]]) -> list[Row]:
     """Enough trimmed rows to find the header by, less the empty ones."""
     rows = (
-        Row(number, [trim_name(cell) for cell in cells])
+        Row(number, [trim_name(cell) for cell in cells], number + "".join(cells).count("\n"))
         for number, cells in numbered
         if any(map(trim_name, cells))
     )

@@ -4,13 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
 from dpsynth.tables.reading import columns
-from dpsynth.tables.reading.decoding import read_utf8
+from dpsynth.tables.reading.decoding import TextFile
 from dpsynth.tables.reading.raw import RawTable, checked_names, trim_name
 
 
@@ -20,8 +19,8 @@ class _Record(NamedTuple):
     values: tuple[object, ...]
 
 
-def read(path: Path, expected: Collection[str]) -> RawTable:
-    records = list(_records(read_utf8(path)))
+def read(file: TextFile, expected: Collection[str]) -> RawTable:
+    records = list(_records(file.read()))
     names = checked_names(_columns(records, expected))
     limits.check_cells(len(names) * len(records), limits.MAX_CELLS)
     rows = [_in_order(record, names) for record in records]
@@ -29,8 +28,8 @@ def read(path: Path, expected: Collection[str]) -> RawTable:
     return RawTable.of(names, map(columns.from_objects, values))
 
 
-def read_names(path: Path) -> tuple[str, ...]:
-    return checked_names(_columns(list(_records(read_utf8(path, head_only=True))), ()))
+def read_names(file: TextFile) -> tuple[str, ...]:
+    return checked_names(_columns(list(_records(file.head())), ()))
 
 
 def _records(data: bytes) -> Iterator[_Record]:

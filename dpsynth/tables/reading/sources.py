@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, cast
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
+from dpsynth.tables.reading.decoding import TextFile, check_encoding
 from dpsynth.tables.reading.formats import Format, format_of
 from dpsynth.tables.reading.raw import RawTable, joined, trim_name
 
@@ -19,11 +21,6 @@ if TYPE_CHECKING:
     from dpsynth.tables.reading.parquet import Span
 
 _URL_AS_A_PATH = re.compile(r"[\w+]{2,}:[/\\]")
-
-
-class _Reader(Protocol):
-    def read(self, path: Path, expected: Collection[str]) -> RawTable: ...
-    def read_names(self, path: Path) -> tuple[str, ...]: ...
 
 
 _READERS = {
@@ -35,28 +32,31 @@ _READERS = {
 }
 
 
-def read_table(source: object, *, expected: Collection[str] = ()) -> RawTable:
+def read_table(
+    source: object, *, expected: Collection[str] = (), encoding: str | None = None
+) -> RawTable:
     """Read a file, or a pandas, Polars or Arrow frame.
 
     `expected` holds the column names that the user declared, which help to find the header.
+    `encoding` is that of a text file, if it is not Unicode.
     """
     if not isinstance(source, str | os.PathLike):
         from dpsynth.tables.reading.frames import read_frame
 
         return read_frame(source)
-    path = Path(source)
-    with _reader_for(path) as reader:
-        table = reader.read(path, [trim_name(name) for name in expected])
-    return _checked(table)
+    with _reader_for(Path(source), encoding) as (reader, file):
+        return _checked(reader.read(file, [trim_name(name) for name in expected]))
 
 
-def read_batches(path: Path, expected: Collection[str]) -> Iterator[RawTable]:
+def read_batches(
+    path: Path, expected: Collection[str], encoding: str | None = None
+) -> Iterator[RawTable]:
     """A file or a folder in turn: at least one table, and just one if it cannot stream."""
     expected = [trim_name(name) for name in expected]
-    with _reader_for(path) as reader:
+    with _reader_for(path, encoding) as (reader, file):
         streams = getattr(reader, "read_batches", None)
         yield from map(
-            _checked, streams(path, expected) if streams else [reader.read(path, expected)]
+            _checked, streams(file, expected) if streams else [reader.read(file, expected)]
         )
 
 
@@ -95,17 +95,23 @@ def _checked(table: RawTable) -> RawTable:
     return table
 
 
-def read_header(path: str | os.PathLike[str]) -> tuple[str, ...]:
+def read_header(path: str | os.PathLike[str], encoding: str | None = None) -> tuple[str, ...]:
     """A file's column names, from as little of it as its format allows."""
-    with _reader_for(Path(path)) as reader:
-        return reader.read_names(Path(path))
+    with _reader_for(Path(path), encoding) as (reader, file):
+        return tuple(reader.read_names(file))
 
 
 @contextmanager
-def _reader_for(path: Path) -> Iterator[_Reader]:
+def _reader_for(
+    path: Path, encoding: str | None = None
+) -> Iterator[tuple[ModuleType, Path | TextFile]]:
+    """The module that has `read` and `read_names` for this format, and what they take."""
+    check_encoding(encoding)
     try:
         path.stat()
-        yield cast(_Reader, import_module(f"{__package__}.{_READERS[_format(path)]}"))
+        format = _format(path)
+        file = path if format in (Format.PARQUET, Format.XLSX) else TextFile(path, encoding)
+        yield import_module(f"{__package__}.{_READERS[format]}"), file
     except OSError as error:
         if _URL_AS_A_PATH.match(str(path)):  # which may hold a password
             raise InputError("A URL cannot be read here. Give the path of a file.") from None
