@@ -1,8 +1,26 @@
 """What an event costs in the ledger's currency: μ², plus a sliver of δ.
 
 A cost (μ², s) promises δ(ε) ≤ δ_μ(ε) + s at every ε ≥ 0, for adding a person and for removing one.
-Trimming mass s from the outcomes of highest privacy loss then leaves a μ-GDP mechanism, so under
-composition the μ² add up, and so do the slivers.
+Costs add up, even when each query and its cost are chosen after seeing the earlier answers.
+
+Proof. Write H_γ(P, Q) = ∫(p − γq)₊, so that δ(ε) is H at γ = e^ε, and h_μ(γ) for H of N(μ, 1)
+against N(0, 1).
+
+1. The promise extends to γ < 1. For any pair, H_γ(P, Q) = 1 − γ + γ·H_{1/γ}(Q, P), and the other
+   direction's promise bounds that by h_μ(γ) + γs. So H_γ(P, Q) ≤ h_μ(γ) + s at every γ ≥ 0.
+2. Let a first answer x have the pair (P, Q) and the cost (μ², s), and let all that follows it cost
+   at most (ν², t), whatever x was. Integrating out what follows, then x, with y ~ N(ν, 1):
+
+       H_γ(both) = E_{x~P} H_{γq(x)/p(x)}(what follows x)
+                 ≤ E_{x~P} h_ν(γq(x)/p(x)) + t    =  H_γ(P × N(ν, 1), Q × N(0, 1)) + t
+                 = E_y H_{γ·exp(ν²/2 − νy)}(P, Q) + t
+                 ≤ E_y h_μ(γ·exp(ν²/2 − νy)) + s + t    =  h_√(μ² + ν²)(γ) + s + t
+
+3. Under a budget (M, S), what follows the first answer has (M − μ², S − s) whatever x was. So by
+   induction on the number of answers, a fit, and an account of fits, keeps the promise (M, S).
+
+The argument from trade-off functions, which takes a mechanism for μ-GDP but for a chance s, would
+need the stronger premise δ(ε) ≤ s + (1 − s)·δ_μ(ε). This one does not.
 """
 
 import math

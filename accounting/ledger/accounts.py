@@ -11,7 +11,8 @@ from accounting.ledger.chain import spell_infinities
 @dataclass(frozen=True)
 class Entry:
     """A "charge" with the fit's ε and δ, a "budget" with the new cap's, a "release" with its
-    verdict, or an "audit", which looked at real rows without noise. `time` is ISO 8601.
+    verdict, an "audit", which looked at real rows without noise, or a "merge" of another account.
+    `time` is an ISO 8601 date.
     """
 
     time: str

@@ -2,6 +2,8 @@
 
 import json
 import math
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import ROUND_FLOOR, Context
 
@@ -9,6 +11,27 @@ from accounting.gdp import CURVE_SHARE, DEFAULT_DELTA, fit_epsilon, fit_mu
 from accounting.ledger.chain import Record
 
 DEFAULT_CAP = 10.0
+
+
+def fold(name: str) -> str:
+    """What two spellings of a name share when they differ only in case or Unicode form."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def alphanumeric(name: str) -> str:
+    """A name's folded letters and digits, so that "Patient ID" and "patient_id" are the same."""
+    return "".join(filter(str.isalnum, fold(name)))
+
+
+def person_column(unit: str) -> str | None:
+    """The letters and digits of the column in a unit such as "person:patient_id", else None."""
+    return alphanumeric(unit.removeprefix("person:")) if unit.startswith("person:") else None
+
+
+def shared_unit(first: str, second: str) -> str:
+    """The unit for which charges in both units add up: theirs if they agree, else "row"."""
+    person = person_column(first)
+    return first if first == second or (person and person == person_column(second)) else "row"
 
 
 @dataclass
@@ -19,6 +42,7 @@ class Balance:
     mu_squared: float = 0.0
     slivers: float = 0.0
     unit: str | None = None
+    person_columns: set[str] = field(default_factory=set)
     column_sets: set[frozenset[str]] = field(default_factory=set)
     records: list[Record] = field(default_factory=list)
 
@@ -28,12 +52,23 @@ class Balance:
         if record.kind == "budget":
             self.cap_epsilon, self.delta = float(details["epsilon"]), details["delta"]
         if record.kind == "charge":
-            self.unit = details["unit"]
+            self.unit = shared_unit(self.unit or details["unit"], details["unit"])
+            if person := person_column(details["unit"]):
+                self.person_columns.add(person)
         if "columns" in details:
             self.column_sets.add(frozenset(details["columns"]))
         # Any kind may spend, so that this version never overlooks what a later one charged.
         self.mu_squared += float(details.get("mu_squared", 0))
         self.slivers += details.get("sliver", 0)
+
+    def merged_with(self, other: "Balance") -> "Balance":
+        """This account with `other`'s entries too. A cap that was set for this one prevails."""
+        has_cap = any(record.kind == "budget" for record in self.records)
+        taken = [r for r in other.records if r.kind != "budget" or not has_cap]
+        merged = Balance(self.name)
+        for record in sorted(self.records + taken, key=lambda record: record.position):
+            merged.post(record)
+        return merged
 
     @property
     def is_open(self) -> bool:
@@ -65,10 +100,41 @@ class Balance:
         candidates = float(start), float(four_digits.next_minus(start))
         return next((e for e in candidates if e > 0 and self.can_afford(e, delta)), 0.0)
 
+    @property
+    def slivers_left(self) -> float:
+        """What remains of the share of δ that the Gaussian curve does not take."""
+        return (1 - CURVE_SHARE) * self.delta - self.slivers
+
     def next_sliver(self, delta: float) -> float:
         """Never more than a hundredth of what is left for slivers, so some is always left."""
-        left = (1 - CURVE_SHARE) * self.delta - self.slivers
-        return min(min(delta, self.delta) / 1000, max(0.0, left) / 100)
+        return min(min(delta, self.delta) / 1000, max(0.0, self.slivers_left) / 100)
+
+
+class Balances:
+    """Every account's balance after `records`. A merged account's name leads to its successor."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._by_name: dict[str, Balance] = {}
+        for record in records:
+            self.post(record)
+
+    def post(self, record: Record) -> Balance:
+        """Add one entry to its account, and return that account's new balance."""
+        balance = self._by_name.setdefault(fold(record.account), Balance(record.account))
+        if record.kind == "merge":
+            parts = balance, self.get(json.loads(record.details)["source"])
+            balance = balance.merged_with(parts[1])
+            self._by_name |= {name: balance for name, old in self._by_name.items() if old in parts}
+        balance.post(record)
+        return balance
+
+    def get(self, name: str) -> Balance:
+        """The named account's balance, which has no records if there is no such account."""
+        return self._by_name.get(fold(name), Balance(name))
+
+    def all(self) -> list[Balance]:
+        """One balance for each account, in order of name."""
+        return [b for name, b in sorted(self._by_name.items()) if name == fold(b.name)]
 
 
 def fit_mu_squared(epsilon: float, delta: float) -> float:

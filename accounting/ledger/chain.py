@@ -55,11 +55,9 @@ class Chain:
     def tip(self) -> Head:
         return Head(len(self.records), self.records[-1].hash) if self.records else Head()
 
-    def append(
-        self, account: str, kind: str, *, dated_only: bool = False, **details: Any
-    ) -> Record:
-        now = datetime.now(UTC)
-        time = now.date().isoformat() if dated_only else now.isoformat(timespec="seconds")
+    def append(self, account: str, kind: str, **details: Any) -> Record:
+        # No time of day: beside an output file's, it would show how long a fit took.
+        time = datetime.now(UTC).date().isoformat()
         text = json.dumps(spell_infinities(details), sort_keys=True, allow_nan=False)
         record = Record(self.tip.length + 1, time, account, kind, text)
         self.records.append(replace(record, hash=record.hash_after(self.tip.hash)))

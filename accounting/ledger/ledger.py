@@ -1,5 +1,6 @@
 """The ledger's operations. Each one reads the chain, checks it and decides, in one transaction."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,17 +8,24 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, Unpack
 
 from accounting.ledger.accounts import Account
-from accounting.ledger.balance import Balance, fit_mu_squared
+from accounting.ledger.balance import Balance, Balances, fit_mu_squared, person_column
 from accounting.ledger.chain import Chain, Verification
 from accounting.ledger.errors import BudgetExceededError, LedgerError
 from accounting.ledger.location import Location
-from accounting.ledger.naming import clean_name, column_set, fold, infer_name, refuse_misspelling
+from accounting.ledger.naming import (
+    check_other_accounts,
+    clean_name,
+    column_set,
+    infer_account,
+    refuse_misspelling,
+)
 from accounting.ledger.rules import (
     checked_delta,
     checked_epsilon,
     require_room,
-    require_same_unit,
+    require_room_for_merge,
     require_true_cap,
+    require_unit,
 )
 from accounting.ledger.store import Store
 
@@ -32,6 +40,8 @@ class Charge:
     spent_epsilon: float
     cap_epsilon: float
     opens_account: bool = False
+    warning: str = ""
+    """Names other accounts that may have been charged for the same people. Never published."""
 
 
 class Request(TypedDict):
@@ -81,7 +91,10 @@ class Ledger:
             return charge
 
         _check(request)
-        return self._store.extend(append)
+        charge = self._store.extend(append)
+        if charge.warning:
+            logging.getLogger("dpsynth").warning("%s", charge.warning)
+        return charge
 
     def quote(self, **request: Unpack[Request]) -> Charge:
         """What `charge` would return if the cap allowed it. Nothing is written."""
@@ -91,13 +104,16 @@ class Ledger:
     def _append_charge(self, chain: Chain, request: Request, within_cap: bool) -> Charge:
         epsilon, delta = float(request["epsilon"]), float(request["delta"])
         table, dataset = column_set(request["columns"]), request.get("dataset")
-        balances = self._balances(chain)
-        name = infer_name(table, balances.values()) if dataset is None else clean_name(dataset)
-        balance = balances.get(fold(name), Balance(name))
+        balances, person = self._balances(chain), person_column(request["unit"])
+        if dataset is None:
+            balance = infer_account(table, person, balances)
+        else:
+            balance = balances.get(clean_name(dataset))
         is_new = not balance.is_open
         if is_new and dataset is not None:
-            refuse_misspelling(name, balances.values())
-        require_same_unit(balance, request["unit"])
+            refuse_misspelling(balance.name, balances.all())
+        warning = check_other_accounts(table, person, balance, balances)
+        require_unit(balance, request["unit"])
         if within_cap:
             require_room(balance, epsilon, delta)
         mu_squared, sliver = fit_mu_squared(epsilon, delta), balance.next_sliver(delta)
@@ -113,20 +129,34 @@ class Ledger:
             columns=sorted(table),
         )
         balance.post(record)
-        return Charge(
-            balance.name, mu_squared, sliver, balance.spent_epsilon, balance.cap_epsilon, is_new
-        )
+        totals = balance.spent_epsilon, balance.cap_epsilon
+        return Charge(balance.name, mu_squared, sliver, *totals, is_new, warning)
 
     def set_budget(self, name: str, epsilon: float, delta: float | None = None) -> Account:
         """Set an account's cap, opening the account if need be. Without `delta`, it keeps its δ."""
         name, epsilon = clean_name(name), checked_epsilon(epsilon)
 
         def append(chain: Chain) -> Balance:
-            balance = self._balances(chain).get(fold(name), Balance(name))
+            balance = self._balances(chain).get(name)
             new_delta = balance.delta if delta is None else checked_delta(delta)
             require_true_cap(balance, epsilon, new_delta)
             balance.post(chain.append(balance.name, "budget", epsilon=epsilon, delta=new_delta))
             return balance
+
+        return Account.of(self._store.extend(append))
+
+    def merge(self, source: str, into: str) -> Account:
+        """Move every entry of `source` to the account `into`, for good. A new name renames it."""
+        into = clean_name(into)
+
+        def append(chain: Chain) -> Balance:
+            balances = self._balances(chain)
+            old, new = self._existing(balances, source), balances.get(into)
+            if old is new:
+                raise LedgerError(f"{source!r} and {into!r} are already one account, {new.name!r}.")
+            merged = balances.post(chain.append(new.name, "merge", source=old.name))
+            require_room_for_merge(merged)
+            return merged
 
         return Account.of(self._store.extend(append))
 
@@ -141,26 +171,17 @@ class Ledger:
         details |= {"columns": sorted(column_set(columns))} if columns else {}
 
         def append(chain: Chain) -> Verification:
-            account = self._balances(chain).get(fold(name), Balance(name)).name
-            # Its time beside a charge's would give a fit's duration, which depends on the rows.
-            chain.append(account, kind, dated_only=True, **details)
+            account = self._balances(chain).get(name).name
+            chain.append(account, kind, **details)
             return chain.verify()
 
         return self._store.extend(append)
 
     def account(self, name: str) -> Account:
-        balances = self._balances(self._store.read())
-        if balance := balances.get(fold(clean_name(name))):
-            return Account.of(balance)
-        known = ", ".join(repr(balances[key].name) for key in sorted(balances)) or "none yet"
-        raise LedgerError(
-            f"The ledger at {self.location} has no account named {name!r} (it has {known}). "
-            "A first fit opens one, and so does `dpsynth budget set`."
-        )
+        return Account.of(self._existing(self._balances(self._store.read()), name))
 
     def accounts(self) -> list[Account]:
-        balances = self._balances(self._store.read())
-        return [Account.of(balances[key]) for key in sorted(balances)]
+        return [Account.of(balance) for balance in self._balances(self._store.read()).all()]
 
     def verify(self) -> Verification:
         chain, location = self._store.read(), self._store.location
@@ -171,13 +192,19 @@ class Ledger:
             )
         return chain.verify()
 
-    def _balances(self, chain: Chain) -> dict[str, Balance]:
+    def _existing(self, balances: Balances, name: str) -> Balance:
+        if (balance := balances.get(clean_name(name))).records:
+            return balance
+        known = ", ".join(repr(other.name) for other in balances.all()) or "none yet"
+        raise LedgerError(
+            f"The ledger at {self.location} has no account named {name!r} (it has {known}). "
+            "A first fit opens one, and so does `dpsynth budget set`."
+        )
+
+    def _balances(self, chain: Chain) -> Balances:
         if problems := chain.verify().problems:
             raise LedgerError(
                 f"The ledger at {self.location} fails verification, so its totals cannot be "
                 f"trusted. {problems[0]} Run `dpsynth budget verify`, and restore a backup."
             )
-        balances: dict[str, Balance] = {}
-        for record in chain.records:
-            balances.setdefault(fold(record.account), Balance(record.account)).post(record)
-        return balances
+        return Balances(chain.records)

@@ -28,10 +28,16 @@ class Location:
 
     @classmethod
     def parse(cls, location: str | Path | None) -> "Location":
-        text = str(location or os.environ.get("DPSYNTH_LEDGER", ""))
-        if not text:
+        given = os.environ.get("DPSYNTH_LEDGER") if location is None else location
+        if given is None:
             default = user_data_path("dpsynth", appauthor=False) / "ledger.sqlite"
             return cls._of_file(str(default), named=False)
+        if not (text := str(given)).strip():
+            source = "DPSYNTH_LEDGER" if location is None else "--ledger"
+            raise LedgerError(
+                f"{source} is empty, as a secret or variable that is not set would leave it. "
+                f"{_REMEDY} For the ledger in your data folder, leave {source} out altogether."
+            )
         if "://" not in text:
             if _MEANT_FOR_A_SERVER.search(text):
                 raise LedgerError(f"The ledger's URL cannot be read. {_REMEDY}")

@@ -3,12 +3,14 @@
 import hashlib
 import re
 import shlex
-import unicodedata
 from collections.abc import Collection, Iterable
 
-from accounting.ledger.balance import Balance
+from accounting.ledger.balance import Balance, Balances, alphanumeric, fold
 from accounting.ledger.errors import LedgerError
 
+_SAME_COLUMNS, _SAME_PERSON = "the same columns", "the same person column"
+_CONCLUSIVE = {_SAME_COLUMNS, _SAME_PERSON}
+_SHARED_KEY = "a person column in common"  # often by chance, so it only earns a warning
 _LONGEST_NAME = 100
 _LONGEST_TAG = 3
 """Words this short tell accounts apart on purpose: site_a and site_b, or sales_uk and sales_us."""
@@ -26,18 +28,9 @@ def clean_name(name: str) -> str:
     return cleaned
 
 
-def fold(name: str) -> str:
-    """What two spellings of a name share when they differ only in case or Unicode form."""
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
 def column_set(columns: Iterable[str]) -> frozenset[str]:
     """The columns' letters and digits, so that "Patient ID" and "patient_id" are one column."""
-    return frozenset(map(_bare, columns))
-
-
-def _bare(name: str) -> str:
-    return "".join(filter(str.isalnum, fold(name)))
+    return frozenset(map(alphanumeric, columns))
 
 
 def default_name(columns: frozenset[str]) -> str:
@@ -47,25 +40,70 @@ def default_name(columns: frozenset[str]) -> str:
     return "-".join([*(column[:12] for column in ordered[:2] if column), digest])
 
 
-def infer_name(columns: frozenset[str], balances: Collection[Balance]) -> str:
-    """The account for a table that came without `--dataset`."""
-    default = default_name(columns)
-    own = [b.name for b in balances if columns in b.column_sets or fold(b.name) == fold(default)]
-    others = [b for b in balances if b.is_open and b.name not in own]
-    similar = [b.name for b in others if _mostly_overlap(columns, b.column_sets)]
-    unused = [b.name for b in others if not b.column_sets]
-    if len(own) <= 1 and not similar and not unused:
-        return own[0] if own else default
-    candidates = [
-        *(f"{name!r} (the same columns)" for name in own),
-        *(f"{name!r} (mostly the same columns)" for name in similar),
-        *(f"{name!r} (has a budget, but no table yet)" for name in unused),
-    ]
+def infer_account(columns: frozenset[str], person: str | None, balances: Balances) -> Balance:
+    """The account for a table that came without `--dataset`: the only one that it may belong to."""
+    default = balances.get(default_name(columns))
+    reasons = {}
+    for balance in balances.all():
+        reason = _SAME_COLUMNS if balance is default else _likeness(columns, person, balance)
+        if reason and reason != _SHARED_KEY:
+            reasons[balance.name] = reason
+        elif balance.is_open and not balance.column_sets:
+            reasons[balance.name] = "has a budget, but no table yet"
+    if len(reasons) <= 1 and set(reasons.values()) <= _CONCLUSIVE:
+        return balances.get(next(iter(reasons), default.name))
     raise LedgerError(
-        f"--dataset is required, because this table may belong to {' or '.join(candidates)}. "
+        f"--dataset is required, because this table may belong to {_listed(reasons)}. "
         "Pass --dataset NAME with the account that covers the same people, or with a new name if "
         "these are other people."
     )
+
+
+def check_other_accounts(
+    columns: frozenset[str], person: str | None, chosen: Balance, balances: Balances
+) -> str:
+    """A warning, or "", about other accounts that may have been charged for the same people.
+
+    Two names say that there are two populations. But an account that the ledger named itself says
+    nothing of the kind, so a table that would have gone to it is refused.
+    """
+    reasons, into = {}, shlex.quote(chosen.name)
+    for other in balances.all():
+        if other is chosen or not other.unit or not (reason := _likeness(columns, person, other)):
+            continue
+        if reason in _CONCLUSIVE and other.name in map(default_name, other.column_sets):
+            merge = f"dpsynth budget merge {shlex.quote(other.name)}"
+            raise LedgerError(
+                f"A table with {reason} has spent ε={other.spent_epsilon:.4g} as {other.name!r}, "
+                f"which {chosen.name!r} would not count. Nothing was charged. If these are the "
+                f"same people, run `{merge} {into}`. If not, give that account a name of its own "
+                f"with `{merge} NEW_NAME`. Then try again."
+            )
+        reasons[other.name] = reason
+    if not reasons or (chosen.unit and columns in chosen.column_sets):
+        return ""
+    return (
+        f"{chosen.name!r} does not count what was spent as {_listed(reasons)}. If these are the "
+        f"same people, run `dpsynth budget merge OTHER_NAME {into}`."
+    )
+
+
+def _likeness(columns: frozenset[str], person: str | None, balance: Balance) -> str | None:
+    """Why the table may hold the account's people, or None if nothing suggests that it does."""
+    if columns in balance.column_sets:
+        return _SAME_COLUMNS
+    if person in balance.person_columns and person != "id":  # any table may have an "id"
+        return _SAME_PERSON
+    if balance.is_open and _mostly_overlap(columns, balance.column_sets):
+        return "mostly the same columns"
+    keys = columns & {person, *balance.person_columns}
+    if balance.is_open and any(keys & seen for seen in balance.column_sets):
+        return _SHARED_KEY
+    return None
+
+
+def _listed(reasons: dict[str, str]) -> str:
+    return " or ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
 
 
 def _mostly_overlap(columns: frozenset[str], seen: Collection[frozenset[str]]) -> bool:
@@ -89,7 +127,7 @@ def refuse_misspelling(name: str, balances: Iterable[Balance]) -> None:
 
 
 def _look_alike(first: str, second: str) -> bool:
-    one, other = _bare(first), _bare(second)
+    one, other = alphanumeric(first), alphanumeric(second)
     if one == other:
         return True
     same_digits = re.findall(r"\d", one) == re.findall(r"\d", other)

@@ -5,7 +5,7 @@ import shlex
 from decimal import ROUND_CEILING, Context
 from numbers import Real
 
-from accounting.ledger.balance import Balance, fit_mu_squared
+from accounting.ledger.balance import Balance, fit_mu_squared, shared_unit
 from accounting.ledger.errors import BudgetExceededError, LedgerError
 
 
@@ -23,13 +23,16 @@ def checked_delta(delta: float) -> float:
     return float(delta)
 
 
-def require_same_unit(balance: Balance, unit: str) -> None:
-    if balance.unit not in (None, unit):
-        raise LedgerError(
-            f"Dataset {balance.name!r} is accounted per {balance.unit!r}, and this fit is per "
-            f"{unit!r}. Budgets for different privacy units do not add up: choose --person so "
-            f"that the unit is {balance.unit!r}."
-        )
+def require_unit(balance: Balance, unit: str) -> None:
+    """Refuse a fit that would weaken the unit for which the account's cap has been promised."""
+    if balance.unit is None or shared_unit(balance.unit, unit) == balance.unit:
+        return
+    raise LedgerError(
+        f"Dataset {balance.name!r} is accounted per {balance.unit!r}, and this fit is per "
+        f"{unit!r}, so its total would no longer hold for a person. Give --person a column named "
+        f"{balance.unit.removeprefix('person:')!r}, adding or renaming one if need be, or, if "
+        "these are other people, give --dataset a new name."
+    )
 
 
 def require_room(balance: Balance, epsilon: float, delta: float) -> None:
@@ -64,4 +67,19 @@ def require_true_cap(balance: Balance, epsilon: float, delta: float) -> None:
         raise LedgerError(
             f"Dataset {balance.name!r} has already spent ε={balance.spent_epsilon:.9g}, so a cap "
             f"of {epsilon:.9g} would be a false promise. To stop further fits, set it to {least:g}."
+        )
+
+
+def require_room_for_merge(merged: Balance) -> None:
+    """Refuse a merge whose total would break the cap or the δ of the account that takes it."""
+    if merged.slivers_left <= 0:
+        raise LedgerError(
+            f"δ={merged.delta:g} is too small to cover both accounts' charges. Nothing was merged. "
+            "Merge into the account with the larger δ instead."
+        )
+    if merged.mu_squared > fit_mu_squared(merged.cap_epsilon, merged.delta):
+        raise LedgerError(
+            f"Together they have spent ε={merged.spent_epsilon:.9g}, past the cap of "
+            f"{merged.cap_epsilon:g}. Nothing was merged. First raise the cap with "
+            f"`dpsynth budget set {shlex.quote(merged.name)} --epsilon NEW_CAP`."
         )

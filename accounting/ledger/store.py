@@ -15,7 +15,8 @@ from accounting.ledger.location import Location
 
 T = TypeVar("T")
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+"""Version 1 has the same tables, and no merges or mixed units. The next write renumbers it."""
 _LOCK_WAIT_SECONDS = 60
 _FILE_REMEDY = (
     "Check that it is an undamaged file that you may write, in a folder that you may write, or "
@@ -69,7 +70,8 @@ class Store:
                 result = append(chain)
                 for record in chain.records[stored:]:
                     connection.execute(_ENTRIES.insert().values(asdict(record)))
-                connection.execute(_HEAD.update().values(chain.tip._asdict()))
+                head = {"schema_version": SCHEMA_VERSION, **chain.tip._asdict()}
+                connection.execute(_HEAD.update().values(head))
                 return result
 
     @contextmanager
@@ -106,10 +108,10 @@ class Store:
         if has_table(_HEAD.name):
             # The version is read alone, since a later one may have other columns.
             for version in connection.scalars(sql.select(_HEAD.c.schema_version)).all():
-                if version != SCHEMA_VERSION:
+                if version not in (1, SCHEMA_VERSION):
                     raise LedgerError(
                         f"The ledger at {self.location} has format version {version}, and this "
-                        f"dpsynth reads version {SCHEMA_VERSION}. Upgrade dpsynth to use it."
+                        f"dpsynth reads up to {SCHEMA_VERSION}. Upgrade dpsynth to use it."
                     )
             heads = list(connection.execute(sql.select(_HEAD.c.length, _HEAD.c.hash)))
         if has_table(_ENTRIES.name):

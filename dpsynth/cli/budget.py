@@ -40,6 +40,19 @@ def set_budget(
 
 
 @app.command()
+def merge(
+    source: Annotated[str, Argument(help="The account whose entries move.")],
+    into: Annotated[str, Argument(help="The account of the same people, or a new name.")],
+    ledger: LedgerLocation = None,
+    as_json: Json = False,
+) -> None:
+    """Count one account's spending in another, or rename it. This cannot be undone."""
+    from accounting import Ledger
+
+    _show_account(Ledger(ledger).merge(source, into), as_json)
+
+
+@app.command()
 def show(
     name: Annotated[str | None, Argument(help="One account. By default, all are listed.")] = None,
     ledger: LedgerLocation = None,
@@ -98,7 +111,7 @@ def _show_account(account: "Account", as_json: bool) -> None:
     _show_totals([account])
     rows = (
         (
-            e.time,
+            e.time[:10],
             e.kind,
             e.method or "",
             e.verdict or "",
@@ -106,7 +119,7 @@ def _show_account(account: "Account", as_json: bool) -> None:
         )
         for e in account.entries
     )
-    show_table(("Time", "Entry", "Method", "Verdict", "ε", "Total ε"), rows, stderr=False)
+    show_table(("Date", "Entry", "Method", "Verdict", "ε", "Total ε"), rows, stderr=False)
 
 
 def _print_csv(accounts: list["Account"]) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, foldnorm, norm
 
 from accounting import (
     Cost,
@@ -77,6 +77,42 @@ def test_the_cost_of_votes_covers_their_exact_curve(votes, sliver):
     mu = math.sqrt(cost(votes, sliver).mu_squared)
     for epsilon in np.linspace(0, gdp_epsilon(mu, 1e-45), 200):
         assert exact_vote_delta(votes, epsilon) <= gdp_delta(mu, epsilon) + sliver
+
+
+def hockey_stick(p, q, epsilon):
+    return max(float((a - math.exp(epsilon) * b).clip(0).sum()) for a, b in ((p, q), (q, p)))
+
+
+def worst_pair(mu, slack):
+    """A binned Gaussian pair in which the outcomes that say least, of chance `slack`, are
+    replaced by ones that give the person away. Its δ(ε) touches δ_μ(ε) + slack.
+    """
+    least = foldnorm.ppf(slack, mu / 2)
+    edges = np.r_[least + np.linspace(0, 5, 30), np.inf]
+    high, low = (np.diff(norm.cdf(edges, mean)) for mean in (mu / 2, -mu / 2))
+    p = np.r_[0, low[::-1], high, slack]
+    assert p.sum() == pytest.approx(1)
+    return p, p[::-1]
+
+
+@pytest.mark.parametrize(("mu", "slack"), [(0.5, 0.01), (1, 0.2), (2, 0.1)])
+def test_costs_compose_without_the_stronger_premise(mu, slack):
+    """Exactly, with the second and third costs chosen after seeing the first answer."""
+    p, q = worst_pair(mu, slack)
+    assert hockey_stick(p, q, 0) > slack + (1 - slack) * gdp_delta(mu, 0)
+
+    def two_more(share):
+        first, second = (worst_pair(mu * s**0.5, slack * (1 - s)) for s in (share, 1 - share))
+        return np.array([np.outer(a, b).ravel() for a, b in zip(first, second, strict=True)])
+
+    later = np.array([two_more(0.5 if a > b else 0.1) for a, b in zip(p, q, strict=True)])
+    whole = p[:, None] * later[:, 0], q[:, None] * later[:, 1]
+    total = Cost(mu**2, slack) + Cost(mu**2, slack)
+    for epsilon in np.linspace(0, 12, 49):
+        assert hockey_stick(p, q, epsilon) <= gdp_delta(mu, epsilon) + slack + 1e-12
+        bound = gdp_delta(math.sqrt(total.mu_squared), epsilon) + total.delta
+        assert hockey_stick(*whole, epsilon) <= bound
+    assert hockey_stick(*whole, 30) > 0.85 * total.delta  # so both slacks are needed
 
 
 def test_ten_pure_releases_of_four_total_forty():

@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
@@ -108,10 +109,26 @@ def test_a_cap_must_hold_for_what_is_already_spent(ledger, charge):
     assert ledger.set_budget("claims", 1.455, delta=1e-6).remaining_epsilon < 0.1
 
 
-def test_the_first_charge_fixes_the_unit(charge):
-    charge(unit="person:patient_id")
-    with pytest.raises(LedgerError, match=r"per 'person:patient_id'.* per 'row'.*--person"):
-        charge(unit="row")
+@pytest.mark.parametrize("other", ["row", "person:clerk_id"])
+def test_an_account_of_people_keeps_its_unit(ledger, charge, other):
+    charge(unit="person:patient_id"), charge(unit="person:PatientID")
+    with pytest.raises(LedgerError, match=rf"per 'person:patient_id'.* per '{other}'.*--person"):
+        charge(unit=other)
+    assert ledger.accounts()[0].unit == "person:patient_id"
+
+
+def test_an_account_of_rows_takes_any_unit_and_stays_one_of_rows(ledger, charge):
+    for unit in ("row", "person:patient_id", "row", "person:household"):
+        last = charge(unit=unit)
+        assert ledger.accounts()[0].unit == "row"
+    assert last.spent_epsilon == pytest.approx(2.12, abs=0.01)
+
+
+def test_every_entry_has_a_date_and_no_time(ledger, charge):
+    ledger.set_budget("a", 5), charge(dataset="a"), ledger.note("a", "audit")
+    times = [entry.time for entry in ledger.merge("a", "b").entries]
+    assert [date.fromisoformat(time).isoformat() for time in times] == times
+    assert len(times) == 4
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,84 @@ def test_a_refused_release_makes_no_slip_legal_and_blocks_no_name(ledger, charge
     charge(dataset="bank")
     with pytest.raises(LedgerError, match="there is 'bank'"):
         charge(dataset="bnak")
+
+
+TWO_FITS = pytest.approx(1.4543, abs=1e-3)
+
+
+@pytest.mark.parametrize("columns", [["patient_id", "age"], ["PatientID", "drug", "dose"]])
+def test_a_name_given_later_forgets_nothing(ledger, charge, columns):
+    unnamed = charge(columns=["patient_id", "age"], unit="person:patient_id").dataset
+    ledger.set_budget("patients", 3)
+    again = {"columns": columns, "unit": f"person:{columns[0]}"}
+    with pytest.raises(LedgerError, match=f"ε=1 .*`dpsynth budget merge {unnamed} patients`"):
+        charge(dataset="patients", **again)
+    assert ledger.merge(unnamed, "patients").spent_epsilon == 1
+    second = charge(dataset="patients", **again)
+    assert (second.spent_epsilon, second.cap_epsilon) == (TWO_FITS, 3)
+    assert charge(**again).dataset == charge(dataset=unnamed, **again).dataset == "patients"
+    assert [account.name for account in ledger.accounts()] == ["patients"]
+
+
+def test_other_people_with_the_same_columns_keep_their_own_budget(ledger, charge, caplog):
+    unnamed = charge().dataset
+    with pytest.raises(LedgerError, match=f"merge {unnamed} NEW_NAME"):
+        charge(dataset="site2")
+    ledger.merge(unnamed, "site1")
+    assert charge(dataset="site2").spent_epsilon == 1
+    assert charge(dataset="site1").spent_epsilon == charge(dataset="site2").spent_epsilon
+    (told,) = caplog.messages
+    assert "'site2' does not count what was spent as 'site1' (the same columns)" in told
+
+
+def test_a_similar_table_under_a_new_name_is_told_of_the_earlier_spending(charge, caplog):
+    unnamed = charge(columns=list("abcd")).dataset
+    charge(columns=list("abc"), dataset="patients")
+    assert f"{unnamed!r} (mostly the same columns)" in caplog.text
+
+
+def test_tables_keyed_by_one_person_column_share_an_account(ledger, charge):
+    for key, *rest in (["patient_id", *"abc"], ["PatientID", *"def"], ["Patient ID", *"ghi"]):
+        charge(columns=[key, *rest], unit=f"person:{key}")
+    (account,) = ledger.accounts()
+    assert account.spent_epsilon == pytest.approx(1.813, abs=1e-3)
+    assert charge(columns=["customer_id", *"jk"], unit="person:customer_id").spent_epsilon == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "second"),
+    [("mrn", "row", "person:mrn"), ("mrn", "person:mrn", "row"), ("id", "person:id", "person:id")],
+)
+def test_a_doubtful_person_column_is_pointed_out(charge, caplog, key, first, second):
+    earlier = charge(columns=[key, *"abc"], unit=first).dataset
+    assert charge(columns=[key, *"xyz"], unit=second).spent_epsilon == 1
+    assert f"spent as {earlier!r} (a person column in common)" in caplog.text
+
+
+def test_merges_add_up_every_entry_once(ledger, charge):
+    ledger.set_budget("a", 2)
+    charge(dataset="a", unit="person:age"), charge(dataset="b"), charge(dataset="c")
+    ledger.note("a", "audit")
+    merged = ledger.merge("a", "b")
+    assert (merged.spent_epsilon, merged.cap_epsilon, merged.unit) == (TWO_FITS, 2, "row")
+    ledger.set_budget("c", 4)
+    merged = ledger.merge("a", "c")
+    assert (merged.spent_epsilon, merged.cap_epsilon) == (pytest.approx(1.813, abs=1e-3), 4)
+    assert [entry.kind for entry in merged.entries].count("audit") == 1
+    assert ledger.accounts() == [merged] == [ledger.account("a")] == [ledger.account("b")]
+    with pytest.raises(LedgerError, match="already one account"):
+        ledger.merge("c", "a")
+
+
+def test_a_merge_that_would_break_a_promise_writes_nothing(ledger, charge):
+    charge(dataset="a")
+    ledger.set_budget("low", 0.5), ledger.set_budget("strict", 10, delta=1e-9)
+    before = ledger.verify()
+    for source, into, reason in [
+        ("a", "low", "past the cap of 0.5.*budget set low"),
+        ("a", "strict", "too small to cover"),
+        ("nobody", "a", "no account named 'nobody'"),
+    ]:
+        with pytest.raises(LedgerError, match=reason):
+            ledger.merge(source, into)
+    assert ledger.verify() == before

@@ -17,9 +17,9 @@ def test_a_quote_is_the_charge_to_come_and_writes_nothing(database, ledger):
 def test_a_quote_may_pass_the_cap_but_breaks_no_other_rule(ledger):
     quote = ledger.quote(epsilon=11, **FIT)
     assert (quote.spent_epsilon, quote.cap_epsilon) == (11, 10)
-    ledger.charge(epsilon=1, **FIT)
-    with pytest.raises(LedgerError, match="different privacy units"):
-        ledger.quote(epsilon=1, **FIT | {"unit": "patient"})
+    ledger.charge(epsilon=1, **FIT | {"unit": "person:age"})
+    with pytest.raises(LedgerError, match="no longer hold for a person"):
+        ledger.quote(epsilon=1, **FIT)
     with pytest.raises(LedgerError, match="must be a number above 0"):
         ledger.quote(epsilon=0, **FIT)
 

@@ -1,12 +1,15 @@
 import multiprocessing
 import os
+import shutil
 import signal
+import sqlite3
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
-from accounting import BudgetExceededError, Ledger, LedgerError
+from accounting import BudgetExceededError, Ledger, LedgerError, fit_epsilon
 from accounting.ledger.location import Location
 from accounting.ledger.store import Store
 from tests.accounting.databases import File
@@ -113,11 +116,38 @@ def test_an_unknown_kind_of_entry_is_shown_and_its_spending_counts(database, led
 def test_a_newer_format_is_refused(database, ledger, charge):
     charge()
     database.execute(
-        "UPDATE ledger_head SET schema_version = 2; ALTER TABLE ledger_head DROP COLUMN length"
+        "UPDATE ledger_head SET schema_version = 3; ALTER TABLE ledger_head DROP COLUMN length"
     )
     for use in (charge, ledger.verify):
-        with pytest.raises(LedgerError, match=r"format version 2.*Upgrade dpsynth"):
+        with pytest.raises(LedgerError, match=r"format version 3.*Upgrade dpsynth"):
             use()
+
+
+def test_format_one_opens_whole_and_is_renumbered_by_the_next_write(tmp_path):
+    path = shutil.copy(Path(__file__).parents[1] / "stored/v1/ledger.sqlite", tmp_path)
+
+    def version():
+        with closing(sqlite3.connect(path)) as database:
+            return database.execute("SELECT schema_version FROM ledger_head").fetchone()[0]
+
+    ledger = Ledger(path)
+    before = ledger.account("stays")
+    assert ledger.verify().head.startswith("314a115b9b379b8e")
+    assert (version(), before.cap_epsilon, before.unit) == (1, 20, "person:patient_id")
+    assert before.spent_epsilon == pytest.approx(fit_epsilon((2 * 2.3290382135) ** 0.5, 1e-6))
+    after = ledger.merge("stays", "patients")
+    assert (version(), ledger.verify().ok, after.entries[:3]) == (2, True, before.entries)
+    assert (after.cap_epsilon, after.spent_epsilon) == (20, before.spent_epsilon)
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\n"])
+def test_a_blank_location_is_refused(blank, tmp_path, monkeypatch):
+    with pytest.raises(LedgerError, match="--ledger is empty"):
+        Ledger(blank)
+    monkeypatch.setenv("DPSYNTH_LEDGER", blank)
+    with pytest.raises(LedgerError, match="DPSYNTH_LEDGER is empty"):
+        Ledger()
+    assert Ledger(tmp_path / "named").location == str(tmp_path / "named")
 
 
 def test_reading_creates_nothing(database, ledger):

@@ -163,3 +163,20 @@ def test_the_default_ledger_verifies_before_its_first_entry(run, folder, monkeyp
     monkeypatch.setattr(location, "user_data_path", lambda *_, **__: folder / "data")
     assert run("budget verify --json").json["entries"] == 0
     assert not (folder / "data").exists()
+
+
+def test_the_remedy_for_a_name_given_late_carries_the_spending_over(run, synthesize):
+    synthesize()
+    run("budget set patients --epsilon 3")
+    refused = synthesize("--dataset patients --out second.csv")
+    assert refused.code == 2
+    assert run(re.search(r"`dpsynth (.*?)`", " ".join(refused.err.split()))[1]).code == 0
+    assert synthesize("--dataset patients --out second.csv").code == 0
+    (account,) = run("budget show --json").json["accounts"]
+    assert (account["name"], round(account["spent_epsilon"], 2)) == ("patients", 1.45)
+
+
+@pytest.mark.parametrize("option", ["--ledger", "--dataset"])
+def test_an_empty_option_is_refused(synthesize, option):
+    assert synthesize(option, "").code == 2
+    assert Ledger().accounts() == []
