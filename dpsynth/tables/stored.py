@@ -1,4 +1,4 @@
-"""A Parquet column's stored type, which is public, and which its synthetic column keeps."""
+"""A Parquet or SQL column's stored type, which is public, and which its synthetic column keeps."""
 
 import re
 
@@ -24,6 +24,18 @@ def value_type_of(stored: pa.DataType) -> ValueType | None:
     return next(matches, None)
 
 
+def public_type(kind: pa.DataType) -> pa.DataType:
+    """A Parquet column's type, without the parts that writers work out from the cells.
+
+    Those are a decimal's precision and scale, the width of a dictionary's indices, and whatever a
+    list or a struct holds.
+    """
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_decimal(kind):
+        return pa.float64()
+    return kind if value_type_of(kind) else pa.string()
+
+
 def restore(values: pa.Array, stored: str) -> pa.Array:
     """Cast to the type named `stored`, clamping what it cannot hold."""
     if decimal := re.fullmatch(r"decimal\d+\((\d+), (\d+)\)", stored):
@@ -32,8 +44,13 @@ def restore(values: pa.Array, stored: str) -> pa.Array:
             10.0 ** (precision - scale) - 10.0**-scale, 0.999999 * 10.0 ** (precision - scale)
         )
         wanted = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
-        return _clamp(values, -most, most).cast(wanted, safe=False)
+        rounded = _clamp(values, -most, most).cast(wanted, safe=False).cast(pa.string())
+        # Through the float's shortest text, or 0.1 would be 0.100000000000000006.
+        return rounded.cast(pa.float64()).cast(pa.string()).cast(wanted, safe=False)
     if stamp := re.fullmatch(r"timestamp\[(\w+)(?:, tz=(.+))?\]", stored):
+        if stamp[1] == "ns":
+            most = (2**63 - 1) // 1000
+            values = _clamp(values.cast(pa.int64()), -most, most).cast(values.type)
         return values.cast(pa.timestamp(*stamp.groups()), safe=False)
     if re.fullmatch(r"u?int\d+", stored):
         limits = np.iinfo(stored)

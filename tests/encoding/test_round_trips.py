@@ -227,7 +227,7 @@ def test_a_frame_comes_back_with_the_same_dtypes(library: Any, random: Random) -
     assert pa.types.is_temporal(after["day"].type)
 
 
-def test_parquet_keeps_every_stored_type(random: Random, tmp_path: Path) -> None:
+def test_parquet_keeps_every_stored_type_but_a_decimal(random: Random, tmp_path: Path) -> None:
     small, stamps = random.integers(0, 100, ROWS), moments(random)
     real = pa.table(
         {
@@ -244,7 +244,8 @@ def test_parquet_keeps_every_stored_type(random: Random, tmp_path: Path) -> None
     pq.write_table(real, tmp_path / "real.parquet")
     fit(tmp_path / "real.parquet").write(tmp_path / "synthetic.parquet", ROWS)
     synthetic = pq.read_table(tmp_path / "synthetic.parquet")
-    assert synthetic.schema.types == real.schema.types
+    kept = [pa.float64() if pa.types.is_decimal(kind) else kind for kind in real.schema.types]
+    assert synthetic.schema.types == kept
     for name in real.column_names[:-1]:
         assert distance(real[name].to_numpy(), synthetic[name].to_numpy()) < 0.08, name
 

@@ -2,11 +2,13 @@
 
 import json
 import sqlite3
+import uuid
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -18,6 +20,7 @@ from dpsynth.errors import InputError
 from dpsynth.tables.opening import open_parts
 from dpsynth.tables.reading import database as reader
 from dpsynth.tables.reading import read_table
+from tests.guarantee.tables import Table
 from tests.postgres import SECRET
 from tests.scale.comparing import BY_PERSON, MARGINAL, VISITS, as_parquet, check_same, traced
 from tests.scale.shrinking import cells_of, in_parts
@@ -90,12 +93,16 @@ def test_a_view_and_a_table_in_a_schema(database):
 @pytest.mark.usefixtures("brief")
 def test_the_same_answers_and_model_as_from_a_file(database, tmp_path, monkeypatch):
     kinds = sql.BigInteger, sql.Text, sql.Double, sql.DateTime, sql.Boolean, sql.Text, sql.Text
+    visits = VISITS
+    if isinstance(database, Sqlite):  # which has no type for times
+        kinds = tuple(sql.Text if kind is sql.DateTime else kind for kind in kinds)
+        visits = Table.of([row | {"admitted": str(row["admitted"])} for row in VISITS.records])
     table = sql.Table("t", sql.MetaData(), *map(sql.Column, VISITS.names, kinds))
     url = database.location.replace("postgresql:", "postgresql+psycopg:")
     with sql.create_engine(url, poolclass=sql.NullPool).begin() as connection:
         table.create(connection)
-        connection.execute(table.insert(), VISITS.records)
-    original = traced(as_parquet(VISITS, tmp_path / "t.parquet"), **BY_PERSON)
+        connection.execute(table.insert(), visits.records)
+    original = traced(as_parquet(visits, tmp_path / "t.parquet"), **BY_PERSON)
     in_parts(monkeypatch)
     monkeypatch.setattr(reader, "_BATCH_CELLS", 1400)
     assert len(open_parts(database.location, table="t")) == 6
@@ -137,7 +144,7 @@ def test_cells_that_python_cannot_hold(postgres, sqlite):
     usual = {"a": "2024-01-02", "b": None, "c": "09:00:00", "d": "100"}
     assert read(postgres) == {name: [None, text] for name, text in usual.items()}
     sqlite.execute("CREATE TABLE t (a date, b); INSERT INTO t VALUES ('soon', CAST(x'ff' AS text))")
-    assert read(sqlite) == {"a": ["soon"], "b": ["\ufffd"]}
+    assert read(sqlite) == {"a": ["soon"], "b": [r"\xff"]}
 
 
 def test_postgresql_streams(postgres, monkeypatch):
@@ -201,3 +208,79 @@ def test_a_missing_sqlite_file_is_not_made(sqlite):
     with pytest.raises(InputError, match="There is no database at"):
         read(sqlite)
     assert not sqlite.path.exists()
+
+
+@pytest.mark.usefixtures("brief")
+def test_a_sqlite_column_is_read_by_its_cells_whatever_it_is_declared(sqlite):
+    labels = ["north", "south"]
+    cells = {
+        **dict.fromkeys(["STRING", "UUID", "STRING(8)", "ENUM", "POINT", "NUMERIC", ""], labels),
+        "FLOATING POINT": [0.5, 1.5],
+        "DECIMAL(2, 1)": [250.25, 1000.75],
+        "DATETIME": [1_700_000_000, 1_700_086_400],
+        "DATE": [date(2024, 1, 30), date(2024, 1, 31)],
+        "VARCHAR(3)": ["007", "12"],
+        "BOOLEAN": [False, True],
+    }
+    declared = ", ".join(f"c{at} {kind}" for at, kind in enumerate(cells))
+    rows = [
+        ", ".join(str(cell) if isinstance(cell, bool) else f"'{cell}'" for cell in row)
+        for row in zip(*cells.values(), strict=True)
+    ]
+    sqlite.execute(
+        f"CREATE TABLE t ({declared}); INSERT INTO t VALUES ({'), ('.join(rows * 2000)})"
+    )
+    fitted = Synthesizer(epsilon=9, **MARGINAL).fit(sqlite.location, table="t")
+    fitted.write(out := sqlite.path.with_name("out.parquet"), seed=1)
+    found = [sorted(set(column.to_pylist())) for column in pq.read_table(out).columns]
+    assert dict(zip(cells, found, strict=True)) == cells
+
+
+def test_sqlite_types_that_say_what_the_cells_are(sqlite):
+    sqlite.execute("CREATE TABLE t (a int, b BIGINT, c double precision, d nvarchar(9), e UUID)")
+    stored = open_parts(sqlite.location, table="t").stored_types
+    assert stored == {"a": pa.int64(), "b": pa.int64(), "c": pa.float64(), "d": pa.string()}
+
+
+def test_blobs_stay_distinct(database):
+    is_sqlite = isinstance(database, Sqlite)
+    kind, literal = ("blob", "(x'{:02x}')") if is_sqlite else ("bytea", r"('\x{:02x}')")
+    rows = ", ".join(map(literal.format, range(256)))
+    database.execute(f"CREATE TABLE t (a {kind}); INSERT INTO t VALUES {rows}")
+    texts = read(database)["a"]
+    assert len(set(map(str.strip, texts))) == 256
+    assert (texts[9], texts[65], texts[255]) == (r"\x09", "A", r"\xff")
+
+
+def test_postgresql_json_arrays_and_uuids(postgres):
+    document = '{"a": null, "b": [true, "x, y", 0.10000000000000000001]}'
+    key = uuid.UUID(int=7)
+    postgres.execute(
+        "CREATE TABLE t (a jsonb, b json, c jsonb, d text[], e uuid); INSERT INTO t VALUES "
+        f"('{document}', '{document}', '\"é\"', ARRAY['x, y', NULL], '{key}')"
+    )
+    expected = [document, document, '"é"', '["x, y", null]', str(key)]
+    assert [text for (text,) in read(postgres).values()] == expected
+
+
+def test_a_sql_ascii_database(postgres):
+    postgres.execute("DROP DATABASE IF EXISTS legacy")
+    postgres.execute("CREATE DATABASE legacy ENCODING 'SQL_ASCII' TEMPLATE template0")
+    url = postgres.location.removesuffix("postgres") + "legacy"
+    with psycopg.connect(url, autocommit=True, client_encoding="utf8") as connection:
+        connection.execute(
+            "CREATE TABLE t AS SELECT 'Città' AS city;"
+            r"CREATE TABLE old AS SELECT convert_from('Citt\340', 'SQL_ASCII') AS city"
+        )
+    assert cells_of(open_parts(url, table="t")) == {"city": ["Città"]}
+    with pytest.raises(InputError, match=r"\?client_encoding=win1252") as refusal:
+        open_parts(url, table="old")
+    assert "Citt" not in str(refusal.value)
+    named = open_parts(f"{url}?client_encoding=win1252", table="old")
+    assert cells_of(named) == {"city": ["Città"]}
+
+
+def test_a_fault_in_the_names_is_named(database):
+    database.execute('CREATE TABLE t ("a" int, "a " int)')
+    with pytest.raises(InputError, match="Two columns are named 'a'"):
+        read(database)

@@ -1,7 +1,6 @@
 """Folders of Parquet files in, and streamed files out."""
 
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
 
 import pandas as pd
 import polars as pl
@@ -95,7 +94,7 @@ def test_streamed_output_reads_back_with_plain_types(tmp_path, monkeypatch):
         {
             "label": ["a", "b", None] * 400,
             "small": pa.array([1, 2, None, 4] * 300, pa.int16()),
-            "price": pa.array([Decimal(at) / 4 for at in range(1200)], pa.decimal128(8, 2)),
+            "price": [at / 4 for at in range(1200)],
             "flag": [True, False] * 600,
             "day": [date(2024, 1, 1 + at % 28) for at in range(1200)],
             "paris": pa.array(moments, pa.timestamp("us", "Europe/Paris")),

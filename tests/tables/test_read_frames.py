@@ -103,14 +103,14 @@ def test_no_cell_raises():
     loop.append(loop)
     odd = [10**5000, "\ud800", b"\xff", [1, 2.0], Unprintable(), loop, Decimal("sNaN"), 1j]
     texts = column_of(pd.DataFrame({"x": pd.Series(odd, dtype=object)}))
-    assert texts == ["1" + "0" * 5000, "?", "\ufffd", "[1, 2]", None, None, None, "1j"]
+    assert texts == ["1" + "0" * 5000, r"\ud800", r"\xff", "[1, 2]", None, None, None, "1j"]
     for kind in (pa.timestamp("s", "Europe/Paris"), pa.timestamp("ms"), pa.duration("s")):
         assert column_of(pa.table({"x": pa.array([2**63 - 1], kind)})) == [None]
     assert column_of(pl.DataFrame({"x": pl.Series([2**100], dtype=pl.Int128)}))[0] == str(2**100)
 
 
 def test_one_persons_key_does_not_show_in_another_struct():
-    assert column_of(pa.table({"x": [{"a": 1}, {"b": 2}]}))[0] == "{a: 1}"
+    assert column_of(pa.table({"x": [{"a": 1}, {"b": 2}]}))[0] == '{"a": 1}'
 
 
 def test_names_library_and_index():

@@ -1,15 +1,22 @@
 """Whole columns as text: quickly where Arrow knows the type, and one cell at a time otherwise."""
 
+import datetime as dt
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from dpsynth.tables.notation import SECONDS_PER_DAY, YEAR_1, YEAR_10_000
 from dpsynth.tables.reading import spelling
-from dpsynth.tables.reading.clock import Clock, spell_each
 from dpsynth.tables.reading.raw import compacted
+
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_YEAR_2037 = 2_114_380_800
 
 
 def from_objects(values: Sequence[object]) -> pa.DictionaryArray:
@@ -18,7 +25,8 @@ def from_objects(values: Sequence[object]) -> pa.DictionaryArray:
     try:
         array = pa.array(texts, pa.string())
     except UnicodeError:  # a lone surrogate
-        array = pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+        escaped = [text and text.encode(errors="backslashreplace") for text in texts]
+        array = pa.array(escaped, pa.string())
     return array.dictionary_encode()
 
 
@@ -39,7 +47,7 @@ def from_arrow(values: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
     if pa.types.is_floating(kind):
         values = values.cast(pa.float64())  # as pandas would, were one wider cell to join them
     elif not (pa.types.is_integer(kind) or pa.types.is_boolean(kind) or is_moment(kind)):
-        return from_objects(python_values(values))
+        return from_objects(_python_values(values))
     distinct = values.dictionary_encode()
     texts = _typed_texts(distinct.dictionary).dictionary_encode()
     return texts.take(distinct.indices)
@@ -58,7 +66,7 @@ def float_texts(values: pa.Array) -> pa.Array:
     return pc.replace_with_mask(texts, unusual, pa.array(respelled, pa.string()))
 
 
-def python_values(values: pa.Array) -> list[object]:
+def _python_values(values: pa.Array) -> list[object]:
     """Null for each cell that Python cannot hold."""
     held: list[object] = [None] * len(values)
     for row in range(len(values)):
@@ -92,3 +100,53 @@ def _moment_texts(moments: pa.Array) -> pa.Array:
     elif zone := moments.type.tz:
         parts += [spell_each(clock.offsets, spelling.offset_text), spelling.zone_text(zone)]
     return pc.binary_join_element_wise(*parts, "")
+
+
+@dataclass(frozen=True, repr=False)
+class Clock:
+    """Arrow dates, times or timestamps, taken apart into what a wall clock shows."""
+
+    local: pa.Array
+    """Whole seconds with no zone. Null outside the years 1 to 9999, which Python cannot hold."""
+    nanoseconds: NDArray[np.int64]
+    offsets: NDArray[np.int64]
+    """Seconds ahead of UTC."""
+
+    @classmethod
+    def of(cls, moments: pa.Array) -> "Clock":
+        """From dates, times of day or timestamps."""
+        kind = moments.type
+        stored = moments.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+        ticks = stored.fill_null(0).to_numpy().astype(np.int64)
+        if pa.types.is_date32(kind):
+            seconds, nanoseconds = ticks * SECONDS_PER_DAY, np.zeros_like(ticks)
+        else:
+            tick = _NANOSECONDS[getattr(kind, "unit", "ms")]
+            seconds, rest = np.divmod(ticks, 10**9 // tick)
+            nanoseconds = rest * tick
+        zone = getattr(kind, "tz", None)
+        offsets = _offsets(seconds, zone) if zone else np.zeros_like(ticks)
+        local = seconds + offsets
+        absent = moments.is_null().to_numpy(zero_copy_only=False)
+        absent = absent | (local < YEAR_1) | (local >= YEAR_10_000)
+        return cls(pa.array(local, pa.timestamp("s"), mask=absent), nanoseconds, offsets)
+
+
+def spell_each(numbers: NDArray[np.int64], spell: Callable[[int], str]) -> pa.Array:
+    """Apply `spell` once to each distinct number."""
+    distinct = pa.array(numbers).dictionary_encode()
+    texts = pa.array([spell(number) for number in distinct.dictionary.to_pylist()], pa.string())
+    return texts.take(distinct.indices)
+
+
+def _offsets(seconds: NDArray[np.int64], zone: str) -> NDArray[np.int64]:
+    seconds = seconds.clip(YEAR_1 + SECONDS_PER_DAY, YEAR_10_000 - SECONDS_PER_DAY - 1)
+    kind = pa.timestamp("s", zone)
+    local = pc.local_timestamp(pa.array(seconds, kind)).cast(pa.int64())
+    offsets: NDArray[np.int64] = local.to_numpy() - seconds
+    # Arrow's tables stop in 2037, after which it forgets summer time.
+    rules = pa.lib.string_to_tzinfo(zone)
+    for row in np.flatnonzero(seconds >= _YEAR_2037):
+        offset = dt.datetime.fromtimestamp(int(seconds[row]), rules).utcoffset()
+        offsets[row] = offset.total_seconds() if offset else 0
+    return offsets

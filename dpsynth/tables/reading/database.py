@@ -1,6 +1,7 @@
 """A table or view in an SQL database, streamed. Its columns' types are public."""
 
 import datetime
+import re
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -20,7 +21,7 @@ from sqlalchemy.exc import (
 
 from dpsynth.errors import InputError
 from dpsynth.tables.reading import columns
-from dpsynth.tables.reading.raw import RawTable, checked_names
+from dpsynth.tables.reading.raw import RawTable, checked_names, trim_name
 
 _BATCH_CELLS = 1_000_000
 _STORED = {
@@ -31,6 +32,11 @@ _STORED = {
     datetime.time: pa.time64("us"),
 }
 _MOST_DIGITS = 76
+# SQLite takes any word for a type, and keeps whatever it is given: text in a UUID or POINT column,
+# seconds since 1970 in a DATETIME, 1000 in a DECIMAL(2). Only these names say what the cells are.
+_SQLITE_TYPES = re.compile(
+    r"((TINY|SMALL|BIG)?INT(EGER)?|REAL|FLOAT|DOUBLE|BOOL(EAN)?)\b|.*(CHAR|CLOB|TEXT)", re.I
+)
 
 
 def read_database(location: str, name: str) -> Generator[RawTable, None, None]:
@@ -44,6 +50,8 @@ def read_database(location: str, name: str) -> Generator[RawTable, None, None]:
             _accept_any_cell(connection)
             is_reading = True
             yield from _batches(connection, table)
+    except InputError:
+        raise
     except NoSuchTableError:
         raise InputError(f"{shown} has no table {name!r}. Check its name and case.") from None
     except (ImportError, NoSuchModuleError):
@@ -55,6 +63,8 @@ def read_database(location: str, name: str) -> Generator[RawTable, None, None]:
         check = (
             "that you may read it" if is_reading else "that the server runs, and the credentials"
         )
+        if cause in ("CharacterNotInRepertoire", "UntranslatableCharacter", "UnicodeDecodeError"):
+            check = "its text's encoding, and name that in the URL, as in ?client_encoding=win1252"
         raise InputError(f"Cannot read {name!r} at {shown} ({cause}). Check {check}.") from None
 
 
@@ -80,7 +90,9 @@ def _url(location: str) -> sql.URL:
             "with any @ in the password as %40."
         )
     if url.drivername in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
+        url = url.set(drivername="postgresql+psycopg")
+    if url.drivername.startswith("postgresql+psycopg"):
+        return url.set(query={"client_encoding": "utf8", **url.query})  # or SQL_ASCII gives bytes
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
         raise InputError(f"There is no database at {url.database}. Check the path.")
     return url
@@ -101,13 +113,16 @@ def _accept_any_cell(connection: sql.Connection) -> None:
     """Drivers fail on what Python cannot hold, such as a date of `infinity`, or a stray byte."""
     driver: Any = connection.connection.driver_connection
     if connection.dialect.driver == "pysqlite":
-        driver.text_factory = lambda data: data.decode(errors="replace")
+        driver.text_factory = lambda data: data.decode(errors="backslashreplace")
     elif connection.dialect.driver == "psycopg":
         # A moment is then spelled alike whatever the zone of the server or of this machine.
         connection.exec_driver_sql("SET TIME ZONE 'UTC'")
         for name in ("date", "time", "timetz", "timestamp", "timestamptz", "interval"):
             oid = driver.adapters.types[name].oid
             driver.adapters.register_loader(oid, _lenient(driver.adapters.get_loader(oid, 0)))
+        as_text = driver.adapters.get_loader(driver.adapters.types["text"].oid, 0)
+        for name in ("json", "jsonb"):
+            driver.adapters.register_loader(name, as_text)
 
 
 def _lenient(strict: Any) -> type:
@@ -148,6 +163,11 @@ def _batches(connection: sql.Connection, table: sql.Table) -> Iterator[RawTable]
     names = checked_names(column.name for column in table.columns)
     kinds = zip(names, (_stored_type(column.type) for column in table.columns), strict=True)
     stored = {name: kind for name, kind in kinds if kind is not None}
+    if connection.dialect.name == "sqlite":
+        pragma = "SELECT name, type FROM pragma_table_xinfo(?)"
+        for name, declared in connection.exec_driver_sql(pragma, (table.name,)):
+            if not _SQLITE_TYPES.match(declared):
+                stored.pop(trim_name(name), None)
     # Untyped, so that each cell comes as it is stored, and no one's can fail a conversion.
     query = sql.select(*(sql.type_coerce(column, sql.types.NullType) for column in table.columns))
     options = {"yield_per": _BATCH_CELLS // len(names)}
@@ -159,12 +179,9 @@ def _batches(connection: sql.Connection, table: sql.Table) -> Iterator[RawTable]
 
 
 def _respelled(cells: pa.DictionaryArray, kind: pa.DataType | None) -> pa.DictionaryArray:
-    """SQLite keeps a boolean as 0 or 1, and pads a whole second with six zeros."""
-    if kind == pa.bool_():
-        texts = pc.replace_substring_regex(cells.dictionary, "^0$", "false")
-        texts = pc.replace_substring_regex(texts, "^1$", "true")
-    elif kind in (pa.timestamp("us"), pa.time64("us")):
-        texts = pc.replace_substring_regex(cells.dictionary, r"(:\d\d)\.0+$", r"\1")
-    else:
+    """SQLite keeps a boolean as 0 or 1."""
+    if kind != pa.bool_():
         return cells
+    texts = pc.replace_substring_regex(cells.dictionary, "^0$", "false")
+    texts = pc.replace_substring_regex(texts, "^1$", "true")
     return columns.take(texts.dictionary_encode(), cells.indices)

@@ -16,8 +16,11 @@ from dpsynth.tables import limits
 from dpsynth.tables.reading import columns
 from dpsynth.tables.reading.frames import data_positions
 from dpsynth.tables.reading.raw import RawTable, checked_names, joined
+from dpsynth.tables.stored import public_type
 
 _BATCH_BYTES = 256 * 2**20
+_DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+_DELTA_BATCH_ROWS = _BATCH_BYTES // limits.MAX_CELL_CHARACTERS
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _FOLDER_VALUE = re.compile(r"=[^/\\]*(?=[/\\])")
 _TABLE_LOGS = ("_delta_log", ".hoodie")
@@ -65,9 +68,8 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
         with _opened(file_path, path) as file:
             fields, metadata = _fields(file), file.metadata
         constants = _constants(file_path.relative_to(path), fields)
-        stored = {name: _stored_type(field.type) for name, field in fields.items()}
+        stored = {name: public_type(field.type) for name, field in fields.items()}
         stored |= dict.fromkeys(constants, pa.string())
-        stored = _with_plain_text(stored) if path.is_dir() else stored
         # In order too, or one person's file could decide what the output looks like.
         if found and list(stored.items()) != list(found[0].stored_types.items()):
             raise InputError(
@@ -100,11 +102,6 @@ def shares(spans: Iterable[Span]) -> list[list[Span]]:
         found[-1].append(span)
         fullness += span.fullness
     return found
-
-
-def _with_plain_text(stored: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
-    """Writers differ in what they call text, though Parquet has only one kind."""
-    return {name: pa.string() if columns.is_text(kind) else kind for name, kind in stored.items()}
 
 
 def _stamp(metadata: pq.FileMetaData) -> tuple[int, int]:
@@ -152,13 +149,16 @@ def _batches(span: Span) -> Iterator[RawTable]:
                 f"{_shown(span.path, span.source)} has changed since it was opened, or differs "
                 "between machines. Use a copy that nothing writes to."
             )
-    # As a dictionary, a long text that fills a million rows is held once.
-    texts = [field.name for field in fields.values() if columns.is_text(field.type)]
-    with _opened(span.path, span.source, texts) as file:
+        groups = map(file.metadata.row_group, span.groups)
+        chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+        deltas = {chunk.path_in_schema for chunk in chunks if _DELTA_TEXT & set(chunk.encodings)}
+    # As a dictionary, a long text that fills a million rows is held once. Arrow cannot read the
+    # DELTA encodings so, and shorter batches bound their memory instead.
+    texts = {field.name for field in fields.values() if columns.is_text(field.type)}
+    rows = min(span.batch_rows, _DELTA_BATCH_ROWS) if deltas else span.batch_rows
+    with _opened(span.path, span.source, list(texts - deltas)) as file:
         names = [field.name for field in fields.values()]
-        batches = (
-            file.iter_batches(span.batch_rows, list(span.groups), names) if span.groups else []
-        )
+        batches = file.iter_batches(rows, list(span.groups), names) if span.groups else []
         is_empty = True
         for batch in batches:
             is_empty = False
@@ -180,7 +180,13 @@ def _opened(
 ) -> Iterator[pq.ParquetFile]:
     with path.open("rb") as stream:
         try:
-            yield pq.ParquetFile(stream, read_dictionary=as_dictionaries, pre_buffer=False)
+            yield pq.ParquetFile(
+                stream,
+                read_dictionary=as_dictionaries,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # nanoseconds wrap around outside 1677 to 2262
+                page_checksum_verification=True,
+            )
         except (pa.ArrowException, OSError, UnicodeError):
             raise InputError(
                 f"{_shown(path, source)} is damaged, encrypted or not a Parquet file. "
@@ -204,8 +210,3 @@ def _cells(values: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
     if pa.types.is_float32(values.type):  # the width is public here, so 0.1 can stay 0.1
         values = values.cast(pa.string()).cast(pa.float64())
     return columns.from_arrow(values)
-
-
-def _stored_type(kind: pa.DataType) -> pa.DataType:
-    """The width of a dictionary's indices would tell how many labels there are."""
-    return kind.value_type if pa.types.is_dictionary(kind) else kind

@@ -1,6 +1,8 @@
 """The text of one value. The faster routines for whole columns must agree with this."""
 
 import datetime as dt
+import json
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Integral, Real
@@ -10,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 _POSITIONAL_EXPONENTS = range(-20, 400)
+_JSON_LITERAL = re.compile(r"true|false|-?\d+(\.\d+)?(e[+-]\d+)?")
 _UTC_NAMES = {"UTC", "Etc/UTC", "utc"}
 
 
@@ -69,15 +72,30 @@ def _spell(value: Any) -> str | None:
             return value.isoformat()
         case dt.timedelta():
             return _duration_text(value)
-        case bytes() | bytearray():
-            return value.decode(errors="replace")
+        case bytes() | bytearray() | memoryview():
+            return _bytes_text(bytes(value))
         case Mapping():  # a struct column gives each cell the keys of all the others, as nulls
-            texts = ((str(key), _spell(item)) for key, item in value.items())
-            return "{" + ", ".join(sorted(f"{key}: {text}" for key, text in texts if text)) + "}"
+            pairs = sorted((_json_text(str(key)), _json_text(item)) for key, item in value.items())
+            return "{" + ", ".join(f"{key}: {text}" for key, text in pairs if text != "null") + "}"
         case list() | tuple() | np.ndarray():
-            return "[" + ", ".join(_spell(item) or "" for item in value) + "]"
+            return "[" + ", ".join(map(_json_text, value)) + "]"
         case _:
             return str(value)
+
+
+def _json_text(value: object) -> str:
+    text = _spell(value)
+    is_nested = isinstance(value, Mapping | list | tuple | np.ndarray)
+    if text and (is_nested or (_JSON_LITERAL.fullmatch(text) and not isinstance(value, str))):
+        return text
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _bytes_text(value: bytes) -> str:
+    """Plain UTF-8 text as itself, and the rest in hexadecimal, so that no two values merge."""
+    text = value.decode(errors="surrogateescape")
+    is_plain = text.isprintable() and text == text.strip() and not text.startswith("\\x")
+    return text if is_plain else f"\\x{value.hex()}"
 
 
 def _decimal_text(value: Decimal) -> str | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dpsynth.tables.reading.clock import Clock, spell_each
+from dpsynth.tables.reading.columns import Clock, spell_each
 from dpsynth.tables.reading.spelling import offset_text
 
 _DIRECTIVE = re.compile(r"(%(?:[1-9]f|:z|-?[A-Za-z]|%))")
