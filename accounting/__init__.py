@@ -1,7 +1,7 @@
 """Privacy arithmetic and the budget ledger. No tables, no torch."""
 
-from accounting.calibration import affordable_votes, calibrate_noise
-from accounting.costs import Cost, cost
+from accounting.balance import BudgetExceededError
+from accounting.costs import Cost, affordable_votes, calibrate_noise, cost
 from accounting.events import (
     Event,
     Gaussian,
@@ -9,6 +9,7 @@ from accounting.events import (
     Selection,
     SubsampledGaussian,
     UnknownKeys,
+    key_threshold,
 )
 from accounting.gdp import (
     DEFAULT_DELTA,
@@ -19,19 +20,12 @@ from accounting.gdp import (
     gdp_mu,
     selection_epsilon,
 )
-from accounting.ledger import (
-    Account,
-    BudgetExceededError,
-    Charge,
-    Entry,
-    Ledger,
-    LedgerError,
-    Verification,
-)
+from accounting.ledger import Charge, Ledger
+from accounting.location import LedgerError
 from accounting.moments import moments_epsilon, paper_votes
-from accounting.odds import Odds, attacker_odds
 from accounting.prv import prv_epsilon
-from accounting.thresholds import key_threshold
+from accounting.reports import Account, Entry, Odds, attacker_odds
+from accounting.store import Verification
 
 __all__ = [
     "DEFAULT_DELTA",

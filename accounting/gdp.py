@@ -5,21 +5,19 @@ Every scalar function here rounds towards more privacy loss, or less budget.
 """
 
 import math
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erfcx, erfinv, log_expit, log_ndtr, ndtri_exp
 
-from accounting.search import HUGE, TINY, last_safe
-
 Floats: TypeAlias = NDArray[np.float64]
-
 DEFAULT_DELTA = 1e-6
 CURVE_SHARE = 0.9
 """The share of δ that goes to the Gaussian curve. The rest pays for slivers."""
-
 _ROUNDING = 1e-14  # generous for a few float64 operations and special functions
+TINY, HUGE = 1e-150, 1e150
 
 
 def log_delta_curve(mu: float, epsilons: Floats | float, rounding: float = 0.0) -> Floats:
@@ -103,3 +101,20 @@ def selection_epsilon(mu: float) -> float:
 def require_delta(delta: float) -> None:
     if not 0 < delta < 1:
         raise ValueError(f"delta must lie strictly between 0 and 1, not {delta}")
+
+
+def last_safe(
+    is_safe: Callable[[float], bool], *, safe: float, unsafe: float, tolerance: float = 1e-13
+) -> float:
+    """The value nearest to `unsafe` that passes `is_safe`, to within a relative `tolerance`.
+
+    The answer is a value that passed, or `safe` itself, so it errs on the safe side even where
+    rounding makes `is_safe` flicker. Bisecting the logarithm makes a vast bracket cheap.
+    """
+    while abs(safe - unsafe) > tolerance * min(safe, unsafe):
+        middle = math.sqrt(safe) * math.sqrt(unsafe)
+        if is_safe(middle):
+            safe = middle
+        else:
+            unsafe = middle
+    return safe

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from accounting import Charge, Ledger
-from accounting.ledger.ledger import Request
+from accounting.ledger import Request
 from dpsynth.errors import InputError
 from dpsynth.overlap import Files
 from dpsynth.private.dividing import gather, hold_back

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from accounting import Account, attacker_odds, fit_mu
-from accounting.ledger.balance import DEFAULT_CAP
-from accounting.ledger.chain import spell_infinities
+from accounting.balance import DEFAULT_CAP
+from accounting.store import spell_infinities
 from audits.page import Axis, Series, legend, line_chart, render, steps
 from dpsynth.job import HELD_BACK, Job
 from dpsynth.methods import HISTORIES

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from accounting import DEFAULT_DELTA, BudgetExceededError, Charge, Ledger, Verification
-from accounting.ledger.chain import spell_infinities
+from accounting.store import spell_infinities
 from dpsynth import fitting
 from dpsynth.job import Job
 from dpsynth.model_file import save_model

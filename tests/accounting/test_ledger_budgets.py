@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from accounting import BudgetExceededError, LedgerError, fit_mu
-from accounting.ledger.balance import Balance
+from accounting.balance import Balance
 
 
 def test_charges_compose_in_gaussian_dp(ledger, charge):

@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 import pytest
 
-from accounting import Ledger, LedgerError
-from accounting.ledger import postgresql, store
-from accounting.ledger.location import Location
+from accounting import Ledger, LedgerError, store
+from accounting.location import _TIMEOUTS, LOCK, Location, lock_server, server_engine
 from tests.postgres import PASSWORD, SECRET
 
 FIT = {"columns": ["age"], "epsilon": 1, "delta": 1e-6, "unit": "row", "method": "m"}
@@ -77,14 +76,14 @@ def test_a_server_stopped_during_a_transaction_stores_none_of_it(postgres, caplo
 def test_waiting_for_the_lock_ends(postgres, monkeypatch):
     monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.2)
     with postgres.connect() as holder:
-        holder.execute(f"SELECT pg_advisory_lock({postgresql.LOCK})")
+        holder.execute(f"SELECT pg_advisory_lock({LOCK})")
         refusal(lambda: Ledger(postgres.location).charge(**FIT), "held the ledger's lock")
     assert postgres.is_untouched()
 
 
 def test_waiting_for_a_silent_server_ends(monkeypatch):
     monkeypatch.delenv("PGCONNECT_TIMEOUT", raising=False)
-    monkeypatch.setitem(postgresql._TIMEOUTS, "connect_timeout", "2")
+    monkeypatch.setitem(_TIMEOUTS, "connect_timeout", "2")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         ledger = Ledger(f"postgresql://me:{SECRET}@127.0.0.1:{silent.getsockname()[1]}/db")
         refusal(ledger.accounts, "timeout expired")
@@ -92,8 +91,8 @@ def test_waiting_for_a_silent_server_ends(monkeypatch):
 
 def test_a_charge_is_durable_even_where_commits_are_not(postgres):
     url = Location.parse(f"{postgres.location}?options=-csynchronous_commit%3Doff").url
-    with postgresql.engine(url).begin() as connection:
-        postgresql.lock(connection, exclusive=True, wait_seconds=60)
+    with server_engine(url).begin() as connection:
+        lock_server(connection, exclusive=True, wait_seconds=60)
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 

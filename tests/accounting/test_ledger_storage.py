@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from accounting import BudgetExceededError, Ledger, LedgerError, fit_epsilon
-from accounting.ledger.location import Location
-from accounting.ledger.store import Store
+from accounting.location import Location
+from accounting.store import Store
 from tests.accounting.databases import File
 
 FORK = multiprocessing.get_context("fork")

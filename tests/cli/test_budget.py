@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from accounting import Ledger
-from accounting.ledger import location
+from accounting import Ledger, location
 from dpsynth.private import noise
 from tests.postgres import PASSWORD, SECRET
 

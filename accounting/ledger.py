@@ -7,27 +7,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NotRequired, TypedDict, Unpack
 
-from accounting.ledger.accounts import Account
-from accounting.ledger.balance import Balance, Balances, fit_mu_squared, person_column
-from accounting.ledger.chain import Chain, Verification
-from accounting.ledger.errors import BudgetExceededError, LedgerError
-from accounting.ledger.location import Location
-from accounting.ledger.naming import (
+from accounting.balance import (
+    Balance,
+    Balances,
+    BudgetExceededError,
+    checked_delta,
+    checked_epsilon,
+    fit_mu_squared,
+    person_column,
+    require_room,
+    require_room_for_merge,
+    require_true_cap,
+    require_unit,
+)
+from accounting.location import LedgerError, Location
+from accounting.naming import (
     check_other_accounts,
     clean_name,
     column_set,
     infer_account,
     refuse_misspelling,
 )
-from accounting.ledger.rules import (
-    checked_delta,
-    checked_epsilon,
-    require_room,
-    require_room_for_merge,
-    require_true_cap,
-    require_unit,
-)
-from accounting.ledger.store import Store
+from accounting.reports import Account
+from accounting.store import Chain, Store, Verification
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import re
 import shlex
 from collections.abc import Collection, Iterable
 
-from accounting.ledger.balance import Balance, Balances, alphanumeric, fold
-from accounting.ledger.errors import LedgerError
+from accounting.balance import Balance, Balances, alphanumeric, fold
+from accounting.location import LedgerError
 
 _SAME_COLUMNS, _SAME_PERSON = "the same columns", "the same person column"
 _CONCLUSIVE = {_SAME_COLUMNS, _SAME_PERSON}

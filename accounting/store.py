@@ -1,20 +1,27 @@
-"""Keeps the chain in a database, and lets one writer at a time extend it."""
+"""The ledger's entries: a hash chain in a database, which one writer at a time may extend."""
 
+import hashlib
+import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import TypeVar
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from accounting.ledger import postgresql
-from accounting.ledger.chain import Chain, Head, Record
-from accounting.ledger.errors import LedgerError
-from accounting.ledger.location import Location
+from accounting.location import (
+    LedgerError,
+    Location,
+    lock_server,
+    refuse_second_ledger,
+    server_engine,
+    server_remedy,
+)
 
 T = TypeVar("T")
-
 SCHEMA_VERSION = 2
 """Version 1 has the same tables, and no merges or mixed units. The next write renumbers it."""
 _LOCK_WAIT_SECONDS = 60
@@ -22,7 +29,6 @@ _FILE_REMEDY = (
     "Check that it is an undamaged file that you may write, in a folder that you may write, or "
     "choose another with --ledger or DPSYNTH_LEDGER."
 )
-
 _SCHEMA = sql.MetaData()
 _HEAD = sql.Table(
     "ledger_head",
@@ -41,6 +47,87 @@ _ENTRIES = sql.Table(
     sql.Column("details", sql.Text, nullable=False),
     sql.Column("hash", sql.Text, nullable=False),
 )
+
+
+class Head(NamedTuple):
+    """Where a chain ends. It is stored apart from the records, to expose a cut tail."""
+
+    length: int = 0
+    hash: str = "0" * 64
+
+
+@dataclass(frozen=True)
+class Record:
+    """An entry as it is stored. `details` is JSON text, so a new kind needs no new columns."""
+
+    position: int
+    time: str
+    account: str
+    kind: str
+    details: str
+    hash: str = ""
+
+    def hash_after(self, previous: str) -> str:
+        fields = [previous, self.position, self.time, self.account, self.kind, self.details]
+        # `default`, because an edited SQLite cell can hold bytes.
+        text = json.dumps(fields, separators=(",", ":"), default=repr)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`head` is the last entry's hash. Kept elsewhere, it exposes a rewritten ledger."""
+
+    problems: list[str]
+    entries: int
+    head: str
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+@dataclass
+class Chain:
+    records: list[Record] = field(default_factory=list)
+    stored_head: Head | None = field(default_factory=Head)
+
+    @property
+    def tip(self) -> Head:
+        return Head(len(self.records), self.records[-1].hash) if self.records else Head()
+
+    def append(self, account: str, kind: str, **details: Any) -> Record:
+        # No time of day: beside an output file's, it would show how long a fit took.
+        time = datetime.now(UTC).date().isoformat()
+        text = json.dumps(spell_infinities(details), sort_keys=True, allow_nan=False)
+        record = Record(self.tip.length + 1, time, account, kind, text)
+        self.records.append(replace(record, hash=record.hash_after(self.tip.hash)))
+        self.stored_head = self.tip
+        return self.records[-1]
+
+    def verify(self) -> Verification:
+        problems = []
+        previous = Head()
+        for record in self.records:
+            if record.position != previous.length + 1:
+                problems.append(f"Entry {previous.length + 1} is missing.")
+            elif record.hash != record.hash_after(previous.hash):
+                problems.append(f"Entry {record.position} was changed or moved.")
+            previous = Head(record.position, record.hash)
+        if self.stored_head is None:
+            problems.append("The record of where the ledger ends is missing.")
+        elif self.stored_head.length != self.tip.length:
+            problems.append(
+                f"The number of entries is {self.tip.length}, not {self.stored_head.length}."
+            )
+        elif self.stored_head != self.tip:
+            problems.append("The last entry is not the one that the ledger ends with.")
+        return Verification(problems, self.tip.length, str(self.tip.hash))
+
+
+def spell_infinities(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, so write "inf", which `float` reads back."""
+    return {key: "inf" if value == math.inf else value for key, value in fields.items()}
 
 
 class Store:
@@ -78,8 +165,8 @@ class Store:
     def _transaction(self, *, exclusive: bool) -> Iterator[sql.Connection]:
         """The lock comes before the first read, and needs no table, so it guards creation too."""
         if not self.location.file:
-            with postgresql.engine(self.location.url).begin() as connection:
-                postgresql.lock(connection, exclusive, _LOCK_WAIT_SECONDS)
+            with server_engine(self.location.url).begin() as connection:
+                lock_server(connection, exclusive, _LOCK_WAIT_SECONDS)
                 yield connection
             return
         engine = sql.create_engine(
@@ -96,7 +183,7 @@ class Store:
         if tables & set(_SCHEMA.tables):
             return True
         if not self.location.file:
-            postgresql.refuse_second_ledger(connection, self.location, _HEAD.name)
+            refuse_second_ledger(connection, self.location, _HEAD.name)
         elif tables:  # a server's database may be shared; a file is not
             raise self._not_a_ledger()
         return False
@@ -133,7 +220,7 @@ class Store:
             if getattr(cause, "sqlite_errorname", None) == "SQLITE_NOTADB":
                 raise self._not_a_ledger() from None
             reason = self.location.redact(str(cause)).partition("\n")[0].rstrip(".")
-            remedy = _FILE_REMEDY if self.location.file else postgresql.remedy(error)
+            remedy = _FILE_REMEDY if self.location.file else server_remedy(error)
             # Not chained: a driver's own exception may quote the password.
             raise LedgerError(
                 f"Cannot {action} the ledger at {self.location}: {reason}. {remedy}"
