@@ -54,7 +54,7 @@ class Balance:
     cap_epsilon: float = DEFAULT_CAP
     delta: float = DEFAULT_DELTA
     mu_squared: float = 0.0
-    slivers: float = 0.0
+    slack: float = 0.0
     unit: str | None = None
     person_columns: set[str] = field(default_factory=set)
     column_sets: set[frozenset[str]] = field(default_factory=set)
@@ -73,7 +73,7 @@ class Balance:
             self.column_sets.add(frozenset(details["columns"]))
         # Any kind may spend, so that this version never overlooks what a later one charged.
         self.mu_squared += float(details.get("mu_squared", 0))
-        self.slivers += details.get("sliver", 0)
+        self.slack += details.get("sliver", 0)
 
     def merged_with(self, other: "Balance") -> "Balance":
         """This account with `other`'s entries too. A cap that was set for this one prevails."""
@@ -115,13 +115,13 @@ class Balance:
         return next((e for e in candidates if e > 0 and self.can_afford(e, delta)), 0.0)
 
     @property
-    def slivers_left(self) -> float:
+    def slack_left(self) -> float:
         """What remains of the share of δ that the Gaussian curve does not take."""
-        return (1 - CURVE_SHARE) * self.delta - self.slivers
+        return (1 - CURVE_SHARE) * self.delta - self.slack
 
-    def next_sliver(self, delta: float) -> float:
-        """Never more than a hundredth of what is left for slivers, so some is always left."""
-        return min(min(delta, self.delta) / 1000, max(0.0, self.slivers_left) / 100)
+    def next_slack(self, delta: float) -> float:
+        """Never more than a hundredth of what is left for δ slack, so some is always left."""
+        return min(min(delta, self.delta) / 1000, max(0.0, self.slack_left) / 100)
 
 
 class Balances:
@@ -205,7 +205,7 @@ def require_true_cap(balance: Balance, epsilon: float, delta: float) -> None:
     if balance.mu_squared and delta != balance.delta:
         raise LedgerError(
             f"Dataset {balance.name!r} has been charged at δ={balance.delta:g}, and its totals and "
-            "slivers rest on that, so δ can no longer change. Leave out --delta."
+            "δ slack rest on that, so δ can no longer change. Leave out --delta."
         )
     if balance.mu_squared > fit_mu_squared(epsilon, delta):
         rounding_up = Context(prec=4, rounding=ROUND_CEILING)
@@ -218,7 +218,7 @@ def require_true_cap(balance: Balance, epsilon: float, delta: float) -> None:
 
 def require_room_for_merge(merged: Balance) -> None:
     """Refuse a merge whose total would break the cap or the δ of the account that takes it."""
-    if merged.slivers_left <= 0:
+    if merged.slack_left <= 0:
         raise LedgerError(
             f"δ={merged.delta:g} is too small to cover both accounts' charges. Nothing was merged. "
             "Merge into the account with the larger δ instead."

@@ -1,4 +1,4 @@
-"""What an event costs in the ledger's currency: μ², plus a sliver of δ.
+"""What an event costs in the ledger's currency: μ², plus a δ slack.
 
 A cost (μ², s) promises δ(ε) ≤ δ_μ(ε) + s at every ε ≥ 0, for adding a person and for removing one.
 Costs add up, even when each query and its cost are chosen after seeing the earlier answers.
@@ -55,10 +55,10 @@ class Cost:
         return Cost(self.mu_squared + other.mu_squared, self.delta + other.delta)
 
 
-def cost(event: Event, sliver: float = 0.0) -> Cost:
-    """The cost of `event`. Only a fixed schedule spends `sliver`, which lowers its μ²."""
-    if not 0 <= sliver < 1:
-        raise ValueError(f"sliver must lie in [0, 1), not {sliver}")
+def cost(event: Event, slack: float = 0.0) -> Cost:
+    """The cost of `event`. Only a fixed schedule spends `slack`, which lowers its μ²."""
+    if not 0 <= slack < 1:
+        raise ValueError(f"slack must lie in [0, 1), not {slack}")
     match event:
         case Gaussian(noise_multiplier, count):
             return Cost(gaussian_mu_squared(noise_multiplier, count))
@@ -67,69 +67,69 @@ def cost(event: Event, sliver: float = 0.0) -> Cost:
         case Selection(epsilon, count):
             return Cost(count * selection_mu(epsilon) ** 2 if count else 0.0)
         case SubsampledGaussian() | LaplaceVotes():
-            return Cost(_schedule_mu_squared(event, sliver), sliver)
+            return Cost(_schedule_mu_squared(event, slack), slack)
         case _:
             assert_never(event)
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Upper bounds on ln δ(ε) at rising values of ε, from 0 to where δ is within the sliver."""
+    """Upper bounds on ln δ(ε) at rising values of ε, from 0 to where δ is within the slack."""
 
     epsilons: Floats
     log_deltas: Floats
-    sliver: float
+    slack: float
 
     @classmethod
-    def from_moments(cls, event: SubsampledGaussian | LaplaceVotes, sliver: float) -> "Curve":
+    def from_moments(cls, event: SubsampledGaussian | LaplaceVotes, slack: float) -> "Curve":
         # Closely spaced near 0, where a step in ε costs the most μ.
-        epsilons = moments_epsilon([event], sliver * 0.99) * np.linspace(0, 1, 2048) ** 2
-        return cls(epsilons, moments_log_delta(event, epsilons), sliver)
+        epsilons = moments_epsilon([event], slack * 0.99) * np.linspace(0, 1, 2048) ** 2
+        return cls(epsilons, moments_log_delta(event, epsilons), slack)
 
     def is_covered_by(self, mu: float) -> bool:
-        """Whether δ(ε) ≤ δ_μ(ε) + sliver at every ε, between the grid's points too.
+        """Whether δ(ε) ≤ δ_μ(ε) + slack at every ε, between the grid's points too.
 
         Both curves fall, so it is enough that ours at the start of each interval is under the
         Gaussian's at its end. Logarithms keep the digits of δ near 0 and near 1 alike.
         """
-        log_sliver = math.log(self.sliver)
-        (starts,) = np.nonzero(self.log_deltas[:-1] > log_sliver)
+        log_slack = math.log(self.slack)
+        (starts,) = np.nonzero(self.log_deltas[:-1] > log_slack)
         ours = self.log_deltas[starts]
-        excess = ours + np.log1p(-np.exp(log_sliver - ours))
+        excess = ours + np.log1p(-np.exp(log_slack - ours))
         return bool(np.all(excess <= log_delta_curve(mu, self.epsilons[starts + 1])))
 
 
 @lru_cache(maxsize=256)
-def _schedule_mu_squared(event: SubsampledGaussian | LaplaceVotes, sliver: float) -> float:
+def _schedule_mu_squared(event: SubsampledGaussian | LaplaceVotes, slack: float) -> float:
     stepwise = _stepwise_mu_squared(event)
-    if sliver == 0 or stepwise in (0, math.inf):
+    if slack == 0 or stepwise in (0, math.inf):
         return stepwise
-    moments = Curve.from_moments(event, sliver)
+    moments = Curve.from_moments(event, slack)
     # Both bounds hold at every ε, so the moments take over just where PRV runs out of digits.
-    from_prv = np.log(prv_curve([event], sliver)(moments.epsilons))
-    curve = Curve(moments.epsilons, np.minimum(moments.log_deltas, from_prv), sliver)
+    from_prv = np.log(prv_curve([event], slack)(moments.epsilons))
+    curve = Curve(moments.epsilons, np.minimum(moments.log_deltas, from_prv), slack)
     ceiling = math.sqrt(stepwise)
     mu = last_safe(curve.is_covered_by, safe=ceiling, unsafe=ceiling * 1e-12, tolerance=1e-7)
     return min(stepwise, mu * mu)
 
 
 def _stepwise_mu_squared(event: SubsampledGaussian | LaplaceVotes) -> float:
-    """The cost without a sliver: each step is charged alone, and sampling earns nothing."""
+    """The cost without a slack: each step is charged alone, and sampling earns nothing."""
     if isinstance(event, SubsampledGaussian):
         return gaussian_mu_squared(event.noise_multiplier, event.steps)
     return cost(Selection(2 * event.epsilon_per_vote, event.count)).mu_squared  # see selection_mu
 
 
-def affordable_votes(inverse_scale: float, mu: float, sliver: float) -> int:
-    """The most Laplace votes whose moments-accountant curve μ covers, to within `sliver`.
+def affordable_votes(inverse_scale: float, mu: float, slack: float) -> int:
+    """The most Laplace votes whose moments-accountant curve μ covers, to within `slack`.
 
     `cost` covers a curve that is nowhere higher, so it never charges them more than μ².
     An infinite μ buys `UNLIMITED_VOTES`.
     """
     if not 0 < inverse_scale < math.inf:
         raise ValueError(f"inverse_scale must be positive and finite, not {inverse_scale}")
-    if not 0 < sliver < 1:
-        raise ValueError(f"the moments accountant needs a sliver between 0 and 1, not {sliver}")
+    if not 0 < slack < 1:
+        raise ValueError(f"the moments accountant needs a slack between 0 and 1, not {slack}")
     _require_budget(mu)
     if mu == math.inf:
         return UNLIMITED_VOTES
@@ -137,14 +137,14 @@ def affordable_votes(inverse_scale: float, mu: float, sliver: float) -> int:
 
     def is_affordable(votes: float) -> bool:
         if (count := int(votes)) not in covered:
-            curve = Curve.from_moments(LaplaceVotes(inverse_scale, count), sliver)
+            curve = Curve.from_moments(LaplaceVotes(inverse_scale, count), slack)
             covered[count] = curve.is_covered_by(mu * (1 - 1e-6))  # room for `cost`'s own search
         return covered[count]
 
     return int(last_safe(is_affordable, safe=0.5, unsafe=UNLIMITED_VOTES))
 
 
-def calibrate_noise(sampling_rate: float, steps: int, mu: float, sliver: float) -> float:
+def calibrate_noise(sampling_rate: float, steps: int, mu: float, slack: float) -> float:
     """The least noise multiplier, to 0.1%, at which a DP-SGD schedule costs at most μ²."""
     _require_budget(mu)
     if mu == math.inf or steps == 0:
@@ -152,7 +152,7 @@ def calibrate_noise(sampling_rate: float, steps: int, mu: float, sliver: float) 
 
     def is_affordable(noise_multiplier: float) -> bool:
         schedule = SubsampledGaussian(noise_multiplier, sampling_rate, steps)
-        return cost(schedule, sliver).mu_squared <= mu * mu
+        return cost(schedule, slack).mu_squared <= mu * mu
 
     unsampled = math.sqrt(steps) / mu * (1 + 1e-12)
     return last_safe(is_affordable, safe=unsampled, unsafe=unsampled * 1e-6, tolerance=1e-3)

@@ -15,7 +15,7 @@ from scipy.special import erfcx, erfinv, log_expit, log_ndtr, ndtri_exp
 Floats: TypeAlias = NDArray[np.float64]
 DEFAULT_DELTA = 1e-6
 CURVE_SHARE = 0.9
-"""The share of δ that goes to the Gaussian curve. The rest pays for slivers."""
+"""The share of δ that goes to the Gaussian curve. The rest pays for δ slack."""
 _ROUNDING = 1e-14  # generous for a few float64 operations and special functions
 TINY, HUGE = 1e-150, 1e150
 
@@ -66,7 +66,7 @@ def gdp_mu(epsilon: float, delta: float) -> float:
 
 
 def fit_mu(epsilon: float, delta: float) -> float:
-    """The μ that an (ε, δ) fit may spend, with a tenth of δ set aside for slivers."""
+    """The μ that an (ε, δ) fit may spend, with a tenth of δ set aside for δ slack."""
     require_delta(delta)
     return gdp_mu(epsilon, CURVE_SHARE * delta)
 

@@ -34,11 +34,11 @@ from accounting.store import Chain, Store, Verification
 
 @dataclass(frozen=True)
 class Charge:
-    """A fit's leave to spend `mu_squared` and `sliver`, and the account's total with it."""
+    """A fit's leave to spend `mu_squared` and `slack`, and the account's total with it."""
 
     dataset: str
     mu_squared: float
-    sliver: float
+    slack: float
     spent_epsilon: float
     cap_epsilon: float
     opens_account: bool = False
@@ -118,21 +118,21 @@ class Ledger:
         require_unit(balance, request["unit"])
         if within_cap:
             require_room(balance, epsilon, delta)
-        mu_squared, sliver = fit_mu_squared(epsilon, delta), balance.next_sliver(delta)
+        mu_squared, slack = fit_mu_squared(epsilon, delta), balance.next_slack(delta)
         record = chain.append(
             balance.name,
             "charge",
             epsilon=epsilon,
             delta=delta,
             mu_squared=mu_squared,
-            sliver=sliver,
+            sliver=slack,  # the stored key
             unit=request["unit"],
             method=request["method"],
             columns=sorted(table),
         )
         balance.post(record)
         totals = balance.spent_epsilon, balance.cap_epsilon
-        return Charge(balance.name, mu_squared, sliver, *totals, is_new, warning)
+        return Charge(balance.name, mu_squared, slack, *totals, is_new, warning)
 
     def set_budget(self, name: str, epsilon: float, delta: float | None = None) -> Account:
         """Set an account's cap, opening the account if need be. Without `delta`, it keeps its δ."""

@@ -77,7 +77,7 @@ class Account:
 
 @dataclass(frozen=True)
 class Odds:
-    """Limits on an attacker who knows everyone else's rows. Slivers add at most δ to each."""
+    """Limits on an attacker who knows everyone else's rows. The δ slack adds at most δ to each."""
 
     mu: float
 

@@ -36,7 +36,7 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
     """Spend `share` of what the ledger has been charged. Only now is the private table opened."""
     raw, schema, recipe, unit = job.raw, job.schema, job.recipe, job.unit
     source = Source(job.fields, schema.rules, raw.stored_types, is_frame=raw.library is not None)
-    budget = Cost(share * min(charge.mu_squared, _UNLIMITED_MU_SQUARED), charge.sliver)
+    budget = Cost(share * min(charge.mu_squared, _UNLIMITED_MU_SQUARED), charge.slack)
     table = PrivateTable(raw, source.fields, budget, unit.column)
     stages = Stages(table)
 

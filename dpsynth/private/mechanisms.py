@@ -56,8 +56,8 @@ class Mechanisms:
             max(0.0, self._budget.delta * (1 - ROUNDING_RESERVE) - self.spent.delta),
         )
 
-    def debit(self, event: Event, sliver: float = 0.0) -> None:
-        total = self.spent + accounting.cost(event, sliver)
+    def debit(self, event: Event, slack: float = 0.0) -> None:
+        total = self.spent + accounting.cost(event, slack)
         if not (total.mu_squared <= self._budget.mu_squared and total.delta <= self._budget.delta):
             raise OverspendError(f"{event} would take the fit past its budget of {self._budget}.")
         self.spent = total

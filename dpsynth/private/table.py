@@ -123,7 +123,7 @@ class PrivateTable:
         columns: Sequence[Partition],
         loss: "RowLoss",
         schedule: SubsampledGaussian,
-        sliver: float,
+        slack: float,
     ) -> "NoisyGradients":
         """Check that a loss keeps rows apart, and pay for a whole schedule of its gradients."""
         from dpsynth.private.gradients import NoisyGradients
@@ -131,7 +131,7 @@ class PrivateTable:
 
         widths = [column.size for column in columns]
         probe(loss, widths)
-        self._mechanisms.debit(schedule, sliver)
+        self._mechanisms.debit(schedule, slack)
         codes, sizes = self._codes(columns)
         return NoisyGradients(codes, widths, sizes, self.max_rows, loss, schedule, self._mechanisms)
 

@@ -27,18 +27,18 @@ class RealGradients:
         most_batch: int = _MOST_BATCH,
     ) -> None:
         left = task.table.remaining
-        mu, sliver = math.sqrt(share * left.mu_squared), share * left.delta
+        mu, slack = math.sqrt(share * left.mu_squared), share * left.delta
         self.steps = settings.steps or _STEPS
         # With noise of twice the bound, a larger batch costs time and no longer gains accuracy.
         wanted = 2 * mu * task.people / math.sqrt(self.steps)
         batch_size = settings.batch_size or min(max(wanted, _LEAST_BATCH), most_batch)
         rate = min(batch_size / task.people, 1.0)
-        multiplier = calibrate_noise(rate, self.steps, mu, sliver)
+        multiplier = calibrate_noise(rate, self.steps, mu, slack)
         schedule = SubsampledGaussian(multiplier, rate, self.steps)
         self._loss, self._expected = loss, rate * task.people
         self._done = 0
         self._door = task.table.enrol(
-            columns or [c.bins for c in task.columns], loss, schedule, sliver
+            columns or [c.bins for c in task.columns], loss, schedule, slack
         )
         # A mean over several rows is shorter than a row's, so the two are seldom clipped alike.
         self._clipped_above = 0.5 if task.table.max_rows == 1 else 0.9

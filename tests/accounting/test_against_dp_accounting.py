@@ -109,13 +109,13 @@ def test_prv_agrees_with_the_upper_bound(events, delta):
 
 @pytest.mark.parametrize("schedule", [(4, 0.02, 1000), (1.2, 0.01, 3000), (30, 0.25, 100)])
 def test_a_schedule_costs_the_least_mu_that_covers_it(schedule):
-    event, sliver = SubsampledGaussian(*schedule), 1e-9
-    mu = math.sqrt(cost(event, sliver).mu_squared)
+    event, slack = SubsampledGaussian(*schedule), 1e-9
+    mu = math.sqrt(cost(event, slack).mu_squared)
     epsilons = np.linspace(0, 7 * mu, 200)
     deltas = oracle([event], mu / 5000, pessimistic=True).get_delta_for_epsilon(epsilons)
 
     def covers(mu):
-        return all(deltas <= [gdp_delta(mu, epsilon) + sliver for epsilon in epsilons])
+        return all(deltas <= [gdp_delta(mu, epsilon) + slack for epsilon in epsilons])
 
     assert covers(mu)
     assert not covers(mu * 0.995)

@@ -33,7 +33,7 @@ def exact_vote_delta(votes, epsilon):
 
 
 def test_costs_add_up():
-    total = cost(Gaussian(2, count=3), sliver=1e-9) + cost(UnknownKeys(4, 1e-9))
+    total = cost(Gaussian(2, count=3), slack=1e-9) + cost(UnknownKeys(4, 1e-9))
     assert total == Cost(3 / 4 + 1 / 16, 1e-9)
 
 
@@ -73,10 +73,10 @@ def test_an_event_that_would_refund_or_poison_a_total_is_refused(kind, fields):
 @pytest.mark.parametrize(
     "votes", [LaplaceVotes(1e-3, 6000), LaplaceVotes(0.3, 1), LaplaceVotes(2, 10)]
 )
-def test_the_cost_of_votes_covers_their_exact_curve(votes, sliver):
-    mu = math.sqrt(cost(votes, sliver).mu_squared)
+def test_the_cost_of_votes_covers_their_exact_curve(votes, slack):
+    mu = math.sqrt(cost(votes, slack).mu_squared)
     for epsilon in np.linspace(0, gdp_epsilon(mu, 1e-45), 200):
-        assert exact_vote_delta(votes, epsilon) <= gdp_delta(mu, epsilon) + sliver
+        assert exact_vote_delta(votes, epsilon) <= gdp_delta(mu, epsilon) + slack
 
 
 def hockey_stick(p, q, epsilon):
@@ -125,9 +125,9 @@ def test_the_square_root_of_twice_rho_would_not_cover_a_vote():
     assert not Curve.from_moments(vote, 1e-9).is_covered_by(vote.epsilon_per_vote)
 
 
-def test_a_sliver_too_small_for_prv_costs_only_a_little_more():
+def test_a_slack_too_small_for_prv_costs_only_a_little_more():
     schedule = SubsampledGaussian(4, 0.02, 1000)
-    usual, tiny = (cost(schedule, sliver).mu_squared for sliver in (1e-9, 1e-18))
+    usual, tiny = (cost(schedule, slack).mu_squared for slack in (1e-9, 1e-18))
     assert usual < tiny < 1.15 * usual
 
 
@@ -135,13 +135,13 @@ def test_a_sliver_too_small_for_prv_costs_only_a_little_more():
     ("inverse_scale", "epsilon", "sliver"),
     [(1e-3, 1, 1e-9), (1e-3, 0.01, 1e-9), (1e-5, 10, 1e-20), (0.5, 1, 1e-9), (0.1, 1000, 1e-9)],
 )
-def test_affordable_votes_are_the_most_that_moments_allow(inverse_scale, epsilon, sliver):
+def test_affordable_votes_are_the_most_that_moments_allow(inverse_scale, epsilon, slack):
     mu = fit_mu(epsilon, 1e-6)
-    count = affordable_votes(inverse_scale, mu, sliver)
-    assert cost(LaplaceVotes(inverse_scale, count), sliver).mu_squared <= mu**2
+    count = affordable_votes(inverse_scale, mu, slack)
+    assert cost(LaplaceVotes(inverse_scale, count), slack).mu_squared <= mu**2
     assert moments_epsilon([LaplaceVotes(inverse_scale, count)], 1e-6) <= epsilon
     too_many = LaplaceVotes(inverse_scale, int(count * 1.00001) + 1)
-    assert not Curve.from_moments(too_many, sliver).is_covered_by(mu)
+    assert not Curve.from_moments(too_many, slack).is_covered_by(mu)
 
 
 @pytest.mark.parametrize(

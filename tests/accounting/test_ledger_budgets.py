@@ -67,18 +67,18 @@ def test_the_largest_epsilon_fits_and_little_more_does(cap, share, delta):
     assert not balance.can_afford(largest * 1.0011, delta)
 
 
-def test_a_sliver_is_a_thousandth_of_the_smaller_delta(charge):
-    slivers = [charge(delta=delta).sliver for delta in (1e-6, 1e-8, 1e-4)]
-    assert slivers == pytest.approx([1e-9, 1e-11, 9.8990e-10], rel=1e-6, abs=0)
+def test_a_slack_is_a_thousandth_of_the_smaller_delta(charge):
+    slacks = [charge(delta=delta).slack for delta in (1e-6, 1e-8, 1e-4)]
+    assert slacks == pytest.approx([1e-9, 1e-11, 9.8990e-10], rel=1e-6, abs=0)
 
 
-def test_slivers_never_run_out():
+def test_the_slack_never_runs_out():
     balance = Balance("a")
     for _ in range(20_000):
-        sliver = balance.next_sliver(1e-6)
-        assert sliver > 0
-        balance.slivers += sliver
-    assert balance.slivers <= 1e-7
+        slack = balance.next_slack(1e-6)
+        assert slack > 0
+        balance.slack += slack
+    assert balance.slack <= 1e-7
 
 
 def test_no_privacy_needs_no_cap_and_cannot_be_undone(ledger, charge):

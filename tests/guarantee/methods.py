@@ -130,8 +130,8 @@ def shorten(patch):
 _calibrate = functools.cache(calibrate_noise)
 
 
-def _calibrate_roughly(rate, steps, mu, sliver):
+def _calibrate_roughly(rate, steps, mu, slack):
     """Rounded toward more noise, so that fits can share a search. Each is still charged in full."""
     rate = min(1.0, 2.0 ** math.ceil(math.log2(rate)))
-    mu, sliver = 2.0 ** math.floor(math.log2(0.99 * mu)), 10.0 ** math.floor(math.log10(sliver))
-    return _calibrate(rate, steps, mu, sliver)
+    mu, slack = 2.0 ** math.floor(math.log2(0.99 * mu)), 10.0 ** math.floor(math.log10(slack))
+    return _calibrate(rate, steps, mu, slack)

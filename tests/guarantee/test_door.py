@@ -130,10 +130,10 @@ def test_a_fits_events_cost_no_more_than_the_ledger_was_charged(
     assert Ledger().account(receipt.dataset).spent_epsilon == pytest.approx(epsilon)
 
     # Costed afresh from the events, with no help from the table's own meter.
-    sliver = receipt.delta / 1000
+    slack = receipt.delta / 1000
     for_keys = sum(getattr(event, "delta", 0) for event in table.events)
-    assert for_keys <= sliver
-    left = (sliver - for_keys) * (1 - 1e-9)
+    assert for_keys <= slack
+    left = (slack - for_keys) * (1 - 1e-9)
     mu_squared = sum(accounting.cost(event, left).mu_squared for event in table.events)
     assert mu_squared <= accounting.fit_mu(epsilon, receipt.delta) ** 2
     assert sum(stage.share for stage in receipt.stages) <= 1 + 1e-6

@@ -170,4 +170,4 @@ def test_neither_side_spends_more_than_the_ledger_was_charged(method, monkeypatc
     assert len(members | held_back) == 700
     for side in doors.values():
         assert 0.9 < sum(door.spent.mu_squared for door in side) / charged.mu_squared <= 1
-        assert sum(door.spent.delta for door in side) <= charged.sliver
+        assert sum(door.spent.delta for door in side) <= charged.slack
