@@ -81,6 +81,8 @@ def verify(
         say(f"{folder} failed verification.", style="red")
     for problem in finding.problems:
         say(problem, style="red")
+    for name in finding.ignored_files:
+        say(f"{name!r} is a file browser's, and no part of the release.", style="yellow")
     for key in finding.ignored_approvals:
         listed = finding.facts and finding.facts.approvers
         reason = "the release names other approvers" if listed else "--trust does not name it"

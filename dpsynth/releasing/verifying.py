@@ -15,6 +15,8 @@ from dpsynth.releasing.manifest import MANIFEST, Facts, Manifest, ManifestError,
 from dpsynth.tables.atomic import atomically
 
 _LARGEST_MANIFEST = 1 << 20
+_FILE_BROWSERS_FILES = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}
+_APPLE_DOUBLE_MAGIC = b"\x00\x05\x16\x07"
 
 
 class DamagedReleaseError(InputError):
@@ -27,6 +29,7 @@ class Finding:
 
     `releaser`, `facts` and `files` are empty unless the releaser's signature holds. `approvals`
     are the keys whose approvals count, and `ignored_approvals` those whose do not.
+    `ignored_files` are a file browser's own, which no signature covers.
     """
 
     problems: tuple[str, ...]
@@ -36,6 +39,7 @@ class Finding:
     files: tuple[str, ...] = ()
     approvals: tuple[str, ...] = ()
     ignored_approvals: tuple[str, ...] = ()
+    ignored_files: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -62,7 +66,7 @@ def approve(folder: str | Path, key: Key | str | Path) -> Finding:
     """Add a signature to an intact release. Returns what `verify` without `trust` now finds."""
     folder, key = Path(folder), key if isinstance(key, Key) else load_key(key)
     with _locked(folder):
-        manifest, problems = _inspect(folder)
+        manifest, problems, ignored = _inspect(folder)
         if manifest is None or problems:
             raise DamagedReleaseError(
                 f"{folder} was not approved. {' '.join(problems)} Ask for an intact copy."
@@ -81,10 +85,12 @@ def approve(folder: str | Path, key: Key | str | Path) -> Finding:
             manifest.envelope.sign(key.signer)
             with atomically(folder / MANIFEST) as draft:
                 draft.write_bytes(manifest.to_bytes())
-    return _judge(manifest, [], trusted=())
+    return _judge(manifest, [], ignored, trusted=())
 
 
-def _judge(manifest: Manifest | None, damage: list[str], trusted: Collection[str]) -> Finding:
+def _judge(
+    manifest: Manifest | None, damage: list[str], ignored: list[str], trusted: Collection[str]
+) -> Finding:
     if manifest is None:
         return Finding(tuple(damage), identity_checked=bool(trusted))
     problems, facts = [*damage], manifest.facts
@@ -105,6 +111,7 @@ def _judge(manifest: Manifest | None, damage: list[str], trusted: Collection[str
         files=tuple(manifest.digests),
         approvals=approvals,
         ignored_approvals=tuple(key for key in others if key not in approvals),
+        ignored_files=tuple(ignored),
     )
 
 
@@ -115,8 +122,8 @@ def _may_approve(public: str, facts: Facts, trusted: Collection[str]) -> bool:
     return not trusted or public in trusted
 
 
-def _inspect(folder: Path) -> tuple[Manifest | None, list[str]]:
-    """The manifest, if its releaser did sign it, and each way in which the folder departs from it.
+def _inspect(folder: Path) -> tuple[Manifest | None, list[str], list[str]]:
+    """The manifest if its releaser signed it, how the folder departs from it, and what is ignored.
 
     Only plain files that the folder lists are opened, so no name or link can lead outside it.
     """
@@ -128,23 +135,43 @@ def _inspect(folder: Path) -> tuple[Manifest | None, list[str]]:
             f"Cannot open {folder}: {error.strerror}. Give the folder that `dpsynth release` wrote."
         ) from None
     if folder.resolve().name.startswith(STAGING_PREFIX):
-        return None, ["This folder was left by a release that did not finish. Delete it."]
+        return None, ["This folder was left by a release that did not finish. Delete it."], []
     if not is_plain.pop(MANIFEST, False):
-        return None, [f"{MANIFEST} is missing or is not a plain file, so nothing here is signed."]
+        return (
+            None,
+            [f"{MANIFEST} is missing or is not a plain file, so nothing here is signed."],
+            [],
+        )
     try:
         with (folder / MANIFEST).open("rb") as file:
             manifest = Manifest.from_bytes(file.read(_LARGEST_MANIFEST))
     except OSError as error:
-        return None, [f"{MANIFEST} cannot be read: {error.strerror}."]
+        return None, [f"{MANIFEST} cannot be read: {error.strerror}."], []
     except ManifestError as error:
-        return None, [str(error)]
+        return None, [str(error)], []
     if not manifest.is_signed_by(manifest.releaser):
-        return None, [f"The releaser's signature in {MANIFEST} is missing or does not match."]
+        return None, [f"The releaser's signature in {MANIFEST} is missing or does not match."], []
     forged = [key for key in manifest.signers if not manifest.is_signed_by(key)]
-    return manifest, [
-        *(f"The signature of {key} does not match." for key in forged),
-        *_differences(folder, is_plain, manifest),
-    ]
+    unsigned = sorted(name for name in is_plain.keys() - manifest.digests if is_plain[name])
+    ignored = [name for name in unsigned if _is_desktop_metadata(folder / name, manifest)]
+    for name in ignored:
+        del is_plain[name]
+    problems = [f"The signature of {key} does not match." for key in forged]
+    return manifest, [*problems, *_differences(folder, is_plain, manifest)], ignored
+
+
+def _is_desktop_metadata(path: Path, manifest: Manifest) -> bool:
+    """Whether a file is of a kind that opening or copying a folder leaves in it.
+
+    `._synthetic.csv` has a table's ending, so it must also begin as an AppleDouble file does.
+    """
+    owner = path.name.removeprefix("._")
+    if owner.lower() in _FILE_BROWSERS_FILES:
+        return True
+    if owner in (MANIFEST, *manifest.digests):
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(len(_APPLE_DOUBLE_MAGIC)) == _APPLE_DOUBLE_MAGIC
+    return False
 
 
 def _differences(folder: Path, is_plain: dict[str, bool], manifest: Manifest) -> Iterator[str]:

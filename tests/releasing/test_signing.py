@@ -210,9 +210,37 @@ def test_a_changed_missing_or_replaced_file_fails(release, tmp_path, name):
         assert name in problems(path.parent)
 
 
-@pytest.mark.parametrize("name", ["real.csv", ".hidden", "\udcff\n"])
+@pytest.mark.parametrize(
+    "name", ["real.csv", ".hidden", "._synthetic.csv", "Thumbs.db.csv", "\udcff\n"]
+)
 @pytest.mark.parametrize("add", [Path.touch, Path.mkdir, lambda path: path.symlink_to("nowhere")])
 def test_anything_added_fails(release, out, name, add):
+    add(release() / name)
+    assert problems(out) == f"{name!r} was added."
+
+
+APPLE_DOUBLE = b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X        "
+
+
+@pytest.mark.parametrize(
+    "name", [".DS_Store", "Thumbs.db", "Desktop.ini", "._synthetic.csv", "._manifest.json"]
+)
+def test_a_file_browser_s_file_is_named_and_ignored(release, out, keys, name):
+    (release() / name).write_bytes(APPLE_DOUBLE)
+    for finding in (approve(out, keys[0]), verify(out)):
+        assert (finding.ok, finding.files, finding.ignored_files) == (True, NAMES, (name,))
+
+
+@pytest.mark.parametrize(
+    ("name", "add"),
+    [
+        ("._synthetic.csv", lambda path: path.write_text("age\n31\n")),
+        ("._real.csv", lambda path: path.write_bytes(APPLE_DOUBLE)),
+        (".DS_Store", Path.mkdir),
+        ("Thumbs.db", lambda path: path.symlink_to("synthetic.csv")),
+    ],
+)
+def test_nothing_else_passes_for_a_file_browser_s_file(release, out, name, add):
     add(release() / name)
     assert problems(out) == f"{name!r} was added."
 
