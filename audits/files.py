@@ -1,8 +1,10 @@
 """Writes a report whole or not at all, for its owner's eyes alone."""
 
 import os
+import signal
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from audits.errors import AuditError
@@ -19,12 +21,27 @@ def write_privately(path: str | Path, text: str, suffixes: Sequence[str]) -> Non
                 f"{path} exists and is no {suffixes[0]} file, so the report will not replace it. "
                 "Choose another name."
             )
-        _replace(target, text)
+        with _sigterm_deferred():
+            _replace(target, text)
     except FileNotFoundError as error:
         problem = f"The folder of {path} does not exist. Create it, or choose another."
         raise AuditError(problem) from error
     except OSError as error:
         raise AuditError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+@contextmanager
+def _sigterm_deferred() -> Iterator[None]:
+    """SIGTERM takes effect when the block ends, since by default it runs no `finally`."""
+    with ExitStack() as afterwards, ExitStack() as stack:
+
+        def defer(number: int, _frame: object) -> None:
+            afterwards.callback(signal.raise_signal, number)
+
+        with suppress(ValueError):  # only the main thread may handle signals
+            if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+                stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, defer))
+        yield
 
 
 def _replace(target: Path, text: str) -> None:

@@ -4,6 +4,7 @@ Inside `running_on`, new tensors are made on the device. So `torch.as_tensor` ta
 and `.cpu().numpy()` brings one back; on the CPU neither copies. Torch is imported only when needed.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -42,15 +43,30 @@ def running_on(device: str, seed: int = 0) -> Iterator[None]:
     import torch
 
     with ExitStack() as stack:
-        if device == "cuda":
-            stack.enter_context(torch.device("cuda", torch.cuda.current_device()))
-            stack.enter_context(_full_precision())
-        elif not torch.empty(0).is_cpu:  # only then, since the context slows every operation
-            stack.enter_context(torch.device("cpu"))
+        stack.enter_context(torch_defaults(device))
         stack.enter_context(forked_random_state())
         torch.default_generator.manual_seed(seed)
         if device == "cuda":
             torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def torch_defaults(device: str = "cpu") -> Iterator[None]:
+    """Compute in plain float32 on `device`, whatever the caller has set, and restore that after."""
+    if sys.modules.get("torch") is None:  # so nothing has been set
+        yield
+        return
+    import torch
+
+    with ExitStack() as stack:
+        if device == "cuda":
+            stack.enter_context(torch.device("cuda", torch.cuda.current_device()))
+        elif not torch.empty(0).is_cpu:  # only then, since the context slows every operation
+            stack.enter_context(torch.device("cpu"))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        stack.enter_context(_full_precision(device))
         yield
 
 
@@ -75,20 +91,24 @@ def _gpus_in_use() -> list[int]:
 
 
 @contextmanager
-def _full_precision() -> Iterator[None]:
+def _full_precision(device: str) -> Iterator[None]:
     """TF32 keeps 10 bits and half precision no more, which would eat the margin of clipping."""
     import torch
 
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    backends: Any = torch.backends
+    matmul, cudnn, mkldnn = backends.cuda.matmul, backends.cudnn, backends.mkldnn
+    switches: list[tuple[Any, str, object]]
     # Torch 2.9 renamed the switches, and refuses to read the old once the new have been set.
-    switches: list[tuple[Any, str, object]] = (
-        [(part, "fp32_precision", "ieee") for part in (matmul, cudnn.conv, cudnn.rnn)]
-        if hasattr(cudnn, "conv") and hasattr(cudnn, "rnn")
-        else [(part, "allow_tf32", False) for part in (matmul, cudnn)]
-    )
+    if not (hasattr(cudnn, "conv") and hasattr(cudnn, "rnn")):
+        switches = [(part, "allow_tf32", False) for part in (matmul, cudnn) if device == "cuda"]
+    elif device == "cuda":
+        switches = [(part, "fp32_precision", "ieee") for part in (matmul, cudnn.conv, cudnn.rnn)]
+    else:
+        parts = mkldnn.matmul, mkldnn.conv, mkldnn.rnn
+        switches = [(p, "fp32_precision", "ieee") for p in parts if p.fp32_precision != "none"]
     with ExitStack() as stack:
         for part, name, value in switches:
             stack.callback(setattr, part, name, getattr(part, name))
             setattr(part, name, value)
-        stack.enter_context(torch.autocast("cuda", enabled=False))
+        stack.enter_context(torch.autocast(device, enabled=False))
         yield

@@ -10,10 +10,12 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
+from dpsynth.devices import torch_defaults
 from dpsynth.encoding.conditions import Conditions, Where
 from dpsynth.encoding.decoder import Decoder, Draft
 from dpsynth.encoding.obedience import Enforcer
 from dpsynth.errors import InputError
+from dpsynth.memory import ALREADY_CHARGED, explaining_memory
 from dpsynth.models.mixture import Sampler, Stored
 from dpsynth.receipt import Receipt
 from dpsynth.tables.cluster import Client, connected, in_order
@@ -48,6 +50,7 @@ class Model:
             raise InputError(f"{rows:,} rows are too many for a frame. Write them to a file.")
         return pa.concat_tables(self._parts(rows, where, seed))
 
+    @explaining_memory(ALREADY_CHARGED)
     def write(
         self,
         path: Path,
@@ -55,10 +58,17 @@ class Model:
         where: Where | None,
         seed: int | None,
         scheduler: str | Client = None,
+        *,
+        replace: bool,
     ) -> int:
-        """Returns how many rows were written."""
+        """Returns how many rows were written. An existing file is refused unless `replace`."""
         rows = self._checked_rows(rows, seed)
         check_output(path, rows)
+        if path.exists() and not replace:
+            raise InputError(
+                f"{path} exists, and could be the real table. Choose another name, or replace it "
+                "with --force (in Python, force=True)."
+            )
         with connected(scheduler) as client:
             write_parts(self._parts(rows, where, seed, client), path)
         return rows
@@ -80,6 +90,7 @@ class Model:
         draw = partial(self._part, where, entropy)
         return map(draw, spans) if client is None else in_order(client, draw, spans)
 
+    @torch_defaults()
     def _part(self, where: Where | None, entropy: Any, span: range) -> pa.Table:
         names, rows = list(self.decoder.columns), len(span)
         random = np.random.default_rng([entropy, span.start])

@@ -11,16 +11,18 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from dpsynth.devices import torch_defaults
 from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.decoder import Decoder
 from dpsynth.encoding.histograms import LabelHistogram, Placeholder, RangeHistogram
 from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
 from dpsynth.history_model import HistoryModel
+from dpsynth.memory import ALREADY_CHARGED, NOT_CHARGED, explaining_memory, is_out_of_memory
 from dpsynth.methods import restore_sampler
 from dpsynth.model import Model
 from dpsynth.receipt import Receipt
-from dpsynth.tables.atomic import atomically
+from dpsynth.tables.atomic import atomically, check_writable
 from dpsynth.tables.notation import Notation
 from dpsynth.tables.rules import read_rule, write_rule
 
@@ -28,7 +30,28 @@ FORMAT_VERSION = 2
 _HEADER_KEY = "dpsynth"
 
 
+def check_model_path(path: Path) -> None:
+    """Refuse a path that cannot be written, or whose contents are anything but a model."""
+    check_writable(path)
+    if path.exists() and path.stat().st_size and not _is_model(path):
+        raise InputError(
+            f"{path} exists and is not a dpsynth model, so a model will not replace it. "
+            "Choose another name, or delete the file."
+        )
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return _HEADER_KEY in (file.metadata() or {})
+    except (OSError, safetensors.SafetensorError):
+        return False
+
+
+@explaining_memory(ALREADY_CHARGED)
 def save_model(model: Model, path: Path) -> None:
+    """Write a model file, in place of an earlier one if there is one."""
+    check_model_path(path)
     document = {
         "format_version": FORMAT_VERSION,
         "receipt": model.receipt.to_dict(),
@@ -46,6 +69,7 @@ def save_model(model: Model, path: Path) -> None:
         draft.write_bytes(contents)
 
 
+@explaining_memory(NOT_CHARGED)
 def load_model(path: Path) -> Model:
     try:
         found = path.is_file()
@@ -61,11 +85,14 @@ def load_model(path: Path) -> Model:
             raise InputError(f"{path} has format version {version}. Upgrade dpsynth to open it.")
         if document.pop("sha256") != _digest(document, tensors):
             raise ValueError("the checksum does not match")
-        model = _read_model(document, tensors)
+        with torch_defaults():
+            model = _read_model(document, tensors)
         model.sample(1, None, seed=0)  # parts that do not fit together fail here, not in use
     except InputError:
         raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise
         raise InputError(
             f"{path} is not a dpsynth model, or is damaged or unreadable. Use a fresh copy of the "
             "file that synthesize --model wrote."

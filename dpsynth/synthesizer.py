@@ -10,6 +10,7 @@ from dpsynth import fitting
 from dpsynth.encoding.conditions import Where
 from dpsynth.errors import InputError
 from dpsynth.job import Job
+from dpsynth.memory import ALREADY_CHARGED, CHARGED, NOT_CHARGED, explaining_memory
 from dpsynth.model import Model, check_sampling
 from dpsynth.model_file import load_model, save_model
 from dpsynth.overlap import Files, inputs_of_fit, refuse_overlap
@@ -75,6 +76,7 @@ class Synthesizer:
         with connected(scheduler) as client:
             return self.run(self.prepare(data, client=client, **options), progress)
 
+    @explaining_memory(NOT_CHARGED)
     def prepare(
         self,
         data: Frame | str | Path,
@@ -88,6 +90,7 @@ class Synthesizer:
         target: str | None = None,
         rows: int | None = None,
         table: str | None = None,
+        encoding: str | None = None,
         client: Client = None,
         **unknown: Never,
     ) -> Job:
@@ -95,6 +98,7 @@ class Synthesizer:
 
         `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
         `table` names the one to read, if `data` is a database's URL.
+        `encoding` is that of a text file, if it is not Unicode.
         """
         for name in unknown:
             raise InputError(
@@ -114,7 +118,7 @@ class Synthesizer:
             device=self.device,
         )
         declared = load_schema(schema)
-        raw = open_parts(data, declared.names, table, client)
+        raw = open_parts(data, declared.names, table, client, encoding)
         check_sampling(rows, len(raw.names))
         unit = choose_unit(raw.names, person, max_rows_per_person, time)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
@@ -124,7 +128,9 @@ class Synthesizer:
     def run(self, job: Job, progress: Progress = silent) -> Self:
         """The half of `fit` that charges the ledger, and then learns."""
         check_progress(progress)
-        self._model, self._rows = fitting.fit(job, job.charge(), progress), job.rows
+        charge = job.charge()
+        with explaining_memory(CHARGED):
+            self._model, self._rows = fitting.fit(job, charge, progress), job.rows
         self._inputs = job.inputs
         return self
 
@@ -132,6 +138,7 @@ class Synthesizer:
     def receipt(self) -> Receipt:
         return self._fitted.receipt
 
+    @explaining_memory(ALREADY_CHARGED)
     def sample(
         self, rows: int | None = None, *, where: Where | None = None, seed: int | None = None
     ) -> Frame:
@@ -147,14 +154,19 @@ class Synthesizer:
         where: Where | None = None,
         seed: int | None = None,
         scheduler: str | Client = None,
+        force: bool = False,
     ) -> int:
-        """Draw rows into a file, spelled as the real ones were. Returns how many."""
+        """Draw rows into a file, spelled as the real ones were. Returns how many.
+
+        A loaded model cannot tell which file is the real table, so replaces none without `force`.
+        """
         refuse_overlap(self._inputs, {"The synthetic table": Path(path)})
         rows = self._rows if rows is None else rows
-        return self._fitted.write(Path(path), rows, where, seed, scheduler)
+        replace = force or bool(self._inputs)
+        return self._fitted.write(Path(path), rows, where, seed, scheduler, replace=replace)
 
     def save(self, path: str | Path) -> None:
-        """Write a model file. It is as safe to share as the synthetic rows are."""
+        """Write a model file, which replaces only a model. It is as safe to share as the rows."""
         refuse_overlap(self._inputs, {"The model": Path(path)})
         save_model(self._fitted, Path(path))
 

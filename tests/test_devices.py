@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.probe import probe
 from tests.guarantee.methods import HISTORY_FIT, METHODS, NETWORK_FITS, OwnRowModel, shorten
 from tests.pretend_gpu import PretendGpu, is_on_gpu, precisions
+from tests.releasing.attempts import fix_noise
 
 FULL = ("ieee",) * 3
 FITS = NETWORK_FITS | {name: way for name, way in METHODS.items() if way.get("warm_start") == 0}
@@ -116,6 +118,42 @@ def test_every_network_trains_on_a_real_gpu(name, monkeypatch, tmp_path):
     synthesizer.save(tmp_path / "model.dpsynth")
     again = dpsynth.load(tmp_path / "model.dpsynth")
     assert again.sample(20, seed=1).equals(synthesizer.sample(20, seed=1))
+
+
+@contextmanager
+def _set(setter, value, usual):
+    setter(value)
+    try:
+        yield
+    finally:
+        setter(usual)
+
+
+CALLERS_SETTINGS = {
+    "autocast": lambda: torch.autocast("cpu"),
+    "float64": lambda: _set(torch.set_default_dtype, torch.float64, torch.float32),
+    "another device": lambda: torch.device("meta"),
+    "bfloat16 products": lambda: torch.backends.mkldnn.flags(True, None, None, "bf16"),
+}
+
+
+@pytest.mark.parametrize("setting", CALLERS_SETTINGS)
+@pytest.mark.parametrize("name", ["ctgan dpsgd", "pategan from scratch", "histories"])
+def test_the_caller_s_torch_settings_change_nothing(name, setting, monkeypatch, tmp_path):
+    def state():
+        product = torch.ones(2, 2) @ torch.ones(2, 2)
+        return product.dtype, product.device, torch.backends.mkldnn.matmul.fp32_precision
+
+    def rows(ledger):
+        fix_noise(monkeypatch)
+        monkeypatch.setenv("DPSYNTH_LEDGER", str(tmp_path / ledger))
+        fit(name, "cpu").save(tmp_path / "model")
+        return dpsynth.load(tmp_path / "model").sample(200, seed=1)
+
+    with CALLERS_SETTINGS[setting]():
+        before, found = state(), rows("first")
+        assert state() == before
+    assert found.equals(rows("second"))
 
 
 class _Wide(nn.Module):

@@ -21,6 +21,7 @@ from dpsynth.devices import choose_device
 from dpsynth.errors import InputError
 from dpsynth.history_model import HistoryModel
 from dpsynth.job import Job
+from dpsynth.memory import NOT_CHARGED, explaining_memory
 from dpsynth.methods import HISTORIES
 from dpsynth.receipt import Receipt
 from dpsynth.recipe import check_guarantee
@@ -33,11 +34,13 @@ from dpsynth.tables.opening import open_parts
 from dpsynth.tables.parts import Parts
 from dpsynth.tables.reading import RawTable, read_table
 from dpsynth.tables.schema import SchemaSource, load_schema
+from dpsynth.tables.writing.lines import guarded_names
 from dpsynth.unit import Unit, choose_unit
 
 _MOST_CELLS = 20_000_000
 
 
+@explaining_memory(NOT_CHARGED)
 def audit(
     *,
     real: Frame | str | Path,
@@ -51,12 +54,14 @@ def audit(
     epsilon: float | None = None,
     delta: float = DEFAULT_DELTA,
     device: str = "cpu",
+    encoding: str | None = None,
 ) -> audits.Report:
     """Attack and score a synthetic table that was made from `real`, without sight of `holdout`.
 
     The report is confidential. With `model` or `epsilon`, it also draws the proven ceiling.
     With `time`, or a model of histories, each person's rows are also judged as a history.
-    Neighbours are sought on a GPU only if `device` is cuda.
+    Neighbours are sought on a GPU only if `device` is cuda. `encoding` is that of the real text
+    files, and of a synthetic one that is not Unicode.
     """
     for option, name in {"target": target, "person": person, "time": time}.items():
         if not isinstance(name, str | None):
@@ -77,16 +82,33 @@ def audit(
         check_guarantee(epsilon, delta)
         ceiling = None if math.isinf(epsilon) else Ceiling.of_any(epsilon, delta)
     declared = load_schema(schema)
-    members = read_table(real, expected=declared.names)
+    members = read_table(real, expected=declared.names, encoding=encoding)
     if target is not None:
         require_column(target, members.names, "--target names")
     if time is not None and choose_unit(members.names, person, None).column is None:
         raise InputError("--time needs --person, to say whose history each row is part of.")
     unit = choose_unit(members.names, person, None, time)
     fields = declared.fields_for(members.names, members.stored_types)
-    raws = [members, *(read_table(other, expected=members.names) for other in (holdout, synthetic))]
+    raws = [
+        members,
+        read_table(holdout, expected=members.names, encoding=encoding),
+        _read_synthetic(synthetic, _either_spelling(members.names), encoding),
+    ]
     del members
     return _judge(raws, fields, unit, target, ceiling, synthetic, device)
+
+
+def _read_synthetic(source: object, names: Sequence[str], encoding: str | None) -> RawTable:
+    """Ours is always UTF-8, while another tool's may be in the real table's encoding."""
+    if encoding is not None:
+        with suppress(InputError):
+            return read_table(source, expected=names)
+    return read_table(source, expected=names, encoding=encoding)
+
+
+def _either_spelling(names: Sequence[str]) -> list[str]:
+    """The names as they are, and as the header of our CSV files has them."""
+    return list(dict.fromkeys([*names, *guarded_names(names)]))
 
 
 def audit_own(
@@ -95,12 +117,23 @@ def audit_own(
     """Audit a fit against the people whom it held back, and write the report.
 
     Whether an audit can be done depends on the rows, and so does whether there is room for its
-    report. So only the first write, which is always the same, may raise.
+    report. So a draft that is always the same is written first, and only that may raise. The
+    report then replaces the draft if it can. An earlier report stays only if this is interrupted.
     """
-    _write(_excuse("It was stopped, or there was no room here for the report.", out), out)
+    with atomically(out) as draft:
+        _fill(draft, _excuse("There was no room here for the report.", out))
+        text = _own_report(job, held_back, receipt, synthetic, out)
+        with suppress(InputError, UnicodeError, MemoryError):
+            _write(text, draft)
+
+
+def _own_report(
+    job: Job, held_back: Parts, receipt: Receipt, synthetic: Frame | Path, out: Path
+) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
-            raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, job.raw.names))
+            names = _either_spelling(job.raw.names)
+            raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, names))
             # A time that did not turn out to be one gave single rows.
             unit = job.unit if receipt.method == HISTORIES else replace(job.unit, time=None)
             ceiling, device = _ceiling_of(receipt), job.recipe.device
@@ -108,11 +141,9 @@ def audit_own(
             report = _judge(
                 raws, job.fields, unit, job.target, ceiling, synthetic, device, own_split=True
             )
-            text = _text(replace(report, subsampling=notes + report.subsampling), out)
+            return _text(replace(report, subsampling=notes + report.subsampling), out)
     except Exception as error:
-        text = _excuse(str(error), out)
-    with suppress(InputError, UnicodeError):
-        _write(text, out)
+        return _excuse(str(error), out)
 
 
 def _excuse(reason: str, out: Path) -> str:
@@ -143,8 +174,12 @@ def _text(report: audits.Report, out: Path) -> str:
 
 def _write(text: str, out: Path) -> None:
     with atomically(out) as draft:
-        draft.chmod(0o600)
-        draft.write_text(text, encoding="utf-8")
+        _fill(draft, text)
+
+
+def _fill(draft: Path, text: str) -> None:
+    draft.chmod(0o600)
+    draft.write_text(text, encoding="utf-8")
 
 
 def _judge(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.private.columns import USUAL_MISSING, Columns, Quantity
@@ -12,6 +13,7 @@ from dpsynth.tables.fields import Field
 from dpsynth.tables.names import names_a_code
 from dpsynth.tables.notation import TIME_TYPES, Notation
 from dpsynth.tables.reading import RawTable
+from dpsynth.tables.writing.lines import guarded_names, unguarded
 
 _NEARLY_ALL = 0.9
 _DECIMALS = r"\d{mark}(\d{{1,2}}|\d{{4,}})$|^[+-]?0{mark}"
@@ -21,6 +23,7 @@ _DAY_FIRST, _MONTH_FIRST = rf"^{_PAST_TWELVE}[-/.]\d", rf"^\d\d?[-/.]{_PAST_TWEL
 
 def typed_frames(raws: Sequence[RawTable], fields: Sequence[Field]) -> list[pd.DataFrame]:
     """`fields` are those of the first table, whose cells settle what is not declared."""
+    raws = [_without_guards(raw, raws[0].names) for raw in raws]
     plain = [Field(field.name, missing=_missing(field)) for field in fields]
     # Read as a frame's cells are, `1.0` is the label `1` and `TRUE` is `true`.
     tables = [Columns(replace(raw, library="arrow"), plain) for raw in raws]
@@ -31,6 +34,23 @@ def typed_frames(raws: Sequence[RawTable], fields: Sequence[Field]) -> list[pd.D
         for at in holders:
             frames[at][field.name] = _column(tables[at], field.name, notation)
     return [pd.DataFrame(frame, copy=False) for frame in frames]
+
+
+def _without_guards(raw: RawTable, names: Sequence[str]) -> RawTable:
+    """Undo the CSV writer's guard against formulas, in the cells and in a header of `names`.
+
+    The writer spells both `+ve` and `'+ve` as `'+ve`, so they are one label in every table.
+    """
+    spellings = zip(guarded_names(names), names, strict=True)
+    renamed = {guarded: name for guarded, name in spellings if name not in raw.names}
+    cells = {renamed.get(name, name): _unguarded(column) for name, column in raw.cells.items()}
+    return replace(raw, names=tuple(renamed.get(name, name) for name in raw.names), cells=cells)
+
+
+def _unguarded(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    if not pc.starts_with(cells.dictionary, "'").true_count:
+        return cells
+    return unguarded(cells.dictionary).dictionary_encode().take(cells.indices)
 
 
 def _missing(field: Field) -> tuple[str, ...]:

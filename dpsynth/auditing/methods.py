@@ -2,11 +2,9 @@
 
 import math
 import operator
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from dpsynth.methods import HISTORIES
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.recipe import make_recipe
 from dpsynth.synthesizer import Frame, Synthesizer
+from dpsynth.tables.atomic import temporary_folder
 from dpsynth.tables.cluster import Client, connected, in_order
 
 if TYPE_CHECKING:
@@ -122,8 +121,8 @@ class OwnMethod:
         if self.method == HISTORIES:
             frame, schema = _as_histories(frame, schema)
             unit = {"person": _PERSON, "time": _TIME}
-        with tempfile.TemporaryDirectory() as folder:
-            ledger = Ledger(Path(folder) / "ledger.sqlite")
+        with temporary_folder() as folder:
+            ledger = Ledger(folder / "ledger.sqlite")
             ledger.set_budget("made-up", math.inf)
             synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", **unit)
         return synthesizer.sample(rows)

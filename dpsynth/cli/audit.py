@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from dpsynth.cli.console import print_json, say
-from dpsynth.cli.options import DEFAULT_DELTA, Delta, Json, Person, Schema, Target, Time
+from dpsynth.cli.exits import REJECTED
+from dpsynth.cli.options import DEFAULT_DELTA, Delta, Encoding, Json, Person, Schema, Target, Time
 from dpsynth.overlap import refuse_overlap
 from dpsynth.report_files import check_report_path
 
@@ -26,11 +27,12 @@ def audit(
     device: Annotated[
         str, Option(help="Where to search for neighbours: cuda, or cpu, which auto also means.")
     ] = "auto",
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Attack and score a synthetic table. No budget is spent, and the report is confidential.
 
-    It exits 0 even when it finds a leak, so scripts should read leak_detected from --json.
+    It exits 4 if it finds a leak, once the report is written.
     """
     from dpsynth import auditing
 
@@ -49,6 +51,7 @@ def audit(
         epsilon=epsilon,
         delta=delta,
         device=device,
+        encoding=encoding,
     )
     auditing.write_report(report, out)
     for finding in report.findings:
@@ -56,3 +59,5 @@ def audit(
     say(f"Wrote the confidential report to {out}")
     if as_json:
         print_json(report.to_dict())
+    if report.leak_detected:
+        raise Exit(REJECTED)

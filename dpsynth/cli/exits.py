@@ -3,4 +3,4 @@
 BAD_INPUT = 2
 OVER_BUDGET = 3
 REJECTED = 4
-"""The gate, a verification or a method's audit said no."""
+"""The gate, a verification or an audit said no."""

@@ -23,6 +23,7 @@ from dpsynth.cli import (
 from dpsynth.cli.console import say
 from dpsynth.cli.exits import BAD_INPUT, OVER_BUDGET
 from dpsynth.errors import InputError
+from dpsynth.memory import NOT_CHARGED, explaining_memory
 
 app = typer.Typer(
     help="Differentially private synthetic tables, with a ledger of the budget spent.",
@@ -66,11 +67,15 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe or an ASCII locale has no ε
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="dpsynth")
+        with explaining_memory(NOT_CHARGED):
+            app(arguments, prog_name="dpsynth")
+    except InputError as error:  # first, since with no memory left an import could fail
+        say(f"Error: {error}", style="red")
+        sys.exit(BAD_INPUT)
     except Exception as error:
         from accounting import BudgetExceededError, LedgerError
 
-        if not isinstance(error, InputError | LedgerError | BudgetExceededError):
+        if not isinstance(error, LedgerError | BudgetExceededError):
             raise
         say(f"Error: {error}", style="red")
         sys.exit(OVER_BUDGET if isinstance(error, BudgetExceededError) else BAD_INPUT)

@@ -27,6 +27,10 @@ Data = Annotated[
     str, Argument(help="The private table: a file, a folder of Parquet files, or a database's URL.")
 ]
 Table = Annotated[str | None, Option(help="The table to read, from a database.")]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A text file's encoding, such as cp1252, if it is not Unicode."),
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers share the work.")
 ]

@@ -40,6 +40,7 @@ def release(
     dataset: o.Dataset = None,
     audit: o.Audit = None,
     table: o.Table = None,
+    encoding: o.Encoding = None,
     scheduler: o.Scheduler = None,
     ledger: o.LedgerLocation = None,
     as_json: o.Json = False,
@@ -72,6 +73,7 @@ def release(
             target=target,
             rows=rows,
             table=table,
+            encoding=encoding,
             scheduler=scheduler,
         )
     _show(outcome)

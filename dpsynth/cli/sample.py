@@ -22,6 +22,7 @@ def sample(
         Option(metavar="COLUMN=VALUE", help="Only such rows. Repeat a column to allow several."),
     ] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same rows.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
@@ -33,7 +34,7 @@ def sample(
     for column, value in pairs(where, "--where", "COLUMN=VALUE", NO_RANGES):
         conditions.setdefault(column, []).append(value)
     fitted = load_model(model)
-    written = fitted.write(out, rows, conditions, seed, scheduler)
+    written = fitted.write(out, rows, conditions, seed, scheduler, replace=force)
     say(f"Wrote {written:,} rows to {out}. No budget was spent.")
     if as_json:
         print_json(fitted.receipt.to_dict() | {"rows": written})

@@ -5,15 +5,16 @@ from typing import Annotated
 from typer import Argument
 
 from dpsynth.cli.console import print_json
-from dpsynth.cli.options import Table
+from dpsynth.cli.options import Encoding, Table
 
 
 def schema(
     data: Annotated[str, Argument(help="A table, of which the header is used.")],
     table: Table = None,
+    encoding: Encoding = None,
 ) -> None:
     """Print a schema template. Fill it in from a codebook, never from the private rows."""
     from dpsynth.tables.opening import column_names
     from dpsynth.tables.schema import template
 
-    print_json(template(column_names(data, table)))
+    print_json(template(column_names(data, table, encoding)))

@@ -37,14 +37,15 @@ def synthesize(
     dataset: o.Dataset = None,
     audit: o.Audit = None,
     table: o.Table = None,
+    encoding: o.Encoding = None,
     scheduler: o.Scheduler = None,
     ledger: o.LedgerLocation = None,
     as_json: o.Json = False,
 ) -> None:
     """Spend an ε budget on a private table, and write a synthetic one."""
     from accounting import Ledger
+    from dpsynth.model_file import check_model_path
     from dpsynth.synthesizer import Synthesizer
-    from dpsynth.tables.atomic import check_writable
     from dpsynth.tables.cluster import connected
     from dpsynth.tables.writing import check_output
 
@@ -53,7 +54,7 @@ def synthesize(
     refuse_overlap(reads, {"--out": out, "--model": model, "--audit": audit})
     check_output(out, rows)
     if model:
-        check_writable(model)
+        check_model_path(model)
     if audit:
         check_report_path(audit)
     synthesizer = Synthesizer(
@@ -77,6 +78,7 @@ def synthesize(
             target=target,
             rows=rows,
             table=table,
+            encoding=encoding,
             client=client,
         )
         job, held_back = job.holding_back(audited=True) if audit else (job, None)

@@ -10,6 +10,7 @@ from pathlib import Path
 from dpsynth.errors import InputError
 from dpsynth.releasing.keys import Key
 from dpsynth.releasing.manifest import MANIFEST, Facts, Manifest, digest
+from dpsynth.tables.atomic import require_removable, temporary
 
 STAGING_PREFIX = ".dpsynth-unfinished-"
 
@@ -44,15 +45,15 @@ def _staging_for(out: Path) -> Iterator[tuple[Path, Path]]:
     staging = target.parent / f"{STAGING_PREFIX}{secrets.token_hex(8)}"
     try:
         _require_vacant(out, target)
-        staging.mkdir()
-        if target.exists():
-            shutil.copymode(target, staging)
-        yield staging, target
+        with temporary(staging):
+            staging.mkdir()
+            if target.exists():
+                require_removable(target)
+                shutil.copymode(target, staging)
+            yield staging, target
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else "the write failed"
         raise InputError(f"Cannot write {out}: {reason}. Choose another place.") from None
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _require_vacant(out: Path, target: Path) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpsynth.errors import InputError
+from dpsynth.model_file import check_model_path
 from dpsynth.overlap import LEDGER, TABLE, Files, is_within, refuse_overlap
 from dpsynth.releasing.folder import check_destination
 from dpsynth.report_files import check_report_path
-from dpsynth.tables.atomic import check_writable
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Outputs:
         if self.audit:
             check_report_path(self.audit)
         if self.model:
-            check_writable(self.model)
+            check_model_path(self.model)
         check_destination(self.folder)
 
 

@@ -11,6 +11,7 @@ from accounting import DEFAULT_DELTA, BudgetExceededError, Charge, Ledger, Verif
 from accounting.store import spell_infinities
 from dpsynth import fitting
 from dpsynth.job import Job
+from dpsynth.memory import CHARGED, NOT_CHARGED, explaining_memory
 from dpsynth.model_file import save_model
 from dpsynth.overlap import inputs_of_fit
 from dpsynth.progress import Progress, check_progress, silent
@@ -26,6 +27,7 @@ from dpsynth.releasing.prechecks import precheck
 from dpsynth.releasing.refusals import require_judgeable
 from dpsynth.synthesizer import Frame, Synthesizer
 from dpsynth.tables.cluster import Client, connected
+from dpsynth.tables.parts import Parts
 from dpsynth.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -104,6 +106,7 @@ def release(
         return _attempt(job, loaded, signer, outputs, progress)
 
 
+@explaining_memory(NOT_CHARGED)
 def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Progress) -> Release:
     rules, quote = policy.rules, job.quote()
     criteria = precheck(rules, job, quote, key.public)
@@ -118,6 +121,20 @@ def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Pro
     except BudgetExceededError:
         _note(job, quote, "over budget", [])
         raise
+    return _fit_and_judge(job, held, charge, policy, key, outputs, progress)
+
+
+@explaining_memory(CHARGED)
+def _fit_and_judge(
+    job: Job,
+    held: Parts,
+    charge: Charge,
+    policy: Policy,
+    key: Key,
+    outputs: Outputs,
+    progress: Progress,
+) -> Release:
+    rules = policy.rules
     model = fitting.fit(job, charge, progress, share=1 - gate.GATE_SHARE)
     rows = job.rows or min(max(model.default_rows, gate.FEWEST_ROWS), gate.most_rows(job))
     synthetic = model.sample(rows, None, None)

@@ -1,11 +1,15 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and temporary ones that never stay behind."""
 
+import errno
 import os
 import re
 import secrets
 import shutil
+import signal
+import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dpsynth.errors import InputError
@@ -15,6 +19,8 @@ _IRREPLACEABLE = {
     "a ledger or another SQLite database": re.compile(rb"\ASQLite format 3\0"),
 }
 _FIRST_BYTES = 1 << 14  # a key may follow a certificate
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_temporary_paths: set[Path] = set()
 
 
 def check_writable(path: Path) -> None:
@@ -28,8 +34,6 @@ def atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary file that takes the place of `path` if the block succeeds."""
     target = Path(os.path.realpath(path))  # write through a link, rather than over it
     with _draft_beside(path) as draft:
-        if target.exists():
-            shutil.copymode(target, draft)
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
@@ -49,14 +53,23 @@ def _draft_beside(path: Path) -> Iterator[Path]:
             raise InputError(f"The folder of {path} does not exist. Create it, or choose another.")
         if target.exists():
             _require_replaceable(path)
-        draft.touch(exist_ok=False)
-        yield draft
+            require_removable(target)
+        with temporary(draft):
+            draft.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.open("rb+").close()  # fails if the mode is read-only
+            yield draft
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else "the write failed"
         raise InputError(f"Cannot write {path}: {reason}. Choose another place.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+
+
+def require_removable(path: Path) -> None:
+    """Raise PermissionError if `path` is another user's, in a sticky folder such as /tmp."""
+    folder = path.parent.stat()
+    if folder.st_mode & stat.S_ISVTX and os.geteuid() not in (0, folder.st_uid, path.stat().st_uid):
+        raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
 
 
 def _require_replaceable(path: Path) -> None:
@@ -66,3 +79,43 @@ def _require_replaceable(path: Path) -> None:
     for what, mark in _IRREPLACEABLE.items():
         if mark.search(start):
             raise InputError(f"{path} is {what}, which no output replaces. Choose another file.")
+
+
+@contextmanager
+def temporary(path: Path) -> Iterator[None]:
+    """Remove the file or folder at `path` when the block ends, or a signal ends the process.
+
+    By default SIGTERM and SIGHUP run no `finally`. A caller's own handlers are left alone.
+    """
+    with ExitStack() as stack:
+        with suppress(ValueError):  # only the main thread may handle signals
+            for number in _STOP_SIGNALS:
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, _clean_up_and_stop))
+        stack.callback(_temporary_paths.discard, path)
+        stack.callback(_remove, path)
+        _temporary_paths.add(path)
+        yield
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Yield a new, private folder among the system's temporary files, as `temporary` keeps it."""
+    folder = Path(tempfile.gettempdir(), f"dpsynth-{secrets.token_hex(8)}")
+    with temporary(folder):
+        folder.mkdir(0o700)
+        yield folder
+
+
+def _clean_up_and_stop(number: int, _frame: object) -> None:
+    for path in list(_temporary_paths):
+        _remove(path)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process survives its own signal
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+    shutil.rmtree(path, ignore_errors=True)

@@ -15,8 +15,10 @@ class Result:
 
     @property
     def json(self):
-        assert self.code == 0, self.err
-        return json.loads(self.out, parse_constant=pytest.fail)
+        assert self.code in (0, 4), self.err
+        document = json.loads(self.out, parse_constant=pytest.fail)
+        assert self.code == (4 if document.get("leak_detected") else 0), self.err
+        return document
 
 
 @pytest.fixture(autouse=True)

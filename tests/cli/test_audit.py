@@ -5,12 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+import audits
 import dpsynth
 from accounting import Ledger
 from dpsynth.private.dividing import hold_back
 from dpsynth.tables.opening import open_parts
+from dpsynth.tables.writing import write_table
+from dpsynth.tables.writing.lines import unguarded
 from tests.audits.populations import careers, three
 from tests.guarantee.tables import Table, visits
 
@@ -39,10 +43,90 @@ def test_json_has_the_promised_keys_and_nothing_is_charged(run, frames):
     assert Ledger().accounts() == []
 
 
-def test_a_leak_exits_0_and_the_help_says_what_scripts_should_read(run, frames):
-    result = run(f"{AUDIT} --json")
-    assert (result.code, result.json["leak_detected"]) == (0, True)
-    assert "leak_detected" in run("audit --help").out
+def test_only_a_leak_exits_4(run, frames):
+    assert run(AUDIT).code == 4
+    assert Path("report.html").exists()
+    frames[2][:-100].to_csv("fake.csv", index=False)
+    assert run(AUDIT).code == 0
+
+
+def test_a_leak_in_a_fit_s_own_audit_leaves_its_exit_code_alone(synthesize, monkeypatch):
+    audit = audits.audit
+    monkeypatch.setattr(
+        audits, "audit", lambda real, held, _, **options: audit(real, held, real, **options)
+    )
+    assert synthesize("--audit audit.json").code == 0
+    assert json.loads(Path("audit.json").read_text())["leak_detected"]
+
+
+@pytest.mark.parametrize("name", ["fake.csv", "fake.tsv", "fake.jsonl"])
+def test_the_guard_against_formulas_is_undone(run, frames, name):
+    labels = ["+ve", "-ve", "'=quoted", "'tis", "tis", "@home", "-"]
+    real, holdout, fake = (
+        frame.assign(test=np.take(labels, frame.age % 7)).rename(columns={"pay": "+/- change"})
+        for frame in frames
+    )
+    real.to_csv("train.csv", index=False)
+    holdout.to_csv("held.csv", index=False)
+    fake.to_csv("plain.csv", index=False)
+    write_table(pa.Table.from_pandas(pd.read_csv("plain.csv")), name)
+    ours, plain = (run(f"{AUDIT} --json --synthetic {each}").json for each in (name, "plain.csv"))
+    assert ours["exact_matches"] == 100
+    assert ours | {"provenance": 0} == plain | {"provenance": 0}
+
+
+def test_only_an_apostrophe_before_a_formula_is_dropped():
+    texts = pa.array(["'+ve", "'tis", "'-1", "''+ve", "'", "", "'\t="])
+    assert unguarded(texts).to_pylist() == ["+ve", "'tis", "'-1", "''+ve", "'", "", "\t="]
+
+
+@pytest.mark.parametrize("columns", [["+/- change"], ["+/- change", "=b"]])
+def test_a_fit_audits_its_own_guarded_file(synthesize, columns):
+    pd.DataFrame(dict.fromkeys(columns, ["+ve", "-ve"] * 500)).to_csv("real.csv", index=False)
+    assert synthesize("--epsilon 8 --audit audit.json").code == 0
+    assert "'+ve" in Path("out.csv").read_text()
+    report = json.loads(Path("audit.json").read_text())
+    assert [column["name"] for column in report["fidelity"]["columns"]] == columns
+    assert report["exact_matches"] > 0.4 * report["sizes"]["synthetic_rows"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_real_files_in_a_code_page(run, frames, encoding):
+    for frame, name in zip(frames, ("train", "held", "fake"), strict=True):
+        accented = frame.assign(città=np.where(frame.age % 2, "Forlì", "£"))
+        accented.to_csv(
+            f"{name}.csv", index=False, encoding=encoding if name == "fake" else "cp1252"
+        )
+    assert "--encoding" in run(AUDIT).err
+    assert run(f"{AUDIT} --encoding cp1252 --json").json["exact_matches"] == 100
+
+
+def test_an_interrupted_audit_keeps_the_earlier_report(synthesize, folder, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    Path("audit.json").write_text("earlier")
+    monkeypatch.setattr(audits, "audit", interrupt)
+    result = synthesize("--audit audit.json")
+    assert result.code != 0
+    assert "confidential audit" not in result.err
+    assert Path("audit.json").read_text() == "earlier"
+    assert not list(folder.glob(".*"))
+
+
+def test_a_finished_fit_never_leaves_the_earlier_report(synthesize, monkeypatch):
+    write_text = Path.write_text
+
+    def nearly_full(path, text, **options):
+        if len(text) > 1000:
+            raise OSError(errno.ENOSPC, "full")
+        write_text(path, text, **options)
+
+    Path("audit.json").write_text("earlier")
+    monkeypatch.setattr(Path, "write_text", nearly_full)
+    assert synthesize("--audit audit.json").code == 0
+    assert "no room" in json.loads(Path("audit.json").read_text())["error"]
+    assert Path("audit.json").stat().st_mode & 0o077 == 0
 
 
 def test_copies_are_found_however_the_other_tool_spells_them(run, frames):

@@ -122,6 +122,11 @@ def test_a_bad_table(assert_refused, folder, name, contents, words):
     assert_refused(f"synthesize {name} --epsilon 1 --out out.csv", words)
 
 
+@pytest.mark.parametrize("command", ["synthesize --out out.csv", "release --out out"])
+def test_a_model_over_any_other_file(assert_refused, command):
+    assert_refused(f"{command} real.csv --epsilon 1 --model schema.json", "not a dpsynth model")
+
+
 def test_an_output_that_links_to_the_input(assert_refused, folder):
     (folder / "link.csv").symlink_to("real.csv")
     assert_refused("synthesize real.csv --epsilon 1 --out link.csv", "overwrite")

@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pytest
 
+import dpsynth
 from dpsynth.private import noise
 
 
@@ -34,11 +35,37 @@ def test_it_loads_nothing_that_only_a_fit_needs():
 
 def test_only_the_same_seed_gives_the_same_rows(run, folder):
     def rows(options):
-        assert run(f"sample model --rows 50 --out more.csv {options}").code == 0
+        assert run(f"sample model --rows 50 --out more.csv --force {options}").code == 0
         return (folder / "more.csv").read_bytes()
 
     assert rows("--seed 0") == rows("--seed 0") != rows("--seed 1")
     assert rows("") != rows("")
+
+
+def test_a_file_is_replaced_only_by_force(run, folder):
+    (real := folder / "real.csv").write_text("age\n31\n")
+    result = run("sample model --rows 5 --out real.csv")
+    assert (result.code, real.read_text()) == (2, "age\n31\n")
+    assert "--force" in result.err
+    assert run("sample model --rows 5 --out real.csv --force").code == 0
+    assert len(pd.read_csv(real)) == 5
+
+    with pytest.raises(dpsynth.InputError, match="force=True"):
+        dpsynth.load("model").write(real, 7)
+    assert len(pd.read_csv(real)) == 5
+    dpsynth.load("model").write(real, 7, force=True)
+    assert len(pd.read_csv(real)) == 7
+
+
+def test_a_model_replaces_only_a_model(folder):
+    model, before = dpsynth.load("model"), (folder / "schema.json").read_bytes()
+    with pytest.raises(dpsynth.InputError, match="not a dpsynth model"):
+        model.save("schema.json")
+    assert (folder / "schema.json").read_bytes() == before
+    (folder / "empty").touch()
+    for name in ("model", "empty"):
+        model.save(name)
+        assert dpsynth.load(name).receipt == model.receipt
 
 
 def test_conditions(run):

@@ -116,3 +116,15 @@ def test_constraints_outside_their_object_are_noted(run, synthesize, folder):
     assert note in synthesize("--schema loose.json --json").json["notes"][0]
     assert note in run("plan --schema loose.json --rows 1000 --epsilon 1 --json").err
     assert not run("plan --schema schema.json --rows 1000 --epsilon 1").err
+
+
+def test_a_file_in_a_code_page(synthesize, run, folder):
+    (folder / "real.csv").write_text("città,n\n" + "Forlì,1\n£,2\n" * 1000, encoding="cp1252")
+    assert "--encoding" in synthesize().err
+    assert synthesize("--encoding cp1252 --epsilon 4 --audit audit.json").code == 0
+    assert {"Forlì", "£"} <= set(pd.read_csv("out.csv", encoding="utf-8")["città"])
+    assert '"error": "Confidential' not in (folder / "audit.json").read_text()
+    assert run("schema real.csv --encoding cp1252").json["fields"][0]["name"] == "città"
+    release = "release real.csv --epsilon 1 --out out --set steps=2"
+    assert run(release).code == 2
+    assert "Verdict" in run(f"{release} --encoding cp1252").err

@@ -64,10 +64,24 @@ def _escaped_text(
 
 def _without_formulas(texts: pa.Array) -> pa.Array:
     """A leading apostrophe makes a spreadsheet show a cell instead of running it."""
-    runs = pc.and_not(
+    return pc.if_else(_is_formula(texts), pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def guarded_names(names: Sequence[str]) -> list[str]:
+    """Column names as a CSV header spells them, with an apostrophe before any formula."""
+    return list(_without_formulas(pa.array(names, pa.string())).to_pylist())
+
+
+def unguarded(texts: pa.Array) -> pa.Array:
+    """The texts less any apostrophe that guards a formula: `'+ve` is `+ve`, and `'tis` stays."""
+    rest = pc.utf8_slice_codeunits(texts, 1)
+    return pc.if_else(pc.and_(pc.starts_with(texts, "'"), _is_formula(rest)), rest, texts)
+
+
+def _is_formula(texts: pa.Array) -> pa.Array:
+    return pc.and_not(
         pc.match_substring_regex(texts, _FORMULA_START), pc.match_substring_regex(texts, _HARMLESS)
     )
-    return pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
 def _quoted(texts: pa.Array, separator: str) -> pa.Array:
