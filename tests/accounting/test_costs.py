@@ -69,7 +69,7 @@ def test_an_event_that_would_refund_or_poison_a_total_is_refused(kind, fields):
         kind(*fields)
 
 
-@pytest.mark.parametrize("sliver", [0, 1e-40, 1e-15, 1e-9])
+@pytest.mark.parametrize("slack", [0, 1e-40, 1e-15, 1e-9])
 @pytest.mark.parametrize(
     "votes", [LaplaceVotes(1e-3, 6000), LaplaceVotes(0.3, 1), LaplaceVotes(2, 10)]
 )
@@ -132,7 +132,7 @@ def test_a_slack_too_small_for_prv_costs_only_a_little_more():
 
 
 @pytest.mark.parametrize(
-    ("inverse_scale", "epsilon", "sliver"),
+    ("inverse_scale", "epsilon", "slack"),
     [(1e-3, 1, 1e-9), (1e-3, 0.01, 1e-9), (1e-5, 10, 1e-20), (0.5, 1, 1e-9), (0.1, 1000, 1e-9)],
 )
 def test_affordable_votes_are_the_most_that_moments_allow(inverse_scale, epsilon, slack):
