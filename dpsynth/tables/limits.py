@@ -16,6 +16,10 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_EXPANSION = 200
 EXPANSION_ALLOWANCE_BYTES = 256 * 2**20
 
+# Past the allowance, real sheets fill more than one cell in this many.
+MAX_SHEET_SPARSITY = 100
+SHEET_ALLOWANCE_CELLS = 1_000_000
+
 
 def part_rows(columns: int) -> int:
     return max(1, min(PART_ROWS, PART_CELLS // columns))
@@ -34,6 +38,12 @@ def check_cells(count: int, limit: int) -> None:
             f"The table spans more than {limit:,} cells. Keep only the columns that you need, "
             "and clear any stray cells far from the table."
         )
+
+
+def check_sheets(spanned: int, filled: int) -> None:
+    """Refuse sheets whose rectangles would take far more memory than their filled cells."""
+    plausible = max(SHEET_ALLOWANCE_CELLS, MAX_SHEET_SPARSITY * filled)
+    check_cells(spanned, min(MAX_SHEET_CELLS, plausible))
 
 
 def check_unpacked(unpacked_bytes: int, packed_bytes: int, streamed: bool = False) -> None:

@@ -70,6 +70,7 @@ SAVED_AS = {
     "one trailing separator": CLEAN.replace("41", "41,, "),
     "short row": CLEAN.replace("None,", "None"),
     "padded names": CLEAN.replace("name,city", " name ,city\xa0"),
+    "code fences": f"```csv\n{CLEAN}```\n",
     "header repeated": CLEAN.replace("\nAnn", "\nname,city,age\nAnn"),
 }
 
@@ -162,6 +163,79 @@ def test_ordinary_headers(save, header):
 )
 def test_a_record_never_becomes_the_header(save, content):
     assert "header" in refusal(save(content))
+
+
+@pytest.mark.parametrize("separator", [" ", "   ", ":", "^", "~", "/", "_", "\x1f", "\xa0", " - "])
+@pytest.mark.parametrize(
+    "records",
+    [
+        ["SECRET,34,Leeds", "Bob,51,York", "Cy,7,Ely"],
+        ["SECRET Lee,34.5", "Bob,51.2", "Cy,7.1"],
+        ["SECRET,positive", "Bob,negative", "Cy,positive"],
+        ["SECRET,34"],
+        ["12,30,5,SECRET", "11,45,7", "10,15,8"],
+        ["12,30,SECRET", "11,45,7", "10,15,8"],
+    ],
+)
+def test_a_record_under_any_separator_never_becomes_the_header(save, records, separator):
+    assert "no header row" in refusal(save("\n".join(records).replace(",", separator)))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("<50", ">=90", "≥ 90", "90+", "50-59", "50 to 59", "[50-60)", "under 18", "65 or over"),
+        *("120/80", "70 kg", "5mg/dL", "37.5°C", "<5 years", "5'10\"", "~40", "refused"),
+    ],
+)
+@pytest.mark.parametrize("others", [("61", "72", "55"), ("<40", "61-70", ">75")])
+def test_a_record_with_a_value_of_any_shape_never_becomes_the_header(save, value, others):
+    below = "Bob,positive,{}\nCy,negative,{}\nDi,positive,{}\n".format(*others)
+    assert "no header row" in refusal(save(f"SECRET,positive,{value}\n{below}"))
+    if value != "refused":
+        assert "no header row" in refusal(save(f"SECRET,rare,{value}\n{below}"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "region,<18,18-64,65+\nNorth,5,9,3\nSouth,6,8,2\n",
+        "id,baseline,6 months,12 months\n1,5,6,7\n2,5,7,8\n",
+        "name,30-day mortality,24h urine,1st visit\nAnn,0,5,3\nBob,1,6,4\n",
+        "Q1,Q2\nA1,A2\nA2,A1\nA1,A1\nA2,A2\n",
+        "smoker,sex,age\nsmoker,F,4\nno,M,5\nno,F,6\nsmoker,M,7\n",
+        "first name,last name\nAnn,Lee\nBo,Li\n",
+        "Age at visit 2\n34\n51\n",
+        "Question 1\n3.5\n4.5\n",
+        "Address line 1\n12 High Street\n7 Elm Road\nThe Old Mill House\n",
+        "body weight\n70 kg\n81 kg\n",
+        "visit date\n2024-01-31 10:00\n2024-02-01 11:30\n",
+        "Reason for visit\nsore throat\nchest pain\n",
+        "age,weight\nNA,NA\n34,70\n51,80\n",
+        "age,weight\n-,-\n34,70\n51,80\n",
+        "sex,size\nm,s\nf,l\n",
+    ],
+)
+def test_real_headers_that_come_close(save, content):
+    header, *records = content.splitlines()
+    table = read_table(save(content))
+    assert (table.names, table.rows) == (tuple(header.split(",")), len(records))
+
+
+def test_names_separated_by_spaces_are_not_one_column(save):
+    path = save("name age\nSECRET 34\nBob 51\n")
+    assert "separated by spaces" in refusal(path)
+    assert trimmed(path, expected=["name age"]) == {"name age": ["SECRET 34", "Bob 51"]}
+
+
+@pytest.mark.parametrize("units", [",years,kg", ",(y),[stone]", ",-,-", ",,mg/dL"])
+def test_a_row_of_units(save, units):
+    path = save(f"name,age,x\n{units}\nAnn,34,70\nBob,51,80\n")
+    assert "Line 2 looks like a row of units" in refusal(path, expected=["name", "age", "x"])
+
+
+def test_code_fences_around_one_column(save):
+    assert trimmed(save("```csv\nage\n4\n5\n```\n")) == {"age": ["4", "5"]}
 
 
 @pytest.mark.parametrize("content", ["Site,SECRET\n\nname,age\nAnn,4\n", "SECRET\n\nage\n4\n5\n"])

@@ -1,4 +1,5 @@
 import datetime as dt
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -64,8 +65,35 @@ def test_choice_of_sheet(workbook):
     assert texts(read_table(path)) == TEXTS
     path = workbook(legend=other, data=ROWS)
     assert texts(read_table(path, expected=TEXTS)) == TEXTS
-    with pytest.raises(InputError, match="'legend', 'data'"):
+    with pytest.raises(InputError, match="sheets 1, 2 each") as caught:
         read_table(path)
+    assert "legend" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "far",
+    [
+        '<row r="1000000"><c r="AW1000000"><v>1</v></c></row>',
+        '<row r="3000"><c t="n" r = "xfd3000"><v>1</v></c></row>',
+        '<row r="1000000">' + "<c/>" * 48 + "<c><v>1</v></c></row>",
+    ],
+    ids=["addressed", "loosely addressed", "counted"],
+)
+def test_a_far_cell_is_refused_before_the_sheet_is_loaded(workbook, tmp_path, far):
+    def with_row(row):
+        path = tmp_path / "far.xlsx"
+        with zipfile.ZipFile(workbook(data=ROWS)) as old, zipfile.ZipFile(path, "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).decode().replace("</sheetD", row + "</sheetD"))
+        return path
+
+    with pytest.raises(InputError, match="spans more than 1,000,000 cells"):
+        read_table(with_row(far))
+    assert texts(read_table(with_row(far.replace("><v>1</v></c>", "/>")))) == TEXTS
+
+
+def test_a_cell_far_below_a_narrow_table_is_a_record(workbook):
+    assert texts(read_table(workbook(data=ROWS, stray="A90000")))["code"] == ["007", "8", "SECRET"]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +125,12 @@ def test_one_persons_key_never_makes_a_column(json_lines):
     assert "SECRET" not in str(caught.value)
     declared = read_table(path, expected=["SECRET", "a"])
     assert texts(declared) == {"SECRET": ["2", None, None], "a": ["1", "2", "3"]}
+
+
+def test_keys_that_differ_only_in_spaces(json_lines):
+    assert texts(read_table(json_lines('{"a ": 1}', '{"a": 2}'))) == {"a": ["1", "2"]}
+    with pytest.raises(InputError, match="differ only in spaces"):
+        read_table(json_lines('{"a ": 1, "a": 2}'))
 
 
 @pytest.mark.parametrize("line", ["[1]", '{"a": SECRET}', "[" * 5_000], ids=lambda line: line[:9])

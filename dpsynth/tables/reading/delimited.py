@@ -28,34 +28,48 @@ _CELLS_WORTH_COUNTING = 4 * limits.MAX_CELLS
 
 
 def read(file: TextFile, expected: Collection[str]) -> RawTable:
-    top, header = _top(file, expected)
     tables = []
-    with file.open() as stream:
-        for table in _tables(stream, top, header):
-            tables.append(table)
-            limits.check_cells(len(table.names) * sum(t.rows for t in tables), limits.MAX_CELLS)
+    for table in read_batches(file, expected, is_streamed=False):
+        tables.append(table)
+        limits.check_cells(len(table.names) * sum(t.rows for t in tables), limits.MAX_CELLS)
     return joined(tables)
 
 
-def read_batches(file: TextFile, expected: Collection[str]) -> Iterator[RawTable]:
-    top, header = _top(file, expected)
-    with file.open(is_streamed=True) as stream:
-        yield from _tables(stream, top, header)
+def read_batches(
+    file: TextFile, expected: Collection[str], is_streamed: bool = True
+) -> Iterator[RawTable]:
+    """Each block of records is read as a file of its own, under the same first lines."""
+    top, separator, header = _top(file, expected)
+    skipped, totals = 0, set[tuple[str, str]]()
+    with file.open(is_streamed) as stream:
+        for _ in range(header.last_line):
+            stream.read(0)
+        block = _records(stream, BLOCK_CHARACTERS, separator)
+        foot = _records(stream, FOOT_CHARACTERS, separator)
+        while following := _records(stream, BLOCK_CHARACTERS, separator):
+            part = _Delimited(top + dialect.unpad_quotes(block, separator), separator, skipped)
+            yield (table := part.records(header, len(top), None))
+            totals |= grid.total_labels(table)
+            skipped += block.count(b"\n")
+            block, foot = foot + following, _records(stream, FOOT_CHARACTERS, separator)
+    part = _Delimited(top + dialect.unpad_quotes(block + foot, separator), separator, skipped)
+    yield part.records(header, len(top), totals)
 
 
 def read_names(file: TextFile) -> tuple[str, ...]:
-    return _top(file, ())[1].names
+    return _top(file, ())[2].names
 
 
-def _top(file: TextFile, expected: Collection[str]) -> tuple["_Delimited", Row]:
-    """The file down to the end of its header, and that header."""
+def _top(file: TextFile, expected: Collection[str]) -> tuple[bytes, str, Row]:
+    """The file down to the end of its header, the separator, and that header."""
     data, usual = file.head(), usual_separator(file.path)
     separator, body = dialect.split_separator(data, usual)
     head, declared = _Delimited(dialect.unpad_quotes(body, separator), separator), body != data
     header = find_header(first_rows(head.rows()), expected)
+    lines = list(islice(io.BytesIO(head.data), header.last_line))
     if not declared:
         # The header has the last word, so that no one's row can change the names.
-        favoured = dialect.favoured_by(head.lines(header.number)[-1])
+        favoured = dialect.favoured_by(lines[header.number - 1])
         tabbed = separator != "\t" and any("\t" in name for name in header.names)
         if (tabbed or favoured not in (None, separator)) and set(header.names) - set(expected):
             raise InputError(
@@ -63,25 +77,7 @@ def _top(file: TextFile, expected: Collection[str]) -> tuple["_Delimited", Row]:
                 "above it, or declare the names in a schema if they contain a separator."
             )
         separator = usual if len(header.cells) == 1 else separator
-    return _Delimited(b"".join(head.lines(header.last_line)), separator), header
-
-
-def _tables(stream: TextStream, top: "_Delimited", header: Row) -> Iterator[RawTable]:
-    """Each block of records is read as a file of its own, under the same first lines."""
-    for _ in range(header.last_line):
-        stream.read(0)
-    skipped, totals = 0, set[tuple[str, str]]()
-    block, is_last = _records(stream, BLOCK_CHARACTERS, top.separator), False
-    while not is_last:
-        foot = _records(stream, FOOT_CHARACTERS, top.separator)
-        following = _records(stream, BLOCK_CHARACTERS, top.separator)
-        is_last = not following
-        body = dialect.unpad_quotes(block + foot if is_last else block, top.separator)
-        part = _Delimited(top.data + body, top.separator, skipped)
-        yield (table := part.records(header, len(top.data), is_last, totals))
-        if not is_last:
-            totals |= grid.total_labels(table.cells)
-            skipped, block = skipped + block.count(b"\n"), foot + following
+    return b"".join(lines), separator, header
 
 
 def _records(stream: TextStream, characters: int, separator: str) -> bytes:
@@ -102,17 +98,18 @@ class _Delimited:
     """How many of the file's lines lie between the header and these rows."""
 
     def records(
-        self, header: Row, start: int, is_last: bool, totals: Collection[tuple[str, str]]
+        self, header: Row, start: int, totals: Collection[tuple[str, str]] | None
     ) -> RawTable:
         columns = self._columns(start, len(header.cells))
-        if b'"' in self.data and any(map(_spans_lines, columns)):
+        breaks = (pc.match_substring(cells.dictionary, "\n").true_count for cells in columns)
+        if b'"' in self.data and any(breaks):
             dialect.check_quotes(self.data, self.separator, len(header.filled), self.skipped)
-        grid.check(
-            header, columns, lambda row: f"Line {self.line_of(row, header)}", is_last, totals
-        )
-        records = grid.record_mask(header, columns)
-        cells = {name: grid.keep(columns[at], records) for at, name in header.filled.items()}
-        return RawTable(header.names, cells)
+
+        def place_of(row: int) -> str:
+            lines = (line for line, _, cells in self.rows() if cells and line > header.number)
+            return f"Line {self.skipped + next(islice(lines, row, None))}"
+
+        return grid.records(header, dict(enumerate(columns)), place_of, totals)
 
     def _columns(self, start: int, width: int) -> list[pa.DictionaryArray]:
         """Short rows are padded, and long ones get columns of their own to be checked."""
@@ -124,7 +121,7 @@ class _Delimited:
             return self._parse(body, width)
         except pa.ArrowInvalid:
             dialect.check_quotes(self.data, self.separator, skipped=self.skipped)
-        line, widest = max(self.rows(), key=lambda row: len(row[1]))
+        line, _, widest = max(self.rows(), key=lambda row: len(row[2]))
         if len(widest) > width + _SPARE_COLUMNS:
             raise InputError(
                 f"Line {self.skipped + line} has far more cells than the header. "
@@ -134,10 +131,6 @@ class _Delimited:
             return self._parse(body, len(widest))
         except pa.ArrowInvalid:
             raise limits.row_too_long() from None
-
-    def line_of(self, row: int, header: Row) -> int:
-        lines = (line for line, cells in self.rows() if cells and line > header.number)
-        return self.skipped + next(islice(lines, row, None))
 
     def _parse(self, body: pa.Buffer, width: int) -> list[pa.DictionaryArray]:
         # Padding lets a wide header over many short lines claim far more than the file's size.
@@ -161,21 +154,14 @@ class _Delimited:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             return list(pool.map(lambda c: c.combine_chunks().dictionary_encode(), table.columns))
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row, with the line on which it starts."""
+    def rows(self) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row, with the lines on which it starts and ends."""
         reader = csv.reader(map(bytes.decode, io.BytesIO(self.data)), delimiter=self.separator)
         start = 1
         try:
             for cells in reader:
-                yield start, cells
+                yield start, reader.line_num, cells
                 start = reader.line_num + 1
         except csv.Error:
             dialect.check_quotes(self.data, self.separator, skipped=self.skipped)
             raise limits.cell_too_long(f"Line {self.skipped + start}") from None
-
-    def lines(self, count: int) -> list[bytes]:
-        return list(islice(io.BytesIO(self.data), count))
-
-
-def _spans_lines(cells: pa.DictionaryArray) -> bool:
-    return bool(pc.match_substring(cells.dictionary, "\n").true_count)

@@ -21,15 +21,7 @@ if TYPE_CHECKING:
     from dpsynth.tables.reading.parquet import Span
 
 _URL_AS_A_PATH = re.compile(r"[\w+]{2,}:[/\\]")
-
-
-_READERS = {
-    Format.CSV: "delimited",
-    Format.TSV: "delimited",
-    Format.JSON_LINES: "json_lines",
-    Format.PARQUET: "parquet",
-    Format.XLSX: "workbook",
-}
+_READERS = {Format.JSON_LINES: "json_lines", Format.PARQUET: "parquet", Format.XLSX: "workbook"}
 
 
 def read_table(
@@ -54,10 +46,10 @@ def read_batches(
     """A file or a folder in turn: at least one table, and just one if it cannot stream."""
     expected = [trim_name(name) for name in expected]
     with _reader_for(path, encoding) as (reader, file):
-        streams = getattr(reader, "read_batches", None)
-        yield from map(
-            _checked, streams(file, expected) if streams else [reader.read(file, expected)]
-        )
+        if hasattr(reader, "read_batches"):
+            yield from map(_checked, reader.read_batches(file, expected))
+        else:
+            yield _checked(reader.read(file, expected))
 
 
 def parquet_shares(path: Path) -> list[list["Span"]]:
@@ -111,7 +103,7 @@ def _reader_for(
         path.stat()
         format = _format(path)
         file = path if format in (Format.PARQUET, Format.XLSX) else TextFile(path, encoding)
-        yield import_module(f"{__package__}.{_READERS[format]}"), file
+        yield import_module(f"{__package__}.{_READERS.get(format, 'delimited')}"), file
     except OSError as error:
         if _URL_AS_A_PATH.match(str(path)):  # which may hold a password
             raise InputError("A URL cannot be read here. Give the path of a file.") from None

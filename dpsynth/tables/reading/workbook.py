@@ -3,59 +3,69 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import IO
 
 import python_calamine as calamine
 
 from dpsynth.errors import InputError
 from dpsynth.tables import limits
 from dpsynth.tables.reading import columns, grid
-from dpsynth.tables.reading.header import Row, declared_header, find_header, first_rows
+from dpsynth.tables.reading.header import declared_header, find_header, first_rows
 from dpsynth.tables.reading.raw import RawTable
 from dpsynth.tables.reading.spelling import cell_text
 
-# A tag that closes itself is a cell with only a style, which takes no room.
-_CELL_ADDRESS = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
+_ROW_OR_CELL = re.compile(
+    rb"""<(?:[^\s<>:]++:)?(row|c)(?=[\s/>])(?:[^<>]*?\sr\s*=\s*["']([A-Za-z]{0,7})(\d{1,20}))?"""
+    rb"[^<>]*+(?:(?<!/)(>))?"  # a tag that closes itself holds only a style, and takes no room
+)
 _CHUNK_BYTES = 2**22
 
 
-@dataclass(frozen=True, repr=False)
-class _Sheet:
-    contents: calamine.CalamineSheet
-    head: list[Row]
-
-
 def read(path: Path, expected: Collection[str]) -> RawTable:
-    with _opened(path) as workbook:
-        sheet = _table_sheet(workbook, expected)
-        header = find_header(sheet.head, expected, unit="row")
-        rows = sheet.contents.to_python(skip_empty_area=False, empty_as_none=True)
-    numbers = [
-        number
-        for number, row in enumerate(rows, start=1)
-        if number > header.number and row.count(None) < len(row)
-    ]
-    body = [rows[number - 1] for number in numbers]
-    cells = [columns.from_objects([row[at] for row in body]) for at in range(len(rows[0]))]
-    grid.check(header, cells, lambda row: f"Row {numbers[row]}")
-    records = grid.record_mask(header, cells)
-    return RawTable.of(header.names, (grid.keep(cells[at], records) for at in header.filled))
+    sheets = _sheets(path)
+    heads = {
+        position: first_rows((n, n, [cell_text(v) or "" for v in row]) for n, row in rows.items())
+        for position, rows in sheets.items()
+    }
+    declared = [at for at, head in heads.items() if declared_header(head, expected)]
+    wider_than_notes = [at for at, head in heads.items() if any(row.names[1:] for row in head)]
+    tables = declared or wider_than_notes or [at for at, head in heads.items() if head]
+    if not tables:
+        raise InputError("The workbook's visible sheets are empty. Put the table on one of them.")
+    if len(tables) > 1:  # a sheet may be named after a person
+        raise InputError(
+            f"Visible sheets {', '.join(map(str, tables))} each hold a table. Hide or delete all "
+            "but one, or declare the columns of the one that you want in a schema."
+        )
+    header, rows = find_header(heads[tables[0]], expected, unit="row"), sheets[tables[0]]
+    numbers = [number for number in rows if number > header.number]
+    values = ([rows[number][at] for number in numbers] for at in range(len(header.cells)))
+    cells = {
+        at: columns.from_objects(column)
+        for at, column in enumerate(values)
+        if at in header.filled or column.count(None) < len(column)
+    }
+    return grid.records(header, cells, lambda row: f"Row {numbers[row]}")
 
 
 def read_names(path: Path) -> tuple[str, ...]:
-    with _opened(path) as workbook:
-        return find_header(_table_sheet(workbook, ()).head, (), unit="row").names
+    return read(path, ()).names
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[calamine.CalamineWorkbook]:
+def _sheets(path: Path) -> dict[int, dict[int, Sequence[object]]]:
+    """The rows that are not empty, by their numbers, of each visible sheet, by its position."""
     try:
         _check_size(path)
-        with path.open("rb") as stream, calamine.CalamineWorkbook.from_filelike(stream) as workbook:
-            yield workbook
+        with path.open("rb") as stream, calamine.CalamineWorkbook.from_filelike(stream) as book:
+            shown = calamine.SheetVisibleEnum.Visible
+            visible = (about for about in book.sheets_metadata if about.visible == shown)
+            return {
+                position: _rows(book.get_sheet_by_name(about.name, load_merged_cells=False))
+                for position, about in enumerate(visible, start=1)
+                if about.typ == calamine.SheetTypeEnum.WorkSheet
+            }
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise InputError(
             f"{path} is damaged, protected by a password or not an xlsx workbook. "
@@ -67,53 +77,34 @@ def _opened(path: Path) -> Iterator[calamine.CalamineWorkbook]:
         ) from None
 
 
+def _rows(sheet: calamine.CalamineSheet) -> dict[int, Sequence[object]]:
+    rows = enumerate(sheet.to_python(skip_empty_area=False, empty_as_none=True), start=1)
+    return {number: row for number, row in rows if row.count(None) < len(row)}
+
+
 def _check_size(path: Path) -> None:
     """A sheet is loaded as a full rectangle, so one far-off cell can claim all the memory."""
     with zipfile.ZipFile(path) as archive:
         parts = archive.infolist()
         limits.check_unpacked(sum(part.file_size for part in parts), path.stat().st_size)
-        for part in parts:
-            width = height = 0
-            with archive.open(part) as stream:  # reading also proves the size that it claims
-                text = b""
-                while chunk := stream.read(_CHUNK_BYTES):
-                    text = text[-256:] + chunk
-                    if addresses := _CELL_ADDRESS.findall(text):
-                        letters, digits = map(set, zip(*addresses, strict=True))
-                        width = max(width, *map(_column_number, letters))
-                        height = max(height, *map(int, digits))
-                        limits.check_cells(width * height, limits.MAX_SHEET_CELLS)
+        sizes = [_size(archive.open(part)) for part in parts]
+    limits.check_sheets(sum(span for span, _ in sizes), sum(filled for _, filled in sizes))
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
-
-
-def _table_sheet(workbook: calamine.CalamineWorkbook, expected: Collection[str]) -> _Sheet:
-    sheets = [
-        _load(workbook, about.name)
-        for about in workbook.sheets_metadata
-        if about.typ == calamine.SheetTypeEnum.WorkSheet
-        and about.visible == calamine.SheetVisibleEnum.Visible
-    ]
-    filled = [sheet for sheet in sheets if sheet.head]
-    declared = [sheet for sheet in filled if declared_header(sheet.head, expected)]
-    wider_than_notes = [s for s in filled if any(len(row.filled) > 1 for row in s.head)]
-    tables = declared or wider_than_notes or filled
-    if not tables:
-        raise InputError("The workbook's visible sheets are empty. Put the table on one of them.")
-    if len(tables) > 1:
-        listed = ", ".join(repr(sheet.contents.name) for sheet in tables)
-        raise InputError(
-            f"The workbook has a table on each of the sheets {listed}. Hide or delete all but "
-            "one, or declare the columns of the one that you want in a schema."
-        )
-    return tables[0]
-
-
-def _load(workbook: calamine.CalamineWorkbook, name: str) -> _Sheet:
-    contents = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    top = contents.start[0] if contents.start else 0
-    rows = contents.to_python(skip_empty_area=False, nrows=top + 1_000)
-    texts = ([cell_text(value) or "" for value in row] for row in rows)
-    return _Sheet(contents, first_rows(enumerate(texts, start=1)))
+def _size(part: IO[bytes]) -> tuple[int, int]:
+    """How many cells lie between A1 and the farthest filled one, and how many are filled."""
+    row = column = width = height = filled = 0
+    rest = b""
+    while chunk := part.read(_CHUNK_BYTES):  # reading also proves the size that the part claims
+        text, end, rest = (rest + chunk).rpartition(b">")
+        for tag, letters, digits, has_value in _ROW_OR_CELL.findall(text + end):
+            if tag == b"row":  # a row or a cell with no address follows the one before
+                row, column = int(digits or row + 1), 0
+                continue
+            column = 0 if letters else column + 1
+            for letter in letters.upper():
+                column = 26 * column + letter - ord("@")
+            if has_value:
+                width, height = max(width, column), max(height, int(digits or row))
+                filled += 1
+    return width * height, filled
