@@ -30,9 +30,12 @@ from dpsynth.unit import Unit
 
 # With this much budget every noise rounds to zero, so ε=inf needs no code path of its own.
 _UNLIMITED_MU_SQUARED = 1e12
+_NOTEWORTHY_DROPPED = 0.05
 
 
-def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Model:
+def fit(
+    job: Job, charge: Charge, progress: Progress, share: float = 1.0, most_dropped: float = 1.0
+) -> Model:
     """Spend `share` of what the ledger has been charged. Only now is the private table opened."""
     raw, schema, recipe, unit = job.raw, job.schema, job.recipe, job.unit
     source = Source(job.fields, schema.rules, raw.stored_types, is_frame=raw.library is not None)
@@ -40,7 +43,9 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
     table = PrivateTable(raw, source.fields, budget, unit.column)
     stages = Stages(table)
 
-    census = take_census(table, len(source.fields), unit.column is not None, unit.max_rows)
+    census = take_census(
+        table, len(source.fields), unit.column is not None, unit.max_rows, most_dropped
+    )
     outlook = Outlook(source.fields, census.kept_rows, table.remaining.mu_squared, table.max_rows)
     stages.close("counting people")
 
@@ -60,6 +65,8 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
     else:
         method, sampler, links = train(task, recipe, stages)
     decoder = replace(decoder, links=links)
+    unidentified = min(census.unidentified / census.rows, 1.0)
+    dropped = census.dropped_share(table.max_rows)
 
     receipt = Receipt(
         method=method,
@@ -75,7 +82,9 @@ def fit(job: Job, charge: Charge, progress: Progress, share: float = 1.0) -> Mod
         estimated_rows=round(census.rows / (1 - job.held_back)),
         stages=stages.closed,
         columns=tuple(finding.origin for finding in findings),
-        notes=(*_conditions(job, method), *notes),
+        notes=(*_conditions(job, method), *_losses(unit, unidentified, dropped), *notes),
+        unidentified_share=unidentified,
+        dropped_share=dropped,
     )
     parts = decoder, sampler, schema.rules, receipt, raw.library or "pandas"
     return HistoryModel(*parts, course.time, tuple(fixed)) if course else Model(*parts)
@@ -125,6 +134,20 @@ def _conditions(job: Job, method: str) -> Iterator[str]:
             f"{job.recipe.generator.__name__} is your own code, which the guarantee takes on "
             "trust: it must keep nothing of the rows that it sees, and have learnt nothing of them "
             "before."
+        )
+
+
+def _losses(unit: Unit, unidentified: float, dropped: float) -> Iterator[str]:
+    if unidentified:
+        yield (
+            f"About {max(unidentified, 0.01):.0%} of the rows have no {unit.column!r}. Each is "
+            "protected as a person of its own, so someone who has several is protected less."
+        )
+    if dropped >= _NOTEWORTHY_DROPPED:
+        yield (
+            f"About {dropped:.0%} of the rows were past the cap for each person, so people with "
+            "many rows count for too little. A higher --max-rows-per-person keeps more, but adds "
+            "noise."
         )
 
 

@@ -35,6 +35,10 @@ class Receipt:
     stages: tuple[Stage, ...]
     columns: tuple[ColumnOrigin, ...]
     notes: tuple[str, ...]
+    unidentified_share: float | None = None
+    """Of the rows, those with no identifier. Model files before version 3 lack both shares."""
+    dropped_share: float | None = None
+    """Of the rows, those past `max_rows_per_person`."""
 
     @property
     def person(self) -> str:

@@ -1,11 +1,12 @@
 """Settles whom the guarantee protects, from the options and the column names alone."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dpsynth.errors import InputError
 from dpsynth.tables.declarations import require_column
-from dpsynth.tables.names import names_a_person
+from dpsynth.tables.names import may_name_a_person, names_a_person, names_the_subject
 
 MOST_ROWS_PER_PERSON = 10_000
 
@@ -24,6 +25,11 @@ class Unit:
     def name(self) -> str:
         return "row" if self.column is None else f"person:{self.column}"
 
+    @property
+    def is_named(self) -> bool:
+        """Whether the user said which column identifies a person."""
+        return self.column is not None and not self.guessed
+
 
 def check_max_rows(max_rows: int | None) -> None:
     if max_rows is not None and max_rows not in range(1, MOST_ROWS_PER_PERSON + 1):
@@ -33,21 +39,39 @@ def check_max_rows(max_rows: int | None) -> None:
         )
 
 
+def _guess(names: Sequence[str], unique: Collection[str]) -> str | None:
+    """The one column that surely identifies the people, or None if none might. Otherwise asks."""
+    likely = [name for name in names if names_a_person(name)]
+    likely = likely or [name for name in names if may_name_a_person(name) and name not in unique]
+    if len(likely) > 1:
+        raise InputError(
+            f"Several columns could identify a person: {', '.join(map(repr, likely))}. Name "
+            "the one to protect with --person, or give --person none if each row is a person."
+        )
+    for name in likely:
+        if not (names_the_subject(name) or name in unique):
+            raise InputError(
+                f"Its name does not tell whether {name!r} identifies the people whom the table is "
+                f"about. If it does, give --person {shlex.quote(name)}. If not, name the column "
+                "that does, or give --person none if each row is a person."
+            )
+    return likely[0] if likely else None
+
+
 def choose_unit(
-    names: Sequence[str], person: str | None, max_rows: int | None, time: str | None = None
+    names: Sequence[str],
+    person: str | None,
+    max_rows: int | None,
+    time: str | None = None,
+    unique: Collection[str] = (),
 ) -> Unit:
+    """`unique` holds the columns that the schema says never repeat."""
     check_max_rows(max_rows)
     if time is not None:
         require_column(time, names, "--time names")
     guessed = person is None
     if person is None:
-        likely = [name for name in names if names_a_person(name)]
-        if len(likely) > 1:
-            raise InputError(
-                f"Several columns could identify a person: {', '.join(map(repr, likely))}. Name "
-                "the one to protect with --person, or give --person none if each row is a person."
-            )
-        person = likely[0] if likely else None
+        person = _guess(names, unique)
     elif isinstance(person, str) and person.lower() == "none" and person not in names:
         person = None
     if person is None:

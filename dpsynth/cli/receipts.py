@@ -18,6 +18,11 @@ def show_receipt(receipt: "Receipt") -> None:
         if person
         else "each row; if a person can have several, name their identifier with --person"
     )
+    if person and receipt.dropped_share is not None:
+        protected += (
+            f"; about {receipt.dropped_share:.0%} of the rows were past that, and "
+            f"{receipt.unidentified_share:.0%} had no identifier"
+        )
     stages = ", ".join(f"{stage.name} {stage.share:.1%}" for stage in receipt.stages)
     lines = {
         "Guarantee": f"ε = {receipt.epsilon:g}, δ = {receipt.delta:g}, by Gaussian accounting",

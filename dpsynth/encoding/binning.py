@@ -69,6 +69,14 @@ class BinnedColumn:
     def shares(self) -> Floats:
         return np.asarray(self.counts / self.counts.sum())
 
+    @property
+    def margins(self) -> Floats:
+        """How wrong each share could be: by noise and, for a range, by cuts made inside a cell."""
+        is_range = (np.arange(self.size) < self.ordered) & ~self.single
+        return np.asarray(
+            5 * np.sqrt(self.variance + 1) / self.counts.sum() + is_range * self.shares
+        )
+
 
 def bin_column(
     field: Field, measured: Measured, resolution: Resolution

@@ -5,18 +5,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpsynth.arrays import Floats
+from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.evidence import PHANTOM, spread
 from dpsynth.private.partitions import Whole
 from dpsynth.private.table import PrivateTable
 
 _COUNT_SHARE = 0.005
 _SIZES_SHARE = 0.02
-_FEWEST = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024])
-_MOST = np.append(_FEWEST[1:] - 1, _FEWEST[-1])
-_TYPICAL = np.sqrt(_FEWEST * _MOST)
+_FEWEST = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
 """People are counted in classes, by how many rows they have."""
 _MOST_ROWS_OF_NOISE = 10_000
+_WORTH_A_RECOUNT = 0.05
+"""The share of the rows that a class must seem to hold, to be counted again when in doubt."""
+_MOST_EXTRA_NOISE = 1.5
+"""How many times noisier a fit may be made, to drop no more rows than a policy allows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """About how many people have from `fewest` to `most` rows, class by class."""
+
+    fewest: Ints
+    people: Floats
+
+    @property
+    def most(self) -> Ints:
+        return np.append(self.fewest[1:] - 1, self.fewest[-1])
+
+    @property
+    def typical(self) -> Floats:
+        return np.sqrt(self.fewest * self.most)
+
+    def dropped(self, cap: int) -> float:
+        """The rows that a cap leaves out."""
+        return float(self.people @ ((self.typical - cap) * (self.fewest > cap)))
 
 
 @dataclass(frozen=True)
@@ -28,27 +50,51 @@ class Census:
     kept_rows: float
     sigma: float
     """The noise in `kept_rows`."""
+    sizes: Sizes | None = None
+    unidentified: float = 0.0
+
+    def dropped_share(self, cap: int) -> float:
+        return min(self.sizes.dropped(cap) / self.rows, 1.0) if self.sizes else 0.0
 
 
-def take_census(table: PrivateTable, columns: int, grouped: bool, max_rows: int | None) -> Census:
+def take_census(
+    table: PrivateTable, columns: int, grouped: bool, max_rows: int | None, most_dropped: float = 1
+) -> Census:
+    """`most_dropped` is a share of the rows, which a cap that is chosen here tries to keep to."""
     budget = table.remaining.mu_squared
-    people: Floats = np.zeros(len(_FEWEST))
+    sizes, unidentified = None, 0.0
     if grouped:
-        noisy = table.count_people(_FEWEST.tolist(), _SIZES_SHARE * budget)
-        height = noisy.values / noisy.sigma
-        people = noisy.values * spread(height > PHANTOM, height > 2)
-        table.limit_rows(max_rows or _best_cap(people, columns, budget))
+        sizes = _count_sizes(table, max_rows, _SIZES_SHARE * budget)
+        table.limit_rows(max_rows or _best_cap(sizes, columns, budget, most_dropped))
+        losses = table.count_losses(1, _COUNT_SHARE * budget)
+        unidentified = float(losses.values[0] * (losses.values[0] > PHANTOM * losses.sigma))
     noisy = table.count(Whole(), _COUNT_SHARE * budget)
     kept_rows = max(float(noisy.values[0]), 1.0)
-    rows = kept_rows + float(people @ np.maximum(_TYPICAL - table.max_rows, 0))
+    rows = kept_rows + (sizes.dropped(table.max_rows) if sizes else 0)
     if kept_rows < PHANTOM * noisy.sigma:  # noise alone must not order millions of rows
         rows = min(rows, _MOST_ROWS_OF_NOISE)
-    return Census(float(people.sum() or kept_rows), rows, kept_rows, noisy.sigma)
+    people = float(sizes.people.sum()) if sizes else 0
+    return Census(people or kept_rows, rows, kept_rows, noisy.sigma, sizes, unidentified)
 
 
-def _best_cap(people: Floats, columns: int, budget: float) -> int:
+def _count_sizes(table: PrivateTable, max_rows: int | None, cost: float) -> Sizes:
+    """A few people may hold many of the rows, so a class that is in doubt is counted again."""
+    fewest = np.union1d(_FEWEST, [(max_rows or 0) + 1])
+    noisy = table.count_people(fewest.tolist(), cost)
+    counts, sigma = noisy.values, noisy.sigma
+    rows = counts * (counts > 2 * sigma) * fewest
+    if np.any((counts < PHANTOM * sigma) & (rows > _WORTH_A_RECOUNT * rows.sum())):
+        again = table.count_people(fewest.tolist(), 2 * cost)
+        counts, sigma = (counts + 2 * again.values) / 3, sigma / math.sqrt(3)
+    return Sizes(fewest, counts * spread(counts > PHANTOM * sigma, counts > 2 * sigma))
+
+
+def _best_cap(sizes: Sizes, columns: int, budget: float, most_dropped: float) -> int:
     """Dropped rows tilt the table toward people with few; each row kept raises the noise."""
-    kept = np.maximum(np.minimum(_TYPICAL, _MOST[:, None]) @ people, 1)
-    bias = 0.25 * (1 - kept / kept[-1])
-    noise = 0.7 * np.sqrt(math.sqrt(columns) * 10 * _MOST / (kept * math.sqrt(budget)))
-    return int(_MOST[np.hypot(bias, noise).argmin()])
+    caps = sizes.most
+    kept = np.maximum(np.minimum(sizes.typical, caps[:, None]) @ sizes.people, 1)
+    dropped = 1 - kept / kept[-1]
+    noise = 0.7 * np.sqrt(math.sqrt(columns) * 10 * caps / (kept * math.sqrt(budget)))
+    error = np.hypot(0.25 * dropped, noise)
+    allowed = (dropped <= most_dropped) & (noise <= _MOST_EXTRA_NOISE * noise[error.argmin()])
+    return int(caps[np.where(allowed | ~allowed.any(), error, np.inf).argmin()])

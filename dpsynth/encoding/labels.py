@@ -121,6 +121,8 @@ def _measure(
     mass[MISSING], mass[OTHER] = mass[MISSING] + unlisted, 0
     variance = np.full(partition.size, noisy.sigma**2)
     histogram = LabelHistogram(notation, mass, values)
+    # Later queries must count unlisted labels where the histogram now has them.
+    partition = replace(partition, unlisted=MISSING)
     return Measured(histogram, partition, variance, unlisted / max(mass.sum(), 1))
 
 

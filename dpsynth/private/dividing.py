@@ -26,7 +26,7 @@ def gather(parts: Parts, fields: Sequence[Field], person: str | None) -> Parts:
 
 def _home(fields: Sequence[Field], person: str, part: Part, homes: int) -> Ints:
     cells = Columns(part.raw, fields)[person]
-    # Rows that are no one's count for nothing, so need not all land in one part.
+    # A row without an identifier is a person of its own, so can stay where it is.
     return np.where(cells.missing, part.number, slices_of(cells.texts, homes))[cells.index]
 
 

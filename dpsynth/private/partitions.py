@@ -63,6 +63,8 @@ class Labels:
     labels: tuple[str, ...]
     notation: Notation = _NUMBER
     """How to read a value from a text."""
+    unlisted: int = OTHER
+    """The cell of any other text."""
 
     @property
     def size(self) -> int:
@@ -77,8 +79,8 @@ class Labels:
         if wanted.null_count < len(wanted):
             values, _ = columns.values(Quantity(self.column, self.notation))
             alike = pc.coalesce(alike, pc.index_in(pa.array(values), wanted))
-        otherwise = pc.if_else(cells.missing, MISSING, pc.add(alike, FIRST_LABEL).fill_null(OTHER))
-        found = pc.coalesce(pc.add(exact, FIRST_LABEL), otherwise)
+        inexact = pc.add(alike, FIRST_LABEL).fill_null(self.unlisted)
+        found = pc.coalesce(pc.add(exact, FIRST_LABEL), pc.if_else(cells.missing, MISSING, inexact))
         return Assignment(np.asarray(found), cells.index)
 
 

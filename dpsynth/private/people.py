@@ -25,27 +25,30 @@ class Roster:
 class People:
     """The table's people, numbered from zero.
 
-    A row without an identifier is left out: nothing could bound its owner's contribution.
+    A row without an identifier is a person of its own.
     """
 
     def __init__(self, rows: int, identifiers: Cells | None) -> None:
+        self.unidentified = 0
         if identifiers is None:
             self.person_of_row: Ints = np.arange(rows)
         else:
             texts = pc.if_else(identifiers.missing, None, identifiers.texts)
             person_of_text = texts.dictionary_encode().indices.fill_null(-1).to_numpy()
             self.person_of_row = person_of_text[identifiers.index]
-        self.sizes = np.bincount(self.person_of_row[self.person_of_row >= 0])
-        self.unidentified_rows = int(np.sum(self.person_of_row < 0))
+            alone = self.person_of_row < 0
+            self.unidentified = int(alone.sum())
+            self.person_of_row[alone] = person_of_text.max() + 1 + np.arange(self.unidentified)
+        self.sizes = np.bincount(self.person_of_row)
         self.nbytes = self.person_of_row.nbytes + self.sizes.nbytes
 
     def rows_of(self, chosen: Bools) -> Bools:
-        return np.append(chosen, False)[self.person_of_row]
+        return chosen[self.person_of_row]
 
     def roster(self, max_rows: int, coins: Floats) -> Roster:
         """Keep a random `max_rows` of each person's rows, chosen by those rows' own coins."""
         persons = self.person_of_row
-        order = np.lexsort((coins, persons))[self.unidentified_rows :]
+        order = np.lexsort((coins, persons))
         rank = np.arange(len(order)) - (np.cumsum(self.sizes) - self.sizes)[persons[order]]
         kept = np.minimum(self.sizes[self.sizes > 0], max_rows)
         return Roster(order[rank < max_rows], np.concatenate([[0], np.cumsum(kept)]))

@@ -63,6 +63,10 @@ class Sums:
         cell = np.searchsorted(sizes, self._people.sizes[self._people.sizes > 0], side="right")
         return np.bincount(cell, minlength=len(sizes) + 1)[1:]
 
+    def losses(self, most: int) -> Ints:
+        dropped = (self._people.sizes - self._view.max_rows).clip(0, most)
+        return np.array([most * self._people.unidentified, dropped.sum()])
+
     def count(self, partition: Partition) -> Ints:
         cells, index = partition.assign(self._columns)
         return np.bincount(cells, self._tally(index, len(cells)), partition.size).astype(np.int64)

@@ -80,6 +80,13 @@ class PrivateTable:
         """How many people have at least each of the rising `sizes` of rows, but not the next."""
         return self._mechanisms.gaussian(self._total(Sums.people_by_size, sizes), 1, cost)
 
+    def count_losses(self, most: int, cost: float) -> NoisyCounts:
+        """`most` for each unidentified row, and up to `most` of each person's dropped rows.
+
+        No one adds to both.
+        """
+        return self._mechanisms.gaussian(self._total(Sums.losses, most), most, cost)
+
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         """The rows in each cell. At worst a person's rows all share one."""
         return self._mechanisms.gaussian(self._total(Sums.count, partition), self.max_rows, cost)

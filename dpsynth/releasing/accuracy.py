@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from dpsynth.private.mechanisms import NoisyCounts
-from dpsynth.private.partitions import Whole
 from dpsynth.private.scores import GroupMean, GroupShare, Marginals, Predicted, Span
 from dpsynth.releasing.criteria import (
     ERROR_REMEDY,
@@ -31,8 +30,7 @@ _MOST_TRAINING_ROWS = 50_000
 def marginal_errors(
     limits: dict[str, float], yardstick: Yardstick, members: Side
 ) -> list[Criterion]:
-    count = members.table.count(Whole(), members.cost("rows"))
-    grid, criteria = yardstick.grid(10), []
+    count, grid, criteria = members.rows, yardstick.grid(10), []
     for way, limit in limits.items():
         marginals = Marginals(grid, _groups(len(yardstick.reading), WAYS.index(way) + 1))
         unit, cost = 2 * len(marginals.groups), members.cost(way)
@@ -72,7 +70,7 @@ def statistic_error(
         return Criterion.of_fact(
             statistic.name, description, False, statistic.max_error, found, ERROR_REMEDY
         )
-    real = _mean(members.table.sum_scores(yardstick.reading, score, cost), math.inf)
+    real = _mean(members.table.sum_scores(yardstick.reading, score, cost), 0)
     value, low, high = ((end - total / size) * span / 2 for end in real)
     error = Estimate(float(abs(value)), float(max(low, -high, 0)), float(max(-low, high)))
     criterion = Criterion.measured(
@@ -97,13 +95,18 @@ def _range_of(name: str, yardstick: Yardstick) -> Span:
     return Span(column, float(low), float(high))
 
 
-def _mean(sums: NoisyCounts, people: float) -> Estimate:
-    """Of scores from -1 to 1, given their count and sum, on a sample of that many `people`."""
+def _mean(sums: NoisyCounts, cluster: int) -> Estimate:
+    """Of scores from -1 to 1, given their count and sum.
+
+    If the rows are a sample, `cluster` is the most that one person has. Otherwise it is 0.
+    """
     count, total = sums.values
     if is_lost_in_noise(count, sums.sigma):
         return UNKNOWN
     mean = float(np.clip(total / count, -1, 1))
     noise = sums.sigma**2 * (1 + mean**2) / (count - Z * sums.sigma) ** 2
+    # Only the rows that were scored count, and at worst a person's are all right or all wrong.
+    people = (count - Z * sums.sigma) / cluster if cluster else math.inf
     return Estimate.about(mean, math.sqrt(noise + (1 - mean**2 + Z**2 / people) / people), -1, 1)
 
 
@@ -136,7 +139,7 @@ def prediction_accuracy(prediction: Prediction, yardstick: Yardstick, held_back:
     model.fit(features, rows[:, target] if regresses else answers)
     score = Predicted(model, grid, target, None if regresses else values, prediction.within or 0)
     sums = held_back.table.sum_scores(yardstick.reading, score, held_back.cost("prediction"))
-    accuracy = Estimate(*((end + 1) / 2 for end in _mean(sums, held_back.people)))
+    accuracy = Estimate(*((end + 1) / 2 for end in _mean(sums, held_back.table.max_rows)))
     description = (
         f"How often a model trained on the synthetic rows gets {prediction.target} right for "
         "held-back people."

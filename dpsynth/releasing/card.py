@@ -47,6 +47,8 @@ def make_card(
             "delta": receipt.delta,
             "unit": receipt.unit,
             "unit_in_words": unit_in_words(receipt),
+            "unidentified_share": receipt.unidentified_share,
+            "dropped_share": receipt.dropped_share,
             "odds": receipt.odds,
             "most_found_at_1_percent": odds.true_positive_rate(0.01),
         },

@@ -46,12 +46,30 @@ def unit_in_words(receipt: Receipt) -> str:
     )
 
 
+def _doubts_about_unit(job: Job, receipt: Receipt, account: Account) -> list[str]:
+    if not receipt.person:
+        return ["Confirm that no one has several."]
+    doubts = {
+        "That column was guessed from its name: confirm that it identifies the people.": (
+            job.unit.guessed
+        ),
+        "Some rows have no identifier: confirm that no one has several of those.": (
+            receipt.unidentified_share
+        ),
+        "The dataset's total is for each row, since other fits protected no more.": (
+            account.unit == "row"
+        ),
+    }
+    return [doubt for doubt, holds in doubts.items() if holds]
+
+
 def hazards(rules: Rules, job: Job, receipt: Receipt, account: Account) -> list[Hazard]:
     looks = sum(entry.kind == "audit" for entry in account.entries)
     fits = sum(entry.kind == "charge" for entry in account.entries)
     declared = any({"bounds", "labels"} & set(column.declared) for column in receipt.columns)
     groups = sum(bool(statistic.where) for statistic in rules.statistics)
     delta = max(receipt.delta, account.delta)
+    doubts = _doubts_about_unit(job, receipt, account)
     return [
         Hazard(
             f"ε is below {_WEAK_EPSILON}",
@@ -65,9 +83,8 @@ def hazards(rules: Rules, job: Job, receipt: Receipt, account: Account) -> list[
         ),
         Hazard(
             "The unit is a whole person",
-            "met" if job.unit.column else "the organisation's job",
-            unit_in_words(receipt)
-            + ("" if job.unit.column else " Confirm that no one has several."),
+            "the organisation's job" if doubts else "met",
+            " ".join([unit_in_words(receipt), *doubts]),
         ),
         Hazard(
             "Bins and bounds are not taken from the data",

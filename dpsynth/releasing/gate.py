@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dpsynth.job import Job
 from dpsynth.model import Model
-from dpsynth.releasing import accuracy, histories, leaks
+from dpsynth.releasing import accuracy, histories, leaks, people
 from dpsynth.releasing.criteria import Criterion
 from dpsynth.releasing.rules import Range, Rules
 from dpsynth.releasing.sides import Side
@@ -37,9 +37,10 @@ def measure(
     limits = {way: limit for way, limit in zip(accuracy.WAYS, errors, strict=True) if limit < 1}
     tries_closeness = min(privacy.max_membership_advantage, privacy.max_closeness_excess) < 1
     shared = {"closeness": 1.5 * tries_closeness, "copies": 1.0 * (privacy.max_copy_excess < 1)}
-    own = {"rows": 0.4 * bool(limits), "statistics": 1.5 * len(rules.statistics)}
-    own |= dict.fromkeys(limits, 0.2)
     person, time = job.unit.column, job.unit.time
+    counts_losses = person is not None and min(rules.people.model_dump().values()) < 1
+    own = {"rows": 0.4 * bool(limits or counts_losses), "statistics": 1.5 * len(rules.statistics)}
+    own |= dict.fromkeys(limits, 0.2) | {"losses": 1.0 * counts_losses}
     over_time = histories.limits_of(rules.histories) if time else {}
     own |= histories.weights(over_time)
     theirs = {"prediction": 1.0 * bool(rules.prediction)}
@@ -52,6 +53,8 @@ def measure(
         criteria += leaks.closeness(privacy, yardstick, (members, held_back))
     if shared["copies"]:
         criteria += leaks.copies(privacy, yardstick, (members, held_back))
+    if counts_losses:
+        criteria += people.losses(rules.people, model.receipt.dropped_share or 0, members)
     if limits:
         criteria += accuracy.marginal_errors(limits, yardstick, members)
     if time and over_time:

@@ -28,9 +28,9 @@ def precheck(rules: Rules, job: Job, quote: Charge, releaser: str) -> list[Crite
         Criterion.of_fact(
             "privacy unit",
             "Whom the guarantee protects.",
-            scope.unit in ("any", unit, unit.partition(":")[0]),
+            scope.unit in ("any", unit) or (scope.unit == "person" and job.unit.is_named),
             scope.unit,
-            unit,
+            unit + " (guessed from its name)" * job.unit.guessed,
             "Give --person the column that the policy asks for.",
         ),
         Criterion.of_fact(

@@ -135,7 +135,9 @@ def _fit_and_judge(
     progress: Progress,
 ) -> Release:
     rules = policy.rules
-    model = fitting.fit(job, charge, progress, share=1 - gate.GATE_SHARE)
+    model = fitting.fit(
+        job, charge, progress, 1 - gate.GATE_SHARE, rules.people.max_dropped_rows / 2
+    )
     rows = job.rows or min(max(model.default_rows, gate.FEWEST_ROWS), gate.most_rows(job))
     synthetic = model.sample(rows, None, None)
     criteria = precheck(rules, job, charge, key.public)  # others may have spent since the quote

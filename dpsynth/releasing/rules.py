@@ -60,6 +60,11 @@ class Accuracy(_Section):
     max_three_way_error: Share
 
 
+class People(_Section):
+    max_unidentified_rows: Share
+    max_dropped_rows: Share
+
+
 class Histories(_Section):
     max_length_error: Share
     max_transition_error: Share
@@ -122,6 +127,7 @@ class Rules(_Section):
     approvals: Approvals
     privacy: Privacy
     accuracy: Accuracy
+    people: People
     histories: Histories
     statistics: Annotated[list[Statistic], Field(max_length=_MOST_STATISTICS)] = []
     prediction: Prediction | None = None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from accounting import Cost
 from dpsynth.arrays import Floats
 from dpsynth.job import Job
 from dpsynth.private.mechanisms import NoisyCounts
+from dpsynth.private.partitions import Whole
 from dpsynth.private.scores import Marginals, Reading
 from dpsynth.private.table import PrivateTable
 from dpsynth.releasing.criteria import UNKNOWN, Estimate, is_lost_in_noise
@@ -37,6 +39,11 @@ class Side:
 
     def cost(self, query: str) -> float:
         return self._weights[query] * self._unit
+
+    @cached_property
+    def rows(self) -> NoisyCounts:
+        """The rows that count, under the cap."""
+        return self.table.count(Whole(), self.cost("rows"))
 
     def misfit(
         self,

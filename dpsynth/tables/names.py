@@ -2,13 +2,19 @@
 
 import re
 
-_PEOPLE = (
+_SUBJECTS = (
     "patient|pat|pt|person|people|individual|customer|cust|client|member|subscriber|beneficiary"
-    "|bene|enrollee|user|employee|emp|staff|worker|student|pupil|subject|subj|participant"
-    "|respondent|citizen|resident|taxpayer|voter|applicant|borrower|claimant|donor|insured"
-    "|policyholder|cardholder|accountholder|nhs|medical ?record|social ?security|national|passport"
-    "|patienten|kunden|personen|personal(?= ?n)|mitarbeiter|mitglieds|versicherten|teilnehmer"
+    "|bene|enrollee|student|pupil|subject|subj|participant|respondent|citizen|taxpayer|voter"
+    "|applicant|borrower|claimant|donor|insured|policyholder|cardholder|accountholder|nhs"
+    "|medical ?record|social ?security|national|passport"
+    "|patienten|kunden|personen|mitglieds|versicherten|teilnehmer"
 )
+_STAFF = "user|employee|emp|staff|worker|resident|personal(?= ?n)|mitarbeiter"
+"""Whom a table may be about, or who may only have entered its rows."""
+_PEOPLE = f"{_SUBJECTS}|{_STAFF}"
+_BARE_KEY = "id|identifier|uid|pid|uuid|guid"
+_OWNED = "account|acct|policy|card|household|hh|family"
+_QUALIFIERS = "by|referring|attending|treating|team|family|parent|related|next|previous"
 _NUMBERED = "id|identifier|number|nummer|nbr|num|no|nr|key|uuid|guid|ref"
 _PERSONAL = "mrn|ssn|nino|empi|mpi|usubjid"
 _NAME_PARTS = "first|last|middle|given|family|full|maiden|sur|fore|nick|vor|nach|familien"
@@ -31,6 +37,17 @@ def _words(name: str) -> str:
 def names_a_person(name: str) -> bool:
     numbered = rf"({_PEOPLE}) ?({_NUMBERED}|code)|id ?({_PEOPLE})|({_PERSONAL})( ({_NUMBERED}))?"
     return _ends_with(rf"({numbered})( hash(ed)?)?", name)
+
+
+def names_the_subject(name: str) -> bool:
+    """Whether there is no doubt that the column identifies the people whom the table is about."""
+    is_another = re.search(rf"(^| )({_STAFF}|{_QUALIFIERS})", _words(name))
+    return names_a_person(name) and not is_another
+
+
+def may_name_a_person(name: str) -> bool:
+    """Whether the column is a bare `id`, or the key of something that one person holds."""
+    return bool(re.fullmatch(rf"{_BARE_KEY}|({_OWNED}) ?({_NUMBERED})", _words(name)))
 
 
 def names_a_name(name: str) -> bool:

@@ -37,7 +37,8 @@ def test_text_identifiers_come_back_plainly_artificial(
 @pytest.mark.parametrize("declared", [None, "integer"])
 @pytest.mark.parametrize("name", ["id", "encounter_id", "Invoice No"])
 def test_numeric_identifiers_are_numbered_afresh(name: str, declared: str | None) -> None:
-    cells = through_csv(SERIALS, name, schema=declared and schema(field(name, declared)))
+    given = declared and schema(field(name, declared))
+    cells = through_csv(SERIALS, name, schema=given, person="none")
     assert cells.map(int).tolist() == list(range(1, len(cells) + 1))
 
 
@@ -99,6 +100,6 @@ def test_one_person_with_many_rows_does_not_escape_the_cap() -> None:
     assert (synthesizer.sample(4000).ward != "A").mean() < 0.01
 
 
-def test_rows_without_an_identifier_are_left_out() -> None:
+def test_rows_without_an_identifier_are_kept() -> None:
     table = texts(MRN=[*map(str, range(500)), *[None, "NA"] * 250], ward=["A"] * 500 + ["B"] * 500)
-    assert set(fit(table).sample()["ward"].to_pylist()) == {"A"}
+    assert set(fit(table).sample()["ward"].to_pylist()) == {"A", "B"}

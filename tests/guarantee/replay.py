@@ -177,7 +177,9 @@ def _toss_by_side(patch, table, held):
     added_rows = np.zeros(len(table.records) + len(table.added), bool)
     added_rows[table.at : table.at + len(table.added)] = True
     ids = [row[table.names.index(_PERSON)] for row in table.rows] if _PERSON in table.names else []
-    person_of_row = pd.factorize(np.array(ids))[0] if ids else np.arange(len(added_rows))
+    person_of_row = (
+        pd.factorize(np.array(ids), use_na_sentinel=False)[0] if ids else np.arange(len(added_rows))
+    )
     added_people = np.isin(np.unique(person_of_row), person_of_row[added_rows])
     # For each number of coins that may be asked for, which of them are the added person's.
     theirs = {len(added_people): added_people}

@@ -36,6 +36,7 @@ def teachers_who_score(*scores):
 
 QUERIES = {
     "count": lambda table, cost: table.count(Whole(), cost),
+    "count_losses": lambda table, cost: table.count_losses(3, cost),
     "count_people": lambda table, cost: table.count_people([1, 2], cost),
     "keys": lambda table, cost: table.keys(Texts("x"), Cost(cost, 1e-9)),
     "vote": lambda table, cost: table.vote(teachers_who_score([1, 0]), cost),
@@ -96,10 +97,10 @@ def test_the_cap_keeps_rows_by_chance_and_not_by_position():
     assert counts == pytest.approx(500, abs=130)
 
 
-def test_rows_with_no_identifier_are_left_out():
+def test_rows_with_no_identifier_are_each_a_person():
     table = door({"who": ["a", None, "", "NA", " a "]}, person="who", max_rows=5)
-    assert table.count(Whole(), EXACT).values.tolist() == [2]
-    assert table.count_people([1, 2, 3], EXACT).values.tolist() == [0, 1, 0]
+    assert table.count(Whole(), EXACT).values.tolist() == [5]
+    assert table.count_people([1, 2, 3], EXACT).values.tolist() == [3, 1, 0]
 
 
 @pytest.fixture

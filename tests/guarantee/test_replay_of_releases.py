@@ -25,6 +25,7 @@ POLICY = """
 budget = { max_epsilon = 8 }
 privacy = { max_membership_advantage = 0.5, max_closeness_excess = 0.5, max_copy_excess = 0.5 }
 accuracy = { max_one_way_error = 0.8, max_two_way_error = 0.9, max_three_way_error = 0.99 }
+people = { max_unidentified_rows = 0.5, max_dropped_rows = 0.9 }
 prediction = { target = "smoker", min_accuracy = 0.1 }
 statistics = [
     { name = "mean", mean = "weight", where = { age = { min = 30 } }, max_error = 90 },
@@ -67,12 +68,19 @@ def test_a_person_with_a_thousand_rows(cap):
     check_both_sides(original, VISITS.plus(*added, at=300), **options)
 
 
+def test_a_row_without_an_identifier():
+    options = USUAL | {"schema": SCHEMA}
+    added = VISITS.plus(OUTLIER | {"patient_id": None}, at=len(VISITS.records))
+    check_both_sides(record(VISITS, **options), added, **options)
+
+
 def test_a_long_and_erratic_history():
     rows = careers(600, 0, longest=4).rename(columns={"who": "patient_id"}).to_dict("records")
     policy = """
     budget = { max_epsilon = 8 }
     privacy = { max_membership_advantage = 1, max_closeness_excess = 1, max_copy_excess = 0.5 }
     accuracy = { max_one_way_error = 0.9, max_two_way_error = 1 }
+    people = { max_unidentified_rows = 0.5, max_dropped_rows = 0.9 }
     [histories]
     max_length_error = 0.9
     max_transition_error = 0.99
@@ -81,7 +89,7 @@ def test_a_long_and_erratic_history():
     method = {"warm_start": 0, "settings": {"steps": 1}}
     options = {"method": method, "policy": policy, "time": "year", "max_rows_per_person": 4}
     original = record(Table.of(rows), **options)
-    assert sum(criterion.interval is not None for criterion in original.outcome.criteria) == 5
+    assert sum(criterion.interval is not None for criterion in original.outcome.criteria) == 7
     assert b"Lag-1 correlation error" in original.files["card.html"]
     # Each of their steps is as long as any can be, and there are far more than the door lets in.
     added = [

@@ -210,4 +210,14 @@ def test_a_prediction_s_interval_allows_for_who_was_held_back(right, sigma):
     random, people = np.random.default_rng(0), 600
     totals = 2 * random.binomial(people, right, 2000) - people
     sums = (NoisyCounts(random.normal([people, total], sigma), sigma) for total in totals)
-    check_coverage("prediction", 2 * right - 1, [accuracy._mean(one, people) for one in sums])
+    check_coverage("prediction", 2 * right - 1, [accuracy._mean(one, 1) for one in sums])
+
+
+def test_a_prediction_s_interval_counts_only_the_people_who_have_a_target(attempt):
+    real = stays(10_000)
+    real["smoker"] = real.smoker.astype(object).where(real.index % 5 == 0)
+    policy = LOOSE + "prediction = { target = 'smoker', min_accuracy = 0.1 }"
+    found = by_name(attempt(real, policy, schema=SCHEMA))["prediction"]
+    low, high = found.interval
+    sampling = np.sqrt(found.value * (1 - found.value) / (10_000 / 5 / 5))
+    assert 1 < (high - low) / (2 * 2.576 * sampling) < 1.5

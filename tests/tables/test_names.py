@@ -11,8 +11,8 @@ from dpsynth.unit import Unit, choose_unit
     "name",
     [
         *("patient_id", "customer_nbr", "MRN", "PatientID", "PATIENTID", "Patient #", "id_client"),
-        *("mrn_number", "NHSNumber", "hashed_member_id", "Medical Record Number", "user.uuid"),
-        *("Kundennummer", "Patienten-Nr.", "PersonalNr"),
+        *("mrn_number", "NHSNumber", "hashed_member_id", "Medical Record Number", "person.uuid"),
+        *("Kundennummer", "Patienten-Nr."),
     ],
 )
 def test_a_persons_identifier_is_recognised(name: str) -> None:
@@ -23,12 +23,30 @@ def test_a_persons_identifier_is_recognised(name: str) -> None:
 @pytest.mark.parametrize(
     "name",
     [
-        *("admission_type_id", "encounter_id", "num_patients", "id", "patient_age", "n_user_ids"),
+        *("admission_type_id", "encounter_id", "num_patients", "patient_age", "n_user_ids"),
         *("number_inpatient", "customer_type_id", "dept_no", "paid", "Artikelnummer"),
     ],
 )
 def test_other_names_leave_each_row_a_person(name: str) -> None:
     assert choose_unit(["age", name], None, None).name == "row"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("staff_id", "EmployeeID", "user.uuid", "PersonalNr", "entered_by_user_id"),
+        *("referring_client_id", "id", "ID", "uuid", "account_no", "household_id"),
+    ],
+)
+def test_a_name_that_may_be_someone_elses_or_no_ones_is_asked_about(name: str) -> None:
+    with pytest.raises(InputError, match=r"If it does, give --person .* --person none"):
+        choose_unit(["age", name], None, None)
+    assert choose_unit(["age", name], name, None) == Unit(name)
+
+
+def test_a_bare_key_raises_no_doubt_beside_a_persons_or_if_it_never_repeats() -> None:
+    assert choose_unit(["id", "patient_id"], None, None).column == "patient_id"
+    assert choose_unit(["id", "age"], None, None, unique=["id"]) == Unit(None)
 
 
 def test_identifiers_codes_and_names_are_told_from_amounts() -> None:

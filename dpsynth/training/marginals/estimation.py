@@ -15,6 +15,7 @@ from dpsynth.training.marginals.directions import Directions
 
 _LEARNING_RATE = 0.07
 _LARGEST_LOGIT = 20.0
+_RAKING_STEPS = 50
 
 
 class Pull:
@@ -98,6 +99,21 @@ class Estimator:
         for step in range(steps):
             adam.step(self.gradient(pulls), _LEARNING_RATE * settling(step, steps))
             np.clip(self._tilts, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=self._tilts)
+
+    def confine(self, margins: Floats) -> None:
+        """Rake the components until each bin's share is within its margin of its histogram's.
+
+        Real rows in a cell that is never drawn, such as a pool that was left out, are counted in
+        some bin by every query. They must not become more of that bin's values.
+        """
+        shares = np.exp(self._log_shares[:, 0])
+        low, high = np.maximum(shares - margins, 1e-9), shares + margins
+        for _ in range(_RAKING_STEPS):
+            found = self._chances().mean(axis=1) + 1e-12
+            shift = np.log(found.clip(low, high) / found)
+            if np.abs(shift).max() < 1e-3:
+                break
+            self._tilts += shift.clip(-1, 1).astype(np.float32)[:, None]
 
     def gradient(self, pulls: Sequence[Pull]) -> Floats:
         chances = self._chances()

@@ -54,5 +54,6 @@ def train(
         task.progress(STAGE, done + 1, rounds + 1)
     estimator.grow(components)
     refit(_LAST_STEPS)
+    estimator.confine(np.concatenate([column.margins for column in task.columns]))
     task.progress(STAGE, rounds + 1, rounds + 1)
     return estimator.mixture, links
