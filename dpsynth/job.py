@@ -84,6 +84,8 @@ class Job:
         return replace(self, raw=gather(self.raw, self.fields, self.unit.column))
 
     def charge(self, most_epsilon: float = math.inf) -> Charge:
+        for note in self.schema.unkept(self.raw.names, self.raw.stored_types):
+            logging.getLogger("dpsynth").warning("%s", note)
         charge = self.ledger.charge(most_epsilon=most_epsilon, **self._request)
         if charge.opens_account:
             # Not a note, which would be published, nor a warning, which a filter can make fatal.

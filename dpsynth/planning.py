@@ -77,7 +77,7 @@ def plan(
         outlook.mostly_noise,
         odds.auc,
         odds.sentence(),
-        declared.notes,
+        declared.unkept(declared.names, {}),
     )
 
 

@@ -13,6 +13,7 @@ from dpsynth.encoding.histograms import Histogram, Placeholder, RangeHistogram
 from dpsynth.encoding.links import Link, reconcile
 from dpsynth.tables.stored import restore
 from dpsynth.tables.writing import as_text
+from dpsynth.tables.writing.moments import duration_texts
 
 Draft = dict[str, Floats]
 """Rows whose every value is still a float, by column."""
@@ -72,7 +73,9 @@ class Decoder:
                 if isinstance(source, Placeholder)
                 else source.array(values)
             )
-            if notation.held_as_text:
+            if notation.held_as_text and notation.type == "duration":
+                array = duration_texts(array, notation.pattern or "%H:%M:%S")
+            elif notation.held_as_text:
                 array = as_text(array, field)
             elif notation.stored:
                 array = restore(array, notation.stored)
@@ -104,4 +107,4 @@ class Decoder:
             invented = start.draw_filled(int(unknown.sum()), random)
             starts[unknown] = self._placed(start, invented, None, random)
             drawn = ruling.value_at(np.rint((starts + drawn) / ruling.step))
-        return drawn.clip(*column.limits)
+        return ruling.clamp(drawn, *column.limits)

@@ -1,7 +1,6 @@
 """Decides what one column is, from its declaration, its name and noisy counts of its cells."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,11 +14,11 @@ from dpsynth.encoding.kinds import Tally
 from dpsynth.encoding.ranges import measure_ranges, middle_of, spread_of
 from dpsynth.encoding.ruler import MOST_UNIT_CELLS
 from dpsynth.private.columns import Quantity
-from dpsynth.private.partitions import MISSING, Labels, Ranges
+from dpsynth.private.partitions import FIRST_LABEL, MISSING, Labels, Ranges
 from dpsynth.private.spellings import Kind
 from dpsynth.tables.fields import Field
 from dpsynth.tables.names import names_a_code, names_a_name, names_an_identifier
-from dpsynth.tables.notation import LARGEST_INTEGER, NUMBER_TYPES, TIME_TYPES, Notation
+from dpsynth.tables.notation import NUMBER_TYPES, TIME_TYPES, Notation
 
 Found = Measured | Placeholder
 
@@ -71,17 +70,33 @@ class Discovery:
 
     def _as_codes(self) -> Found | None:
         """Mostly digits may still be labels: postcodes, record numbers, `3+` among counts."""
-        kinds = self.kinds
+        kinds, name = self.kinds, self.field.name
         if kinds.numbers > kinds.times and (
             kinds.spells_codes
-            or (names_a_code(self.field.name) and (kinds.texts or not self._is_small_code()))
+            or (names_a_code(name) and (kinds.texts or not self._is_small_code()))
         ):
+            doubtful = not (kinds.spells_codes or names_an_identifier(name))
+            if doubtful and kinds.fractions > kinds.numbers / 4:
+                return self._as_dotted_codes()
             return self._as_text()
         if kinds.texts:
             found = self._find_labels(self.allowance.left / 2)
             if labels.coverage(found) > 0.9 and self._keeps_texts(found):
                 return found
         return None
+
+    def _as_dotted_codes(self) -> Found | None:
+        """Fractions under a name like `dx`: codes such as 401.9 if they recur, and lie far apart.
+
+        Measurements recur only where they crowd, with several values to each whole number.
+        """
+        found = self._find_labels(self.allowance.left / 2)
+        assert isinstance(found.partition, Labels)
+        texts = [label.replace(",", ".") for label in found.partition.labels]
+        values = [value for value in map(Notation("number").read, texts) if value is not None]
+        dotted = found.histogram.mass[FIRST_LABEL:] @ np.array(["." in text for text in texts])
+        recur = dotted > self.kinds.fractions / 2
+        return found if recur and values and np.ptp(values) > len(values) else None
 
     def _as_identifier(self) -> Found | None:
         """Declared integers with a name like `store_id`: labels if they repeat enough."""
@@ -124,7 +139,9 @@ class Discovery:
         notation = Notation()
         looks_numbered = field.type is None and kinds.of(Kind.WHOLE) and not kinds.spells_codes
         if field.type in NUMBER_TYPES or field.bounds or (looks_numbered and not kinds.texts):
-            notation = Notation("integer", serials=_serials(field))
+            notation = Notation("integer", serials=field.serials)
+            if field.unique and (repeats := field.repeats):
+                self.notes.append(f"It is declared unique, but {repeats}.")
         share = 0.0 if field.required else min(float(missing) / self.allowance.rows, 1.0)
         return Placeholder(notation, share)
 
@@ -152,10 +169,3 @@ def _precision(notation: Notation) -> tuple[object, ...]:
     """Columns that agree in this can spell the sum of one's value and the other's gap."""
     clock = [directive in (notation.pattern or "%S") for directive in ("%S", "f")]
     return notation.type, notation.places, notation.type == "date" or clock
-
-
-def _serials(field: Field) -> tuple[int, int]:
-    last = LARGEST_INTEGER if field.maximum is None else math.floor(field.maximum)
-    first = min(1, last) if field.minimum is None else math.ceil(field.minimum)
-    first, last = (min(max(end, -LARGEST_INTEGER), LARGEST_INTEGER) for end in (first, last))
-    return first, max(first, last)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER
-from dpsynth.tables.notation import Notation
+from dpsynth.tables.notation import NUMBER_TYPES, Notation
 
 POOLED_LABEL = "(other)"
 
@@ -115,6 +115,19 @@ class RangeHistogram:
         # Dividing by 100 gives the float that prints as 0.07; multiplying by 0.01 does not.
         step = Fraction(str(self.step))
         return ticks * float(step.numerator) / float(step.denominator) + 0.0  # never -0.0
+
+    def clamp(self, values: Floats, low: float, high: float) -> Floats:
+        """Move each value outside the bounds to the nearest step inside, or else to the bound.
+
+        The bound itself may not do: 149.999… stands for "under 150", but is written as 150.0.
+        """
+        if self.notation.type in NUMBER_TYPES:
+            ticks = np.rint(np.array([low, high]) / self.step)
+            ends = self.value_at(ticks)
+            first, last = self.value_at(ticks + np.array([ends[0] < low, -1 * (ends[1] > high)]))
+            if first <= last:
+                values = np.where(values < low, first, np.where(values > high, last, values))
+        return values.clip(low, high)
 
     @cached_property
     def _spikes_between_ticks(self) -> dict[float, float]:

@@ -35,8 +35,13 @@ class Tally:
         return self.digits + self.of(Kind.POINT, Kind.COMMA, Kind.UNSURE_POINT, Kind.UNSURE_COMMA)
 
     @property
+    def fractions(self) -> float:
+        """The numbers that are written with a decimal mark, or what may be one."""
+        return self.numbers - self.digits
+
+    @property
     def times(self) -> float:
-        return self.of(Kind.TIME, Kind.DAY_FIRST, Kind.MONTH_FIRST)
+        return self.of(Kind.TIME, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.DURATION)
 
     @property
     def texts(self) -> float:

@@ -3,6 +3,7 @@
 `table` is the tally of all columns together: a file has one decimal mark, and one order of dates.
 """
 
+import math
 import re
 import zoneinfo
 from collections.abc import Mapping
@@ -11,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.encoding.allowance import Allowance
-from dpsynth.encoding.evidence import believed_spellings
+from dpsynth.encoding.evidence import believed, believed_spellings
 from dpsynth.encoding.kinds import Tally
 from dpsynth.private.keys import TimeLayouts
-from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Places
+from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Kinds, Places
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import Notation, ValueType
 
@@ -31,7 +32,8 @@ def number_notation(
         written = [0]
     # Places are fixed only if every number is padded to them, as money is.
     places = written[0] if len(written) == 1 and written[0] <= MAX_FIXED_PLACES else None
-    if places is not None and any(round(bound, places) != bound for bound in field.bounds):
+    # An exclusive bound is held as the next float, which needs no more places.
+    if places is not None and any(abs(round(b, places) - b) > math.ulp(b) for b in field.bounds):
         places = None
     if places == 0 and field.type is None and not _has_fractions(column, noisy.sigma):
         return Notation("integer", mark)
@@ -42,22 +44,26 @@ def time_notation(
     field: Field, column: Tally, table: Tally, allowance: Allowance, notes: list[str]
 ) -> Notation:
     if field.pattern and field.type:
-        zoned = field.type == "datetime" and re.search("%:?z|Z$", field.pattern)
+        zoned = field.type == "datetime" and re.search("%:?z|%Z|Z$", field.pattern)
         return Notation(field.type, pattern=field.pattern, zone="UTC" if zoned else None)
     layouts = allowance.keys(TimeLayouts(field.name), allowance.price(1 / 100, most=0.3)).counts
     order = column.date_order or table.date_order
     if not layouts:
+        if field.type == "duration" or (column.of(Kind.DURATION) and not field.type):
+            return _duration("%H:%M:%S")
         pattern = "%d/%m/%Y" if column.date_order == "dm" and field.type in (None, "date") else None
         return Notation(field.type or "date", pattern=pattern)
     pattern, zone = _usual_layout({str(key): count for key, count in layouts.items()}).split("|")
-    if order is None and re.search("%-?1", pattern):
+    if _is_duration(field, pattern, column, allowance):
+        return _duration(pattern)
+    if order is None and re.search("%-?1(?!f)", pattern):
         order = "dm" if re.search(r"%-?1\.", pattern) else "md"
         notes.append(
             "No date shows whether the day or the month comes first; the "
             f'{"day" if order == "dm" else "month"} was taken. Declare a "format" to choose.'
         )
     for place, letter in enumerate(order or "", start=1):
-        pattern = re.sub(f"(%-?){place}", rf"\g<1>{letter}", pattern)
+        pattern = re.sub(f"(%-?){place}(?!f)", rf"\g<1>{letter}", pattern)
     found = Notation(_time_type(pattern), pattern=pattern, zone=_zone(zone))
     if field.type in (None, found.type):
         return found
@@ -67,6 +73,24 @@ def time_notation(
     if (field.type, found.type) == ("date", "datetime"):
         return Notation("date", pattern=re.split("[T, ]+%-?[HI]", pattern)[0])
     return field.notation
+
+
+def _is_duration(field: Field, pattern: str, column: Tally, allowance: Allowance) -> bool:
+    """Whether cells like `12:34` are durations: they are if some show what no clock does."""
+    if field.type or not re.fullmatch(r"(%-d days?,? )?%-?H:%M(:%S)?([.,]%\d?f)?", pattern):
+        return field.type == "duration"
+    if column.of(Kind.DURATION):
+        return True
+    # The long ones may be a thin tail, which the first count of kinds was too rough to show.
+    noisy = allowance.count(Kinds(field.name), allowance.price(1 / 1000, most=0.15))
+    return bool(believed(noisy, 1e-6)[Kind.DURATION])
+
+
+def _duration(pattern: str) -> Notation:
+    if "%S" not in pattern:
+        pattern = pattern.replace("H:%M", "M:%S")
+    # Only its spelling is known: `43:20` may as well be hours and minutes.
+    return Notation("duration", pattern=pattern, held_as_text=True)
 
 
 def _decimal_mark(field: Field, column: Tally, table: Tally, notes: list[str]) -> str:
@@ -100,6 +124,8 @@ def _usual_layout(counts: Mapping[str, int]) -> str:
 
 
 def _time_type(pattern: str) -> ValueType:
+    if re.search("day|%M[.,]", pattern):
+        return "duration"
     if "%M" not in pattern:
         return "date"
     return "datetime" if "%y" in pattern.lower() else "time"

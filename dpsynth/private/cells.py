@@ -16,6 +16,11 @@ USUAL_MISSING = (
     *("null", "\\N", "?", ".", "#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"),
 )
 _DECIMAL = r"^(?:[+-]?(?:(?:0|[1-9]\d*)\.\d*|\.\d+)(?:[eE][+-]?\d{1,3})?|\+[1-9]\d{0,14})$"
+# A sign, any text, a number, and any text again. Accountants' brackets are left alone.
+_AFFIXED = (
+    r"^(?:(-)[^\d(]*?|[^\d(]*?(-?))(\B[.,])?(\d(?:[\d.,'’ ]*\d)?(?:[eE][+-]?\d+)?)"
+    r"(?:\D*| ?\pL\S*)$"
+)
 _DIGITS_AS_NINES = bytes.maketrans(b"012345678", b"999999999")
 
 
@@ -26,8 +31,14 @@ class Cells:
     """
 
     def __init__(
-        self, column: pa.DictionaryArray, missing: Collection[str] | None, by_value: bool = False
+        self,
+        column: pa.DictionaryArray,
+        missing: Collection[str] | None,
+        by_value: bool = False,
+        bare_number: bool = True,
+        group_mark: str = "",
     ) -> None:
+        self._bare_number, self._group_mark = bare_number, group_mark
         texts = pc.utf8_trim_whitespace(column.dictionary.fill_null(""))
         if by_value:
             texts = _as_values(texts)
@@ -40,11 +51,18 @@ class Cells:
 
     @cached_property
     def figures(self) -> pa.StringArray:
-        """The texts with full-width digits, hard spaces and the like in their plain forms."""
-        plain = pc.string_is_ascii(self.texts)
-        if pc.all(plain).as_py():
-            return self.texts
-        return pc.replace_substring(pc.utf8_normalize(self.texts, "NFKC"), "−", "-")
+        """The texts with full-width digits, hard spaces and the like in their plain forms.
+
+        What the schema declares to be no part of a number is taken out.
+        """
+        texts = self.texts
+        if self._group_mark:
+            texts = pc.replace_substring(texts, self._group_mark, "")
+        if not pc.all(pc.string_is_ascii(texts)).as_py():
+            texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+        if not self._bare_number:
+            texts = pc.replace_substring_regex(texts, _AFFIXED, r"\1\2\3\4")
+        return texts
 
     @cached_property
     def shapes(self) -> tuple[pa.StringArray, Ints]:

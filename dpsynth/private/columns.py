@@ -57,10 +57,10 @@ class Columns:
         """The column whose own index this is, if any."""
         return next((name for name, cells in self._loaded.items() if cells.index is index), None)
 
-    def _key(self, name: str) -> tuple[str, tuple[str, ...] | None, bool]:
+    def _key(self, name: str) -> tuple[str, tuple[str, ...] | None, bool, bool, str]:
         field = self._fields.get(name) or Field(name)
         by_value = self._raw.library is not None and not (field.labels or field.type == "string")
-        return name, field.missing, by_value
+        return name, field.missing, by_value, field.bare_number, field.group_mark
 
     def _make_cells(self, name: str) -> Cells:
         return Cells(self._raw.cells[name], *self._key(name)[1:])
@@ -79,9 +79,7 @@ class Columns:
     def _read(self, name: str, notation: Notation) -> Floats:
         def read() -> Floats:
             if is_time:
-                return _as_type(
-                    read_times(self[name], notation.day_first, notation.pattern), notation
-                )
+                return _as_type(read_times(self[name], notation), notation)
             return read_numbers(self[name], notation.decimal_mark)
 
         is_time = notation.type in TIME_TYPES
@@ -94,7 +92,7 @@ class Columns:
 
 def _as_type(seconds: Floats, notation: Notation) -> Floats:
     """Keep only the day of a date, and only the clock of a time."""
-    if notation.type == "datetime":
+    if notation.type in ("datetime", "duration"):
         return seconds.clip(*notation.limits)
     midnight = np.floor(seconds / SECONDS_PER_DAY) * SECONDS_PER_DAY
     return midnight.clip(*notation.limits) if notation.type == "date" else seconds - midnight

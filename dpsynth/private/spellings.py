@@ -37,6 +37,7 @@ class Kind(IntEnum):
     TIME = auto()
     DAY_FIRST = auto()  # 31/01/2024
     MONTH_FIRST = auto()  # 01/31/2024
+    DURATION = auto()  # 43:20 or -0:05:00, which no clock shows
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,14 @@ class Kinds:
         }
         kinds = np.select(list(tests.values()), list(tests), Kind.TEXT)
         for group in times.stamps(cells):
-            kinds[group.positions] = np.select(
-                [group.number("first") > 12, group.number("second") > 12],
-                [Kind.DAY_FIRST, Kind.MONTH_FIRST],
-                Kind.TIME,
-            )
+            no_clock = np.isnan(times.clock(group))
+            tests = {
+                Kind.DAY_FIRST: group.number("first") > 12,
+                Kind.MONTH_FIRST: group.number("second") > 12,
+                Kind.DURATION: no_clock & ~np.isnan(times.duration(group)),
+                Kind.TEXT: no_clock,
+            }
+            kinds[group.positions] = np.select(list(tests.values()), list(tests), Kind.TIME)
         return Assignment(kinds, cells.index)
 
 

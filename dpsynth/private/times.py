@@ -1,4 +1,4 @@
-"""Reads each cell as a date or a time, however it is spelled."""
+"""Reads each cell as a date, a time or a duration, however it is spelled."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.cells import Cells, as_bools
-from dpsynth.tables.notation import SECONDS_PER_DAY
+from dpsynth.tables.notation import SECONDS_PER_DAY, Notation
+from dpsynth.tables.strptime import plain
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -34,8 +35,12 @@ _CLOCK = (
     r"(?: ?(?:(?P<utc>Z|UTC)|(?P<z>(?P<zH>[+-]99)(?::?(?P<zM>99))?)))?"
     r"(?P<zone>\[[A-Za-z9/_+-]{1,60}\])?"
 )
-_GRAMMARS = [*(rf"{date}(?:(?:T|,? ){_CLOCK})?" for date in _DATES), _CLOCK]
-_MISLEADING = re.compile(r"%y|%Y.%-?d")
+# A duration, or a time of day with nothing to mark it as one.
+_BARE = (
+    r"(?P<bare>(?:(?P<days>-?9{1,6}) days?,? (?P<plus>\+)?|(?P<sign>-))?"
+    r"(?P<H>9{1,9}):(?P<M>99)(?::(?P<S>99))?(?:[.,](?P<f>9{1,9}))?)"
+)
+_GRAMMARS = [*(rf"{date}(?:(?:T|,? ){_CLOCK})?" for date in _DATES), _BARE, _CLOCK]
 _LAST_YEAR_AFTER_2000 = 68  # as POSIX reads two-digit years
 
 
@@ -63,8 +68,10 @@ class Stamps:
 
 def stamps(cells: Cells) -> Iterator[Stamps]:
     shapes, shape_of_text = cells.shapes
+    taken = np.zeros(len(shapes), dtype=bool)
     for grammar in _GRAMMARS:
-        fitting = as_bools(pc.match_substring_regex(shapes, f"^{grammar}$"))
+        fitting = as_bools(pc.match_substring_regex(shapes, f"^{grammar}$")) & ~taken
+        taken |= fitting
         positions = np.flatnonzero(fitting[shape_of_text] & ~cells.missing)
         positions = positions[np.argsort(shape_of_text[positions], kind="stable")]
         starts = np.flatnonzero(np.diff(shape_of_text[positions], prepend=-1))
@@ -74,21 +81,23 @@ def stamps(cells: Cells) -> Iterator[Stamps]:
                 yield Stamps(group, cells.figures.take(group), fields)
 
 
-def read_times(cells: Cells, day_first: bool, pattern: str | None = None) -> Floats:
-    """Each text's seconds since 1970, or NaN. `day_first` decides only where both orders fit."""
-    seconds = np.full(len(cells.texts), np.nan)
+def read_times(cells: Cells, notation: Notation) -> Floats:
+    """Each text's seconds, or NaN: by the pattern if the text fits it, and else by its shape."""
+    seconds, unread = np.full(len(cells.texts), np.nan), ~cells.missing
+    if notation.type == "duration":
+        for group in stamps(cells):
+            seconds[group.positions] = duration(group)
+        return seconds
+    first, second = ("%d", "%m") if notation.day_first else ("%m", "%d")
     for group in stamps(cells):
-        seconds[group.positions] = _days(group, day_first) * SECONDS_PER_DAY + _clock(group)
-    if pattern:
-        # A declared pattern may be one that no shape gives away (%Y%m%d), or that shapes misread.
-        unread = ~cells.missing & (np.isnan(seconds) | bool(_MISLEADING.match(pattern)))
-        seconds[unread] = _by_pattern(cells.figures.filter(unread), pattern)
+        seconds[group.positions] = _days(group, notation.day_first) * SECONDS_PER_DAY + clock(group)
+        # A shape that spells the pattern has just been read by it, and far more quickly.
+        layout = re.sub("%-?1(?!f)", first, re.sub("%-?2(?!f)", second, pattern_of(group)))
+        unread[group.positions] = plain(layout) != plain(notation.pattern or "")
+    if notation.pattern:
+        exact = np.fromiter(map(notation.by_pattern, cells.figures.filter(unread).tolist()), float)
+        seconds[unread] = np.where(np.isnan(exact), seconds[unread], exact)
     return seconds
-
-
-def _by_pattern(texts: pa.StringArray, pattern: str) -> Floats:
-    moments = pc.strptime(texts, re.sub("%[-:]", "%", pattern), "s", error_is_null=True)
-    return np.asarray(moments.cast(pa.int64()).to_numpy(zero_copy_only=False), dtype=np.float64)
 
 
 def _days(group: Stamps, day_first: bool) -> Floats:
@@ -104,23 +113,41 @@ def _days(group: Stamps, day_first: bool) -> Floats:
         first_is_day = (first > 12) | (day_first & (second <= 12))
         day, month = np.where(first_is_day, [first, second], [second, first])
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    dates = months.astype("datetime64[D]") + (day - 1)
+    dates = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     real = (year > 0) & (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
     return np.where(real, dates.astype(np.int64), np.nan)
 
 
-def _clock(group: Stamps) -> Floats:
+def clock(group: Stamps) -> Floats:
+    """Seconds past midnight in UTC, or NaN for what is no time of day."""
     hour, minute, second = group.number("H"), group.number("M"), group.number("S")
     real = (hour <= 24) & (minute < 60) & (second <= 60)
     if group.has("p"):
         hour = hour % 12 + 12 * (group.fields["p"].upper() == "PM")
     seconds = (hour * 3600 + minute * 60 + second).astype(np.float64)
-    if group.has("f"):
-        seconds += group.number("f") / 10 ** len(group.fields["f"])
+    seconds += _fraction(group)
+    if group.has("bare"):
+        marked = group.has("days") or group.has("sign") or (group.has("f") and not group.has("S"))
+        real &= (seconds <= SECONDS_PER_DAY) & (not marked)
     if group.has("z"):
         offset = group.number("zH") * 3600 + group.number("zM") * 60
         seconds += offset if group.fields["z"].startswith("-") else -offset
     return np.where(real, seconds, np.nan)
+
+
+def duration(group: Stamps) -> Floats:
+    """Seconds, or NaN for what is no duration. Two parts are minutes and seconds."""
+    first, second, third = group.number("H"), group.number("M"), group.number("S")
+    if not group.has("bare"):
+        return np.full(len(first), np.nan)
+    seconds = (first * 60 + second) * (60 if group.has("S") else 1) + third + _fraction(group)
+    days = group.number("days") * (-1 if group.fields["bare"].startswith("-") else 1)
+    seconds = days * SECONDS_PER_DAY + (-seconds if group.has("sign") else seconds)
+    return np.where((second < 60) & (third < 60), seconds, np.nan)
+
+
+def _fraction(group: Stamps) -> Floats:
+    return group.number("f") / 10.0 ** len(group.fields.groupdict().get("f") or "")
 
 
 def pattern_of(group: Stamps) -> str:
@@ -129,12 +156,22 @@ def pattern_of(group: Stamps) -> str:
     unpadded = any(len(found.get(name, "99")) == 1 for name in ("d", "m", "first", "second"))
     flag = "%-" if unpadded else "%"
     hour = ("%-" if found.get("H") == "9" else "%") + ("I" if "p" in found else "H")
+    places = len(found.get("f", ""))
     directives = {
         "Y": "%y" if found.get("Y") == "99" else "%Y",
         "B": "%b" if len(found.get("B", "")) == 3 else "%B",
         **{"m": f"{flag}m", "d": f"{flag}d", "first": f"{flag}1", "second": f"{flag}2"},
-        **{"H": hour, "M": "%M", "S": "%S", "p": "%p", "zone": ""},
-        "f": "%3f" if len(found.get("f", "")) <= 3 else "%f",
+        **{
+            "H": hour,
+            "M": "%M",
+            "S": "%S",
+            "p": "%p",
+            "zone": "",
+            "days": "%-d",
+            "plus": "",
+            "sign": "",
+        },
+        "f": "%f" if places > 3 else f"%{places if 'bare' in found else 3}f",
         "z": "%:z" if ":" in found.get("z", "") else "%z",
     }
     pattern = group.fields.string

@@ -11,13 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from dpsynth.arrays import Floats
+from dpsynth.tables.strptime import strptime
 
-ValueType = Literal["string", "boolean", "integer", "number", "date", "datetime", "time"]
+ValueType = Literal[
+    "string", "boolean", "integer", "number", "date", "datetime", "time", "duration"
+]
 NUMBER_TYPES = ("integer", "number")
-TIME_TYPES = ("date", "datetime", "time")
+TIME_TYPES = ("date", "datetime", "time", "duration")
 SECONDS_PER_DAY = 86_400
 LARGEST_INTEGER = 2**61
 LARGEST_NUMBER = 1e30
+_LONGEST_DURATION = 9e9  # seconds: what 64 bits of nanoseconds hold
 USUAL_TRUTHS = (
     *(("false", "true"), ("False", "True"), ("FALSE", "TRUE"), ("0", "1"), ("F", "T"), ("f", "t")),
     *(("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("N", "Y"), ("n", "y")),
@@ -29,7 +33,8 @@ YEAR_1, YEAR_10_000 = -62_135_596_800, 253_402_300_800
 class Notation:
     """What is needed to read a column's cells, and to write new ones that look the same.
 
-    Dates and times are read as seconds since 1970, in UTC when they carry an offset.
+    Dates and times are read as seconds since 1970, in UTC when they carry an offset. Durations
+    are read as seconds, and one of two parts (`12:34`) as minutes and seconds.
     """
 
     type: ValueType = "string"
@@ -62,6 +67,7 @@ class Notation:
             "date": (YEAR_1, YEAR_10_000 - SECONDS_PER_DAY),
             "datetime": (YEAR_1 + margin, YEAR_10_000 - margin - 1),
             "time": (0, SECONDS_PER_DAY - 1e-6),
+            "duration": (-_LONGEST_DURATION, _LONGEST_DURATION),
         }.get(self.type, (-LARGEST_NUMBER, LARGEST_NUMBER))
 
     def within(self, low: float | None, high: float | None) -> tuple[float, float]:
@@ -75,18 +81,24 @@ class Notation:
             pairs = (*USUAL_TRUTHS, self.truth)
             truths = {word.lower(): float(at) for pair in pairs for at, word in enumerate(pair)}
             return truths.get(text.lower())
-        with suppress(ValueError, OverflowError, re.error):
+        with suppress(ValueError, OverflowError):
             number = self._seconds(text) if self.type in TIME_TYPES else float(text)
             return number if math.isfinite(number) else None
         return None
 
+    def by_pattern(self, text: str) -> float:
+        """The seconds since 1970 of a text that fits the pattern, and otherwise NaN."""
+        if not (self.pattern and (moment := strptime(text, self.pattern))):
+            return math.nan
+        # An offset must not move a date to the day before.
+        return (moment.replace(tzinfo=datetime.UTC) if self.type == "date" else moment).timestamp()
+
     def _seconds(self, text: str) -> float:
-        try:
+        if self.type == "duration":
+            return _duration(text)
+        if math.isnan(seconds := self.by_pattern(text)):
             moment = datetime.datetime.fromisoformat("1970-01-01T" * (self.type == "time") + text)
-        except ValueError:
-            pattern = re.sub("%[-:1-9]", "%", self.pattern or "")  # strptime has no modifiers
-            moment = datetime.datetime.strptime(text, pattern)
-        seconds = moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+            seconds = moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
         return seconds % SECONDS_PER_DAY if self.type == "time" else seconds
 
     def arrow_field(self, name: str) -> pa.Field:
@@ -99,6 +111,7 @@ class Notation:
             "date": pa.date32(),
             "datetime": pa.timestamp("us", self.zone),
             "time": pa.time64("us"),
+            "duration": pa.duration("us"),
         }[self.type]
         spelling: dict[str, object] = {"places": self.places, "format": self.pattern}
         if self.type == "boolean":
@@ -112,7 +125,16 @@ class Notation:
         arrow_type = self.arrow_field("").type
         if self.type == "number":
             return pa.array(values, mask=missing)
-        scale = {"date": 1 / SECONDS_PER_DAY, "datetime": 1e6, "time": 1e6}.get(self.type, 1)
+        scale = {**dict.fromkeys(TIME_TYPES, 1e6), "date": 1 / SECONDS_PER_DAY}.get(self.type, 1)
         whole = np.rint(np.where(missing, 0, values) * scale).clip(-(2.0**62), 2.0**62)
         integers = whole.astype(np.int32 if self.type == "date" else np.int64)
         return pa.array(integers, mask=missing).cast(arrow_type)
+
+
+def _duration(text: str) -> float:
+    parts = re.fullmatch(r"(?:(-?\d+) days?,? \+?)?(-?)(?:(\d+):)?(\d+):([\d.]+)", text)
+    if not parts:
+        return math.nan
+    days, hours, minutes, seconds = (float(part or 0) for part in parts.group(1, 3, 4, 5))
+    clock = hours * 3600 + minutes * 60 + seconds
+    return days * SECONDS_PER_DAY + (-clock if parts[2] else clock)

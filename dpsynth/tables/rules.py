@@ -36,12 +36,22 @@ class EmptyUnless:
     values: tuple[str, ...]
 
 
-Rule = NotAfter | Combinations | EmptyUnless
+@dataclass(frozen=True)
+class UniqueKey:
+    """No two rows that have all of `columns` agree in all of them. A primary key has no gaps."""
+
+    columns: tuple[str, ...]
+    primary: bool = False
+
+
+Rule = NotAfter | Combinations | EmptyUnless | UniqueKey
 
 
 def read_rule(entry: Any, number: int) -> Rule:
     place = f"the schema's rule {number}"
     kind = entry.get("type") if isinstance(entry, Mapping) else None
+    if kind == "uniqueKey":  # as a model file holds a key
+        return read_key(entry.get("columns"), place, bool(entry.get("primary")))
     if kind not in ("notAfter", "combinations", "emptyUnless"):
         raise InputError(f'In {place}, "type" must be notAfter, combinations or emptyUnless.')
     columns = get_labels(entry, "columns", place) or ()
@@ -60,18 +70,32 @@ def read_rule(entry: Any, number: int) -> Rule:
     return Combinations(columns, tuple(dict.fromkeys(allowed)))
 
 
+def read_key(names: Any, place: str, primary: bool = False) -> UniqueKey:
+    """A key from a column's name, or from a list of them."""
+    names = [names] if isinstance(names, str) else names
+    if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError(f"In {place}, a key must be a column's name or a list of names.")
+    return UniqueKey(tuple(dict.fromkeys(name.strip() for name in names)), primary)
+
+
 def write_rule(rule: Rule) -> dict[str, Any]:
     name = type(rule).__name__
     return {"type": name[0].lower() + name[1:], **vars(rule)}
 
 
 def apply_to_fields(rules: Sequence[Rule], fields: Mapping[str, Field]) -> dict[str, Field]:
-    """Refuse rules that the fields cannot obey, and declare the labels that the rules list."""
+    """Refuse rules that the fields cannot obey, and declare what the rules imply of them."""
     for rule in rules:
+        kind = "key" if isinstance(rule, UniqueKey) else "rule"
         for name in rule.columns:
-            require_column(name, list(fields), "A rule in the schema names")
+            require_column(name, list(fields), f"A {kind} in the schema names")
     combinations = [rule for rule in rules if isinstance(rule, Combinations)]
     fields = _with_listed_labels(combinations, fields)
+    for key in (rule for rule in rules if isinstance(rule, UniqueKey)):
+        for field in map(fields.__getitem__, key.columns):
+            unique = field.unique or (len(key.columns) == 1 and field.can_be_numbered)
+            required = field.required or key.primary
+            fields[field.name] = replace(field, unique=unique, required=required)
     _check_overlaps(combinations, fields)
     _check_orders(in_order(rules), fields)
     for rule in rules:

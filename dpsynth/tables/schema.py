@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from dpsynth.errors import InputError
 from dpsynth.tables.declarations import get, get_labels, require_column
-from dpsynth.tables.fields import Field, misplaced_constraints, read_field
+from dpsynth.tables.fields import Field, read_field, unkept_constraints
 from dpsynth.tables.notation import NUMBER_TYPES
-from dpsynth.tables.rules import Rule, apply_to_fields, read_rule
+from dpsynth.tables.rules import Rule, UniqueKey, apply_to_fields, read_key, read_rule
 from dpsynth.tables.stored import value_type_of
 
 SchemaSource = str | Path | Mapping[str, Any] | None
+_CONTENTS = {"fields", "rules", "primaryKey", "uniqueKeys"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Schema:
     missing: tuple[str, ...] | None = None
     rules: tuple[Rule, ...] = ()
     notes: tuple[str, ...] = ()
+    """What it declares that a fit will not keep, whatever the table."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -41,20 +43,29 @@ class Schema:
                 fields[name] = _as_stored(fields[name], stored[name])
         return list(apply_to_fields(self.rules, fields).values())
 
+    def unkept(self, names: Sequence[str], stored: Mapping[str, pa.DataType]) -> tuple[str, ...]:
+        """`notes`, and one for each of this table's unique columns whose values may yet repeat."""
+        repeating = (
+            f"{field.name!r} is declared unique, but {field.repeats}."
+            for field in self.fields_for(names, stored)
+            if field.unique and field.repeats
+        )
+        return (*self.notes, *repeating)
+
 
 def load_schema(source: SchemaSource) -> Schema:
     if source is None:
         return Schema()
     document = _read_json(Path(source)) if isinstance(source, str | Path) else source
-    if not isinstance(document, Mapping) or not document.keys() & {"fields", "rules"}:
+    if not isinstance(document, Mapping) or not document.keys() & _CONTENTS:
         raise InputError('A schema must be a JSON object with a "fields" list (Table Schema).')
     missing = get_labels(document, "missingValues", "the schema")
     fields, rules = (get(document, key, list, "the schema") or [] for key in ("fields", "rules"))
     schema = Schema(
         tuple(read_field(entry, missing) for entry in fields),
         missing,
-        tuple(read_rule(entry, number) for number, entry in enumerate(rules, start=1)),
-        tuple(filter(None, map(misplaced_constraints, fields))),
+        (*(read_rule(entry, at) for at, entry in enumerate(rules, start=1)), *_keys(document)),
+        tuple(_notes(document, fields)),
     )
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise InputError(f"The schema declares {repeated[0]!r} twice. Keep one of them.")
@@ -66,6 +77,22 @@ def template(names: Sequence[str]) -> dict[str, Any]:
     limits = {"required": False, "minimum": None, "maximum": None, "enum": None}
     fields = [{"name": name, "type": "any", "constraints": dict(limits)} for name in names]
     return {"fields": fields, "rules": []}
+
+
+def _keys(document: Mapping[str, Any]) -> Iterator[UniqueKey]:
+    if document.get("primaryKey"):
+        yield read_key(document["primaryKey"], 'the schema\'s "primaryKey"', primary=True)
+    for names in get(document, "uniqueKeys", list, "the schema") or []:
+        yield read_key(names, 'the schema\'s "uniqueKeys"')
+
+
+def _notes(document: Mapping[str, Any], fields: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for entry in fields:
+        yield from unkept_constraints(entry)
+    if document.get("foreignKeys"):
+        yield 'Not kept in the schema: "foreignKeys". Synthetic values may refer to no row.'
+    if document.get("constraints"):
+        yield 'Not used in the schema: "constraints". Put each in the field that it constrains.'
 
 
 def _as_stored(field: Field, stored: pa.DataType) -> Field:

@@ -77,6 +77,8 @@ def _number_format(field: pa.Field) -> str | None:
         return "yyyy-mm-dd"
     if pa.types.is_time(kind):
         return "hh:mm:ss"
+    if pa.types.is_duration(kind):
+        return "[h]:mm:ss"
     if pa.types.is_timestamp(kind) and kind.tz is None:
         return "yyyy-mm-dd hh:mm:ss"
     return None
@@ -90,6 +92,8 @@ def _sheet_can_hold(value: Any) -> bool:
     match value:
         case dt.date():
             return value.toordinal() >= _FIRST_DAY.toordinal()
+        case dt.timedelta():  # a negative one shows as ####
+            return value >= dt.timedelta(0)
         case int():
             return abs(value) < _EXACT_BELOW
         case float():
