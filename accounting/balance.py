@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from numbers import Real
 
 from accounting.gdp import CURVE_SHARE, DEFAULT_DELTA, fit_epsilon, fit_mu
 from accounting.location import LedgerError
@@ -50,6 +49,8 @@ def shared_unit(first: str, second: str) -> str:
 
 @dataclass
 class Balance:
+    """One account's cap, spending and unit, as its entries add up."""
+
     name: str
     cap_epsilon: float = DEFAULT_CAP
     delta: float = DEFAULT_DELTA
@@ -61,6 +62,7 @@ class Balance:
     records: list[Record] = field(default_factory=list)
 
     def post(self, record: Record) -> None:
+        """Add one entry to the totals."""
         self.records.append(record)
         details = json.loads(record.details)
         if record.kind == "budget":
@@ -86,21 +88,23 @@ class Balance:
 
     @property
     def is_open(self) -> bool:
-        """An account that only notes a refused release has no budget that another could dodge."""
+        """Whether the account has a charge or a cap, and not only notes."""
         return any(record.kind in ("charge", "budget") for record in self.records)
 
     @property
     def spent_epsilon(self) -> float:
-        """For display: nine digits, so that one fit of ε=1 reads 1.0. Decisions compare μ²."""
+        """The total ε to nine digits, so that one fit of ε=1 reads 1.0."""
         return float(f"{fit_epsilon(math.sqrt(self.mu_squared), self.delta):.9g}")
 
     @property
     def mu_squared_left(self) -> float:
+        """The μ² that the cap still allows."""
         if self.cap_epsilon == math.inf:
             return math.inf
         return max(0.0, fit_mu_squared(self.cap_epsilon, self.delta) - self.mu_squared)
 
     def can_afford(self, epsilon: float, delta: float) -> bool:
+        """Whether one more (ε, δ) fit stays within the cap."""
         return fit_mu_squared(epsilon, delta) <= self.mu_squared_left
 
     def largest_epsilon(self, delta: float) -> float:
@@ -120,8 +124,70 @@ class Balance:
         return (1 - CURVE_SHARE) * self.delta - self.slack
 
     def next_slack(self, delta: float) -> float:
-        """Never more than a hundredth of what is left for δ slack, so some is always left."""
+        """The δ slack of one more fit: at most a hundredth of what is left, so it never ends."""
         return min(min(delta, self.delta) / 1000, max(0.0, self.slack_left) / 100)
+
+    def require_unit(self, unit: str) -> None:
+        """Refuse a fit that would weaken the unit for which the account's cap has been promised."""
+        if self.unit is None or shared_unit(self.unit, unit) == self.unit:
+            return
+        raise LedgerError(
+            f"Dataset {self.name!r} is accounted per {self.unit!r}, and this fit is per "
+            f"{unit!r}, so its total would no longer hold for a person. Give --person a column "
+            f"named {self.unit.removeprefix('person:')!r}, adding or renaming one if need be, or, "
+            "if these are other people, give --dataset a new name."
+        )
+
+    def require_room(self, epsilon: float, delta: float) -> None:
+        """Raise `BudgetExceededError` if an (ε, δ) fit would pass the cap."""
+        if self.can_afford(epsilon, delta):
+            return
+        largest = self.largest_epsilon(delta)
+        left = (
+            f"The largest ε that still fits is {largest:g}." if largest else "No further fit fits."
+        )
+        command = f"dpsynth budget set {shlex.quote(self.name)} --epsilon"
+        remedy = (
+            f"Training without privacy needs an account with no cap: `{command} inf`."
+            if epsilon == math.inf
+            else f"To raise the cap, which weakens the guarantee, run `{command} NEW_CAP`."
+        )
+        raise BudgetExceededError(
+            f"A fit of ε={epsilon:g} at δ={delta:g} would overspend dataset {self.name!r}, which "
+            f"has spent ε={self.spent_epsilon:.4g} of its cap of ε={self.cap_epsilon:g} at "
+            f"δ={self.delta:g}. Nothing was charged. {left} {remedy}",
+            largest,
+        )
+
+    def require_true_cap(self, epsilon: float, delta: float) -> None:
+        """Refuse a new cap or δ that what has been spent already would break."""
+        if self.mu_squared and delta != self.delta:
+            raise LedgerError(
+                f"Dataset {self.name!r} has been charged at δ={self.delta:g}, and its totals and "
+                "δ slack rest on that, so δ can no longer change. Leave out --delta."
+            )
+        if self.mu_squared > fit_mu_squared(epsilon, delta):
+            rounding_up = Context(prec=4, rounding=ROUND_CEILING)
+            least = float(rounding_up.create_decimal_from_float(self.spent_epsilon * (1 + 1e-8)))
+            raise LedgerError(
+                f"Dataset {self.name!r} has already spent ε={self.spent_epsilon:.9g}, so a cap of "
+                f"{epsilon:.9g} would be a false promise. To stop further fits, set it to "
+                f"{least:g}."
+            )
+
+    def require_room_for_merge(self) -> None:
+        """Refuse a merge whose total would break the cap or the δ of the account that takes it."""
+        if self.slack_left <= 0:
+            raise LedgerError(
+                f"δ={self.delta:g} is too small to cover both accounts' charges. Nothing was "
+                "merged. Merge into the account with the larger δ instead."
+            )
+        if self.mu_squared > fit_mu_squared(self.cap_epsilon, self.delta):
+            raise LedgerError(
+                f"Together they have spent ε={self.spent_epsilon:.9g}, past the cap of "
+                f"{self.cap_epsilon:g}. Nothing was merged. First raise the cap with "
+                f"`dpsynth budget set {shlex.quote(self.name)} --epsilon NEW_CAP`."
+            )
 
 
 class Balances:
@@ -152,80 +218,5 @@ class Balances:
 
 
 def fit_mu_squared(epsilon: float, delta: float) -> float:
+    """The μ² that an (ε, δ) fit is charged."""
     return fit_mu(epsilon, delta) ** 2
-
-
-def checked_epsilon(epsilon: float) -> float:
-    if not (isinstance(epsilon, Real) and float(epsilon) > 0):  # also catches NaN
-        raise LedgerError(f"ε must be a number above 0, not {epsilon!r}. A common choice is 1.")
-    return float(epsilon)
-
-
-def checked_delta(delta: float) -> float:
-    if not (isinstance(delta, Real) and 0 < float(delta) < 1):
-        raise LedgerError(
-            f"δ must be a number above 0 and below 1, not {delta!r}. A common choice is 1e-6."
-        )
-    return float(delta)
-
-
-def require_unit(balance: Balance, unit: str) -> None:
-    """Refuse a fit that would weaken the unit for which the account's cap has been promised."""
-    if balance.unit is None or shared_unit(balance.unit, unit) == balance.unit:
-        return
-    raise LedgerError(
-        f"Dataset {balance.name!r} is accounted per {balance.unit!r}, and this fit is per "
-        f"{unit!r}, so its total would no longer hold for a person. Give --person a column named "
-        f"{balance.unit.removeprefix('person:')!r}, adding or renaming one if need be, or, if "
-        "these are other people, give --dataset a new name."
-    )
-
-
-def require_room(balance: Balance, epsilon: float, delta: float) -> None:
-    if balance.can_afford(epsilon, delta):
-        return
-    largest = balance.largest_epsilon(delta)
-    left = f"The largest ε that still fits is {largest:g}." if largest else "No further fit fits."
-    command = f"dpsynth budget set {shlex.quote(balance.name)} --epsilon"
-    remedy = (
-        f"Training without privacy needs an account with no cap: `{command} inf`."
-        if epsilon == math.inf
-        else f"To raise the cap, which weakens the guarantee, run `{command} NEW_CAP`."
-    )
-    raise BudgetExceededError(
-        f"A fit of ε={epsilon:g} at δ={delta:g} would overspend dataset {balance.name!r}, which "
-        f"has spent ε={balance.spent_epsilon:.4g} of its cap of ε={balance.cap_epsilon:g} at "
-        f"δ={balance.delta:g}. Nothing was charged. {left} {remedy}",
-        largest,
-    )
-
-
-def require_true_cap(balance: Balance, epsilon: float, delta: float) -> None:
-    """A cap is a guarantee, so it must hold for what has been released already."""
-    if balance.mu_squared and delta != balance.delta:
-        raise LedgerError(
-            f"Dataset {balance.name!r} has been charged at δ={balance.delta:g}, and its totals and "
-            "δ slack rest on that, so δ can no longer change. Leave out --delta."
-        )
-    if balance.mu_squared > fit_mu_squared(epsilon, delta):
-        rounding_up = Context(prec=4, rounding=ROUND_CEILING)
-        least = float(rounding_up.create_decimal_from_float(balance.spent_epsilon * (1 + 1e-8)))
-        raise LedgerError(
-            f"Dataset {balance.name!r} has already spent ε={balance.spent_epsilon:.9g}, so a cap "
-            f"of {epsilon:.9g} would be a false promise. To stop further fits, set it to {least:g}."
-        )
-
-
-def require_room_for_merge(merged: Balance) -> None:
-    """Refuse a merge whose total would break the cap or the δ of the account that takes it."""
-    if merged.slack_left <= 0:
-        raise LedgerError(
-            f"δ={merged.delta:g} is too small to cover both accounts' charges. Nothing was merged. "
-            "Merge into the account with the larger δ instead."
-        )
-    if merged.mu_squared > fit_mu_squared(merged.cap_epsilon, merged.delta):
-        raise LedgerError(
-            f"Together they have spent ε={merged.spent_epsilon:.9g}, past the cap of "
-            f"{merged.cap_epsilon:g}. Nothing was merged. First raise the cap with "
-            f"`dpsynth budget set {shlex.quote(merged.name)} --epsilon NEW_CAP`."
-        )

@@ -1,4 +1,4 @@
-"""What an event costs in the ledger's currency: μ², plus a δ slack.
+"""What an event costs, as μ² plus a δ slack, and the schedules that a budget pays for.
 
 A cost (μ², s) promises δ(ε) ≤ δ_μ(ε) + s at every ε ≥ 0, for adding a person and for removing one.
 Costs add up, even when each query and its cost are chosen after seeing the earlier answers.
@@ -25,22 +25,13 @@ need the stronger premise δ(ε) ≤ s + (1 − s)·δ_μ(ε). This one does not
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import assert_never
+from functools import cache, lru_cache
 
 import numpy as np
 
-from accounting.events import (
-    Event,
-    Gaussian,
-    LaplaceVotes,
-    Selection,
-    SubsampledGaussian,
-    UnknownKeys,
-    gaussian_mu_squared,
-)
-from accounting.gdp import Floats, last_safe, log_delta_curve, selection_mu
-from accounting.moments import moments_epsilon, moments_log_delta
+from accounting.events import Event, LaplaceVotes, Schedule, SubsampledGaussian, stepwise_mu_squared
+from accounting.gdp import Floats, last_safe, log_delta_curve
+from accounting.moments import moments_epsilon, moments_log_delta, threshold_delta
 from accounting.prv import prv_curve
 
 UNLIMITED_VOTES = 10**12
@@ -48,6 +39,8 @@ UNLIMITED_VOTES = 10**12
 
 @dataclass(frozen=True)
 class Cost:
+    """A privacy cost: μ² of Gaussian DP, and `delta`, its δ slack."""
+
     mu_squared: float
     delta: float = 0.0
 
@@ -59,17 +52,9 @@ def cost(event: Event, slack: float = 0.0) -> Cost:
     """The cost of `event`. Only a fixed schedule spends `slack`, which lowers its μ²."""
     if not 0 <= slack < 1:
         raise ValueError(f"slack must lie in [0, 1), not {slack}")
-    match event:
-        case Gaussian(noise_multiplier, count):
-            return Cost(gaussian_mu_squared(noise_multiplier, count))
-        case UnknownKeys(noise_multiplier, delta):
-            return Cost(gaussian_mu_squared(noise_multiplier), delta)
-        case Selection(epsilon, count):
-            return Cost(count * selection_mu(epsilon) ** 2 if count else 0.0)
-        case SubsampledGaussian() | LaplaceVotes():
-            return Cost(_schedule_mu_squared(event, slack), slack)
-        case _:
-            assert_never(event)
+    if isinstance(event, Schedule):
+        return Cost(_schedule_mu_squared(event, slack), slack)
+    return Cost(stepwise_mu_squared(event), threshold_delta([event]))
 
 
 @dataclass(frozen=True)
@@ -81,7 +66,8 @@ class Curve:
     slack: float
 
     @classmethod
-    def from_moments(cls, event: SubsampledGaussian | LaplaceVotes, slack: float) -> "Curve":
+    def from_moments(cls, event: Schedule, slack: float) -> "Curve":
+        """The curve that the moments accountant gives for a schedule."""
         # Closely spaced near 0, where a step in ε costs the most μ.
         epsilons = moments_epsilon([event], slack * 0.99) * np.linspace(0, 1, 2048) ** 2
         return cls(epsilons, moments_log_delta(event, epsilons), slack)
@@ -100,8 +86,8 @@ class Curve:
 
 
 @lru_cache(maxsize=256)
-def _schedule_mu_squared(event: SubsampledGaussian | LaplaceVotes, slack: float) -> float:
-    stepwise = _stepwise_mu_squared(event)
+def _schedule_mu_squared(event: Schedule, slack: float) -> float:
+    stepwise = stepwise_mu_squared(event)
     if slack == 0 or stepwise in (0, math.inf):
         return stepwise
     moments = Curve.from_moments(event, slack)
@@ -111,13 +97,6 @@ def _schedule_mu_squared(event: SubsampledGaussian | LaplaceVotes, slack: float)
     ceiling = math.sqrt(stepwise)
     mu = last_safe(curve.is_covered_by, safe=ceiling, unsafe=ceiling * 1e-12, tolerance=1e-7)
     return min(stepwise, mu * mu)
-
-
-def _stepwise_mu_squared(event: SubsampledGaussian | LaplaceVotes) -> float:
-    """The cost without a slack: each step is charged alone, and sampling earns nothing."""
-    if isinstance(event, SubsampledGaussian):
-        return gaussian_mu_squared(event.noise_multiplier, event.steps)
-    return cost(Selection(2 * event.epsilon_per_vote, event.count)).mu_squared  # see selection_mu
 
 
 def affordable_votes(inverse_scale: float, mu: float, slack: float) -> int:
@@ -133,15 +112,13 @@ def affordable_votes(inverse_scale: float, mu: float, slack: float) -> int:
     _require_budget(mu)
     if mu == math.inf:
         return UNLIMITED_VOTES
-    covered: dict[int, bool] = {}
 
-    def is_affordable(votes: float) -> bool:
-        if (count := int(votes)) not in covered:
-            curve = Curve.from_moments(LaplaceVotes(inverse_scale, count), slack)
-            covered[count] = curve.is_covered_by(mu * (1 - 1e-6))  # room for `cost`'s own search
-        return covered[count]
+    @cache
+    def is_affordable(votes: int) -> bool:
+        curve = Curve.from_moments(LaplaceVotes(inverse_scale, votes), slack)
+        return curve.is_covered_by(mu * (1 - 1e-6))  # room for `cost`'s own search
 
-    return int(last_safe(is_affordable, safe=0.5, unsafe=UNLIMITED_VOTES))
+    return int(last_safe(lambda votes: is_affordable(int(votes)), safe=0.5, unsafe=UNLIMITED_VOTES))
 
 
 def calibrate_noise(sampling_rate: float, steps: int, mu: float, slack: float) -> float:

@@ -1,13 +1,13 @@
-"""What ran. An event describes a mechanism's noise, and holds nothing of the data it saw."""
+"""The mechanisms that can be charged. An event describes noise, and holds nothing of the data."""
 
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import numpy as np
 from scipy.special import ndtri
 
-from accounting.gdp import require_delta
+from accounting.gdp import require_delta, selection_mu
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,23 @@ class UnknownKeys:
             raise ValueError(f"delta must lie in [0, 1], not {self.delta}")
 
 
-Event: TypeAlias = Gaussian | SubsampledGaussian | LaplaceVotes | Selection | UnknownKeys
+Schedule: TypeAlias = SubsampledGaussian | LaplaceVotes
+Event: TypeAlias = Gaussian | Selection | UnknownKeys | Schedule
 
 
-def gaussian_mu_squared(noise_multiplier: float, count: int = 1) -> float:
-    """μ² of `count` Gaussian answers; infinite when they carry no noise."""
-    if count == 0:
-        return 0.0
-    return count / noise_multiplier / noise_multiplier if noise_multiplier else math.inf
+def stepwise_mu_squared(event: Event) -> float:
+    """μ² with each answer charged alone, so that sampling earns nothing. Infinite without noise."""
+    match event:
+        case Gaussian(noise, count) | SubsampledGaussian(noise, _, count):
+            return (count / noise / noise if noise else math.inf) if count else 0.0
+        case UnknownKeys(noise):
+            return stepwise_mu_squared(Gaussian(noise))
+        case Selection(epsilon, count):
+            return count * selection_mu(epsilon) ** 2 if count else 0.0
+        case LaplaceVotes(_, count):  # ε-DP costs what a selection of 2ε does
+            return stepwise_mu_squared(Selection(2 * event.epsilon_per_vote, count))
+        case _:
+            assert_never(event)
 
 
 def _require_not_negative(**values: float) -> None:
@@ -97,9 +106,6 @@ def _require_not_negative(**values: float) -> None:
 
 def key_threshold(sigma: float, delta: float, max_rows: int) -> int:
     """A threshold that any key held by one person alone reaches with chance at most `delta`.
-
-    A key with c rows reaches T when round(noise) ≥ T − c, that is when noise ≥ T − c − ½. Holding
-    that chance to δ·c/m for every c bounds the sum over keys by δ, however the m rows are spread.
 
     The query adds round(N(0, σ²)) to the row count of each key present, and releases the keys whose
     noisy count is at least the threshold, in an order that depends on nothing else.
@@ -114,6 +120,9 @@ def key_threshold(sigma: float, delta: float, max_rows: int) -> int:
 
     The weights are the same on both sides, and δ(ε) is jointly convex, so it is at most δ_μ(ε) + β
     whichever side comes first. Adding and removing both cost (μ², δ), with no factor of e^ε on δ.
+
+    A key with c rows reaches T when round(noise) ≥ T − c, that is when noise ≥ T − c − ½. Holding
+    that chance to δ·c/m for every c bounds β by δ, however the m rows are spread.
     """
     require_delta(delta)
     if not 0 <= sigma < math.inf:

@@ -99,6 +99,7 @@ def selection_epsilon(mu: float) -> float:
 
 
 def require_delta(delta: float) -> None:
+    """Raise `ValueError` unless 0 < δ < 1."""
     if not 0 < delta < 1:
         raise ValueError(f"delta must lie strictly between 0 and 1, not {delta}")
 

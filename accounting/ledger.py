@@ -4,37 +4,20 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import NotRequired, TypedDict, Unpack
 
-from accounting.balance import (
-    Balance,
-    Balances,
-    BudgetExceededError,
-    checked_delta,
-    checked_epsilon,
-    fit_mu_squared,
-    person_column,
-    require_room,
-    require_room_for_merge,
-    require_true_cap,
-    require_unit,
-)
+from accounting import naming
+from accounting.balance import Balance, Balances, BudgetExceededError, fit_mu_squared, person_column
 from accounting.location import LedgerError, Location
-from accounting.naming import (
-    check_other_accounts,
-    clean_name,
-    column_set,
-    infer_account,
-    refuse_misspelling,
-)
 from accounting.reports import Account
 from accounting.store import Chain, Store, Verification
 
 
 @dataclass(frozen=True)
 class Charge:
-    """A fit's leave to spend `mu_squared` and `slack`, and the account's total with it."""
+    """What one fit may spend, `mu_squared` and `slack`, and the account's total with it."""
 
     dataset: str
     mu_squared: float
@@ -47,6 +30,8 @@ class Charge:
 
 
 class Request(TypedDict):
+    """A fit to be charged. `unit` is "row" or "person:COLUMN"; `dataset` names the account."""
+
     columns: Sequence[str]
     epsilon: float
     delta: float
@@ -55,15 +40,8 @@ class Request(TypedDict):
     dataset: NotRequired[str | None]
 
 
-def _check(request: Request) -> None:
-    checked_epsilon(request["epsilon"])
-    checked_delta(request["delta"])
-    if not column_set(request["columns"]):
-        raise LedgerError("A table with no columns cannot be charged. Check its header.")
-
-
 class Ledger:
-    """A file path or database URL; by default $DPSYNTH_LEDGER, else the user's data folder."""
+    """The accounts at a path or URL; by default $DPSYNTH_LEDGER, else in the user's data folder."""
 
     def __init__(self, location: str | Path | None = None) -> None:
         self._store = Store(Location.parse(location))
@@ -92,7 +70,6 @@ class Ledger:
                 )
             return charge
 
-        _check(request)
         charge = self._store.extend(append)
         if charge.warning:
             logging.getLogger("dpsynth").warning("%s", charge.warning)
@@ -100,24 +77,25 @@ class Ledger:
 
     def quote(self, **request: Unpack[Request]) -> Charge:
         """What `charge` would return if the cap allowed it. Nothing is written."""
-        _check(request)
         return self._append_charge(self._store.read(), request, within_cap=False)
 
     def _append_charge(self, chain: Chain, request: Request, within_cap: bool) -> Charge:
-        epsilon, delta = float(request["epsilon"]), float(request["delta"])
-        table, dataset = column_set(request["columns"]), request.get("dataset")
+        epsilon, delta = _checked_epsilon(request["epsilon"]), _checked_delta(request["delta"])
+        table, dataset = naming.column_set(request["columns"]), request.get("dataset")
+        if not table:
+            raise LedgerError("A table with no columns cannot be charged. Check its header.")
         balances, person = self._balances(chain), person_column(request["unit"])
         if dataset is None:
-            balance = infer_account(table, person, balances)
+            balance = naming.infer_account(table, person, balances)
         else:
-            balance = balances.get(clean_name(dataset))
+            balance = balances.get(naming.clean_name(dataset))
         is_new = not balance.is_open
         if is_new and dataset is not None:
-            refuse_misspelling(balance.name, balances.all())
-        warning = check_other_accounts(table, person, balance, balances)
-        require_unit(balance, request["unit"])
+            naming.refuse_misspelling(balance.name, balances.all())
+        warning = naming.check_other_accounts(table, person, balance, balances)
+        balance.require_unit(request["unit"])
         if within_cap:
-            require_room(balance, epsilon, delta)
+            balance.require_room(epsilon, delta)
         mu_squared, slack = fit_mu_squared(epsilon, delta), balance.next_slack(delta)
         record = chain.append(
             balance.name,
@@ -136,12 +114,12 @@ class Ledger:
 
     def set_budget(self, name: str, epsilon: float, delta: float | None = None) -> Account:
         """Set an account's cap, opening the account if need be. Without `delta`, it keeps its δ."""
-        name, epsilon = clean_name(name), checked_epsilon(epsilon)
+        name, epsilon = naming.clean_name(name), _checked_epsilon(epsilon)
 
         def append(chain: Chain) -> Balance:
             balance = self._balances(chain).get(name)
-            new_delta = balance.delta if delta is None else checked_delta(delta)
-            require_true_cap(balance, epsilon, new_delta)
+            new_delta = balance.delta if delta is None else _checked_delta(delta)
+            balance.require_true_cap(epsilon, new_delta)
             balance.post(chain.append(balance.name, "budget", epsilon=epsilon, delta=new_delta))
             return balance
 
@@ -149,7 +127,7 @@ class Ledger:
 
     def merge(self, source: str, into: str) -> Account:
         """Move every entry of `source` to the account `into`, for good. A new name renames it."""
-        into = clean_name(into)
+        into = naming.clean_name(into)
 
         def append(chain: Chain) -> Balance:
             balances = self._balances(chain)
@@ -157,7 +135,7 @@ class Ledger:
             if old is new:
                 raise LedgerError(f"{source!r} and {into!r} are already one account, {new.name!r}.")
             merged = balances.post(chain.append(new.name, "merge", source=old.name))
-            require_room_for_merge(merged)
+            merged.require_room_for_merge()
             return merged
 
         return Account.of(self._store.extend(append))
@@ -169,8 +147,8 @@ class Ledger:
 
         `columns` lets later fits find the account, should this note be what opens it.
         """
-        name = clean_name(name)
-        details |= {"columns": sorted(column_set(columns))} if columns else {}
+        name = naming.clean_name(name)
+        details |= {"columns": sorted(naming.column_set(columns))} if columns else {}
 
         def append(chain: Chain) -> Verification:
             account = self._balances(chain).get(name).name
@@ -180,12 +158,15 @@ class Ledger:
         return self._store.extend(append)
 
     def account(self, name: str) -> Account:
+        """The named account, with its entries. Raises `LedgerError` if there is none."""
         return Account.of(self._existing(self._balances(self._store.read()), name))
 
     def accounts(self) -> list[Account]:
+        """Every account, in order of name."""
         return [Account.of(balance) for balance in self._balances(self._store.read()).all()]
 
     def verify(self) -> Verification:
+        """Check that no entry has been edited, removed or reordered."""
         chain, location = self._store.read(), self._store.location
         if location.named and location.file and not location.file.exists():
             raise LedgerError(
@@ -195,7 +176,7 @@ class Ledger:
         return chain.verify()
 
     def _existing(self, balances: Balances, name: str) -> Balance:
-        if (balance := balances.get(clean_name(name))).records:
+        if (balance := balances.get(naming.clean_name(name))).records:
             return balance
         known = ", ".join(repr(other.name) for other in balances.all()) or "none yet"
         raise LedgerError(
@@ -210,3 +191,17 @@ class Ledger:
                 f"trusted. {problems[0]} Run `dpsynth budget verify`, and restore a backup."
             )
         return Balances(chain.records)
+
+
+def _checked_epsilon(epsilon: float) -> float:
+    if not (isinstance(epsilon, Real) and float(epsilon) > 0):  # also catches NaN
+        raise LedgerError(f"ε must be a number above 0, not {epsilon!r}. A common choice is 1.")
+    return float(epsilon)
+
+
+def _checked_delta(delta: float) -> float:
+    if not (isinstance(delta, Real) and 0 < float(delta) < 1):
+        raise LedgerError(
+            f"δ must be a number above 0 and below 1, not {delta!r}. A common choice is 1e-6."
+        )
+    return float(delta)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import sqlalchemy as sql
 from platformdirs import user_data_path
-from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 _REMEDY = "Give a file path, or a URL such as postgresql://user@host/database."
@@ -37,17 +36,20 @@ _SERVER_REMEDIES = {  # by SQLSTATE
 
 
 class LedgerError(Exception):
-    """The request or the ledger is at fault, whatever the budget."""
+    """A bad request, or a ledger that cannot be used. The message names a remedy."""
 
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    url: URL
+    """A ledger's database. It prints without its password."""
+
+    url: sql.URL
     named: bool = True
     """False for the default, which is missing until its first entry."""
 
     @classmethod
     def parse(cls, location: str | Path | None) -> "Location":
+        """The location that a path or URL gives; for None, $DPSYNTH_LEDGER or the default."""
         given = os.environ.get("DPSYNTH_LEDGER") if location is None else location
         if given is None:
             default = user_data_path("dpsynth", appauthor=False) / "ledger.sqlite"
@@ -63,7 +65,7 @@ class Location:
                 raise LedgerError(f"The ledger's URL cannot be read. {_REMEDY}")
             return cls._of_file(text)
         try:
-            url = make_url(text.strip())
+            url = sql.make_url(text.strip())
         except (ArgumentError, ValueError):
             raise LedgerError(f"The ledger's URL cannot be read. {_REMEDY}") from None
         backend = url.get_backend_name().lower()
@@ -87,10 +89,11 @@ class Location:
         if not path or path == ":memory:":
             raise LedgerError(f"A ledger in memory would forget what was spent. {_REMEDY}")
         absolute = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's can raise)
-        return cls(URL.create("sqlite", database=str(absolute)), named)
+        return cls(sql.URL.create("sqlite", database=str(absolute)), named)
 
     @property
     def file(self) -> Path | None:
+        """The SQLite file, or None for a server."""
         return Path(str(self.url.database)) if self.url.drivername == "sqlite" else None
 
     def redact(self, message: str) -> str:
@@ -103,12 +106,42 @@ class Location:
             message = message.replace(password, "***")
         return message
 
+    def refuse_second_ledger(self, connection: sql.Connection, table: str) -> None:
+        """Refuse to start a ledger if one exists outside this role's search path."""
+        if "search_path" in str(self.url.query.get("options")):
+            return
+        query = sql.text("SELECT min(schemaname::text) FROM pg_tables WHERE tablename = :table")
+        if schema := connection.scalar(query, {"table": table}):
+            raise LedgerError(
+                f"The database at {self} has a ledger in the schema {schema!r}, which this role "
+                f"does not search. Add ?options=-csearch_path%3D{schema} to the URL, and have "
+                "USAGE on that schema granted."
+            )
+
+    def remedy(self, error: Exception) -> str:
+        """What the operator can do about a failure of the database."""
+        if self.file:
+            return (
+                "Check that it is an undamaged file that you may write, in a folder that you may "
+                "write, or choose another with --ledger or DPSYNTH_LEDGER."
+            )
+        if getattr(error, "connection_invalidated", False):
+            return (
+                "The connection was lost, so the entry, if any, was stored whole or not at all. "
+                "Once the server is running again, check `dpsynth budget show` and retry."
+            )
+        return _SERVER_REMEDIES.get(
+            getattr(getattr(error, "orig", None), "sqlstate", ""),
+            "Check that the server is running, has this database and accepts these credentials.",
+        )
+
     def __str__(self) -> str:
         plain = self.url.set(drivername="postgresql", query={})
         return str(self.file or plain.render_as_string(hide_password=True))
 
 
 def server_engine(url: sql.URL) -> sql.Engine:
+    """An engine for a PostgreSQL ledger, with timeouts that the URL may override."""
     defaults = _TIMEOUTS | {"application_name": "dpsynth"}
     if "PGCONNECT_TIMEOUT" in os.environ:
         del defaults["connect_timeout"]
@@ -141,28 +174,3 @@ def lock_server(connection: sql.Connection, exclusive: bool, wait_seconds: float
         f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({LOCK})",
     ):
         connection.exec_driver_sql(statement)
-
-
-def refuse_second_ledger(connection: sql.Connection, location: Location, table: str) -> None:
-    """Roles can have different search paths, and would then each get a budget of their own."""
-    if "search_path" in str(location.url.query.get("options")):
-        return
-    query = sql.text("SELECT min(schemaname::text) FROM pg_tables WHERE tablename = :table")
-    if schema := connection.scalar(query, {"table": table}):
-        raise LedgerError(
-            f"The database at {location} has a ledger in the schema {schema!r}, which this role "
-            f"does not search. Add ?options=-csearch_path%3D{schema} to the URL, and have USAGE "
-            "on that schema granted."
-        )
-
-
-def server_remedy(error: Exception) -> str:
-    if getattr(error, "connection_invalidated", False):
-        return (
-            "The connection was lost, so the entry, if any, was stored whole or not at all. Once "
-            "the server is running again, check `dpsynth budget show` and retry."
-        )
-    return _SERVER_REMEDIES.get(
-        getattr(getattr(error, "orig", None), "sqlstate", ""),
-        "Check that the server is running, has this database and accepts these credentials.",
-    )

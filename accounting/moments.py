@@ -7,19 +7,17 @@ l + 1. Nothing here is discretised or convolved, so it holds wherever the PRV ac
 import math
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import assert_never
 
 import numpy as np
 from scipy.special import gammaln
 
 from accounting.events import (
     Event,
-    Gaussian,
     LaplaceVotes,
     Selection,
     SubsampledGaussian,
     UnknownKeys,
-    gaussian_mu_squared,
+    stepwise_mu_squared,
 )
 from accounting.gdp import Floats, require_delta
 
@@ -60,7 +58,7 @@ def paper_votes(inverse_scale: float, epsilon: float, delta: float) -> int:
 
 
 def threshold_delta(events: Iterable[Event]) -> float:
-    """The chance that a lone key is released. Outside it, unknown keys are a plain Gaussian."""
+    """The chance that `events` release a key that one person alone holds."""
     return math.fsum(event.delta for event in events if isinstance(event, UnknownKeys))
 
 
@@ -69,10 +67,6 @@ def log_moments(events: Iterable[Event]) -> Floats:
     total = np.zeros_like(ORDERS)
     for event in events:
         match event:
-            case Gaussian(noise_multiplier, count):
-                each = _gaussian(noise_multiplier)
-            case UnknownKeys(noise_multiplier):
-                each, count = _gaussian(noise_multiplier), 1
             case SubsampledGaussian(noise_multiplier, sampling_rate, count):
                 each = _subsampled_gaussian(noise_multiplier, sampling_rate)
             case LaplaceVotes(inverse_scale, count):
@@ -80,7 +74,7 @@ def log_moments(events: Iterable[Event]) -> Floats:
             case Selection(epsilon, count):  # Hoeffding's lemma, for a loss of range ε
                 each = np.minimum(epsilon * epsilon / 8 * ORDERS * (ORDERS + 1), epsilon * ORDERS)
             case _:
-                assert_never(event)
+                each, count = _gaussian(stepwise_mu_squared(event)), 1
         if count:
             total += count * each
     return total
@@ -91,20 +85,20 @@ def vote_log_moments(inverse_scale: float, orders: Floats) -> Floats:
     return 2 * inverse_scale * orders * np.minimum(inverse_scale * (orders + 1), 1)
 
 
-def _gaussian(noise_multiplier: float) -> Floats:
-    return gaussian_mu_squared(noise_multiplier) / 2 * ORDERS * (ORDERS + 1)
+def _gaussian(mu_squared: float) -> Floats:
+    return mu_squared / 2 * ORDERS * (ORDERS + 1)
 
 
 @lru_cache(maxsize=64)
 def _subsampled_gaussian(noise_multiplier: float, sampling_rate: float) -> Floats:
     """Exact at some whole orders; α is convex, so its chords bound it in between."""
-    mu_squared = gaussian_mu_squared(noise_multiplier)
+    mu_squared = stepwise_mu_squared(SubsampledGaussian(noise_multiplier, sampling_rate, 1))
     if sampling_rate == 1 or mu_squared in (0, math.inf):
-        return _gaussian(noise_multiplier)
+        return _gaussian(mu_squared)
     knots = np.unique(np.geomspace(1, 2**15, 100).round())
     exact = [_subsampled_moment(mu_squared, sampling_rate, int(order)) for order in knots]
     chords = np.interp(ORDERS, [0, *knots], [0, *exact], right=math.inf)
-    return np.minimum(chords, _gaussian(noise_multiplier))
+    return np.minimum(chords, _gaussian(mu_squared))
 
 
 def _subsampled_moment(mu_squared: float, rate: float, order: int) -> float:

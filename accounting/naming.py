@@ -109,15 +109,12 @@ def _listed(reasons: dict[str, str]) -> str:
 def _mostly_overlap(columns: frozenset[str], seen: Collection[frozenset[str]]) -> bool:
     """Whether the account has seen most of the table, or the table holds most of one it saw."""
     all_seen = frozenset[str]().union(*seen)
-    return _most(columns, within=all_seen) or any(_most(old, within=columns) for old in seen)
-
-
-def _most(columns: frozenset[str], *, within: frozenset[str]) -> bool:
-    return 2 * len(columns & within) > len(columns)
+    pairs = [(columns, all_seen), *((old, columns) for old in seen)]
+    return any(2 * len(part & whole) > len(part) for part, whole in pairs)
 
 
 def refuse_misspelling(name: str, balances: Iterable[Balance]) -> None:
-    """A slip in a name would open a new account, and so escape the cap of the one meant."""
+    """Refuse a new name that looks like a misspelling of an open account's."""
     if meant := [repr(b.name) for b in balances if b.is_open and _look_alike(name, b.name)]:
         raise LedgerError(
             f"There is no account {name!r}, but there is {' and '.join(meant)}. Nothing was "

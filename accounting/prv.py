@@ -8,22 +8,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, assert_never
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, expit, ndtr
 
-from accounting.events import (
-    Event,
-    Gaussian,
-    LaplaceVotes,
-    Selection,
-    SubsampledGaussian,
-    UnknownKeys,
-    gaussian_mu_squared,
-)
-from accounting.gdp import TINY, Floats, gdp_epsilon, last_safe, selection_mu
+from accounting.events import Event, LaplaceVotes, Schedule, SubsampledGaussian, stepwise_mu_squared
+from accounting.gdp import TINY, Floats, gdp_epsilon, last_safe
 from accounting.moments import ORDERS, log_moments, moments_epsilon, threshold_delta
 
 Masses: TypeAlias = NDArray[np.longdouble]
@@ -99,9 +91,8 @@ def prv_epsilon(events: Iterable[Event], delta: float) -> float:
     if fallback in (0, math.inf):
         return fallback
     delta -= threshold_delta(events)
-    mu, schedules = _split(events, person_in_p=True)
-    if not schedules:
-        return min(fallback, gdp_epsilon(mu, delta))
+    if not any(isinstance(event, Schedule) and stepwise_mu_squared(event) for event in events):
+        return min(fallback, gdp_epsilon(math.sqrt(sum(map(stepwise_mu_squared, events))), delta))
     curve = prv_curve(events, delta)
     return last_safe(
         lambda epsilon: bool(curve(np.array([epsilon]))[0] <= delta), safe=fallback, unsafe=TINY
@@ -126,32 +117,21 @@ def prv_curve(events: Sequence[Event], least_delta: float) -> Callable[[Floats],
     return lambda epsilons: np.max([curve(epsilons) for curve in curves], axis=0)
 
 
-def _split(events: Sequence[Event], person_in_p: bool) -> tuple[float, Counter[Loss]]:
-    """One μ for all that Gaussian DP describes, and how often each other step runs."""
+def _steps(events: Sequence[Event], person_in_p: bool) -> Counter[Loss]:
+    """How often each step runs. All that Gaussian DP describes exactly is one step."""
     mu_squared = 0.0
     steps: Counter[Loss] = Counter()
     for event in events:
+        if not (alone := stepwise_mu_squared(event)):
+            continue
         match event:
-            case Gaussian(noise_multiplier, count):
-                mu_squared += gaussian_mu_squared(noise_multiplier, count)
-            case UnknownKeys(noise_multiplier):
-                mu_squared += gaussian_mu_squared(noise_multiplier)
-            case Selection(epsilon, count):
-                mu_squared += count * selection_mu(epsilon) ** 2 if count else 0
             case SubsampledGaussian(noise_multiplier, rate, count):
-                if gaussian_mu_squared(noise_multiplier, count):
-                    steps[GaussianLoss(1 / noise_multiplier, rate, person_in_p)] += count
-            case LaplaceVotes(inverse_scale, count):
-                if inverse_scale and count:
-                    steps[PureLoss(event.epsilon_per_vote, count)] += 1
+                steps[GaussianLoss(1 / noise_multiplier, rate, person_in_p)] += count
+            case LaplaceVotes(_, count):
+                steps[PureLoss(event.epsilon_per_vote, count)] += 1
             case _:
-                assert_never(event)
-    return math.sqrt(mu_squared), steps
-
-
-def _steps(events: Sequence[Event], person_in_p: bool) -> Counter[Loss]:
-    mu, steps = _split(events, person_in_p)
-    if mu:
+                mu_squared += alone
+    if mu := math.sqrt(mu_squared):
         steps[GaussianLoss(mu, sampling_rate=1, person_in_p=True)] += 1  # its own mirror image
     return steps
 

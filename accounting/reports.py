@@ -13,10 +13,7 @@ from accounting.store import spell_infinities
 
 @dataclass(frozen=True)
 class Entry:
-    """A "charge" with the fit's ε and δ, a "budget" with the new cap's, a "release" with its
-    verdict, an "audit", which looked at real rows without noise, or a "merge" of another account.
-    `time` is an ISO 8601 date.
-    """
+    """One "charge", "budget", "merge", "release" or "audit". `time` is an ISO 8601 date."""
 
     time: str
     kind: str
@@ -30,7 +27,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Account:
-    """`remaining_epsilon` is the largest single fit that still fits: ε does not add linearly."""
+    """An account's totals and entries. `remaining_epsilon` is the largest ε of one more fit."""
 
     name: str
     cap_epsilon: float
@@ -42,6 +39,7 @@ class Account:
 
     @classmethod
     def of(cls, balance: Balance) -> "Account":
+        """The report of a balance, with the running total at each entry."""
         running = Balance(balance.name)
         entries = []
         for record in balance.records:
@@ -100,6 +98,7 @@ class Odds:
         return float(ndtr(ndtri(false_positive_rate) + self.mu))
 
     def sentence(self) -> str:
+        """The attacker's best accuracy, in plain words."""
         if self.mu == math.inf:
             return "There is no privacy guarantee: an attacker may learn who is in the data."
         percent = math.ceil(1000 * self.accuracy) / 10  # never flatter the guarantee
@@ -110,7 +109,7 @@ class Odds:
 
 
 def attacker_odds(mu: float) -> Odds:
-    """What μ-GDP leaves to an attacker."""
+    """The limits that μ-GDP puts on any membership attack."""
     if not mu >= 0:
         raise ValueError(f"mu must be zero or more, not {mu}")
     return Odds(mu)

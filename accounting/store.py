@@ -12,23 +12,12 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from accounting.location import (
-    LedgerError,
-    Location,
-    lock_server,
-    refuse_second_ledger,
-    server_engine,
-    server_remedy,
-)
+from accounting.location import LedgerError, Location, lock_server, server_engine
 
 T = TypeVar("T")
 SCHEMA_VERSION = 2
 """Version 1 has the same tables, and no merges or mixed units. The next write renumbers it."""
 _LOCK_WAIT_SECONDS = 60
-_FILE_REMEDY = (
-    "Check that it is an undamaged file that you may write, in a folder that you may write, or "
-    "choose another with --ledger or DPSYNTH_LEDGER."
-)
 _SCHEMA = sql.MetaData()
 _HEAD = sql.Table(
     "ledger_head",
@@ -68,6 +57,7 @@ class Record:
     hash: str = ""
 
     def hash_after(self, previous: str) -> str:
+        """This record's hash, given that of the one before it."""
         fields = [previous, self.position, self.time, self.account, self.kind, self.details]
         # `default`, because an edited SQLite cell can hold bytes.
         text = json.dumps(fields, separators=(",", ":"), default=repr)
@@ -76,7 +66,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Verification:
-    """`head` is the last entry's hash. Kept elsewhere, it exposes a rewritten ledger."""
+    """The problems found in a chain, its length, and `head`, its last entry's hash."""
 
     problems: list[str]
     entries: int
@@ -84,19 +74,24 @@ class Verification:
 
     @property
     def ok(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
 
 @dataclass
 class Chain:
+    """All records in order, and the head that was stored with them."""
+
     records: list[Record] = field(default_factory=list)
     stored_head: Head | None = field(default_factory=Head)
 
     @property
     def tip(self) -> Head:
+        """The head that the records themselves give."""
         return Head(len(self.records), self.records[-1].hash) if self.records else Head()
 
     def append(self, account: str, kind: str, **details: Any) -> Record:
+        """Add a record with today's date and its hash, and return it."""
         # No time of day: beside an output file's, it would show how long a fit took.
         time = datetime.now(UTC).date().isoformat()
         text = json.dumps(spell_infinities(details), sort_keys=True, allow_nan=False)
@@ -106,6 +101,7 @@ class Chain:
         return self.records[-1]
 
     def verify(self) -> Verification:
+        """Check every position and hash, and the stored head."""
         problems = []
         previous = Head()
         for record in self.records:
@@ -126,11 +122,13 @@ class Chain:
 
 
 def spell_infinities(fields: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, so write "inf", which `float` reads back."""
+    """`fields` with each infinity as "inf", since JSON has none."""
     return {key: "inf" if value == math.inf else value for key, value in fields.items()}
 
 
 class Store:
+    """Reads and extends the chain at one location."""
+
     def __init__(self, location: Location) -> None:
         self.location = location
 
@@ -183,7 +181,7 @@ class Store:
         if tables & set(_SCHEMA.tables):
             return True
         if not self.location.file:
-            refuse_second_ledger(connection, self.location, _HEAD.name)
+            self.location.refuse_second_ledger(connection, _HEAD.name)
         elif tables:  # a server's database may be shared; a file is not
             raise self._not_a_ledger()
         return False
@@ -220,7 +218,7 @@ class Store:
             if getattr(cause, "sqlite_errorname", None) == "SQLITE_NOTADB":
                 raise self._not_a_ledger() from None
             reason = self.location.redact(str(cause)).partition("\n")[0].rstrip(".")
-            remedy = _FILE_REMEDY if self.location.file else server_remedy(error)
+            remedy = self.location.remedy(error)
             # Not chained: a driver's own exception may quote the password.
             raise LedgerError(
                 f"Cannot {action} the ledger at {self.location}: {reason}. {remedy}"
