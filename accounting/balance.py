@@ -78,9 +78,8 @@ class Balance:
         self.slack += details.get("sliver", 0)
 
     def merged_with(self, other: "Balance") -> "Balance":
-        """This account with `other`'s entries too. A cap that was set for this one prevails."""
-        has_cap = any(record.kind == "budget" for record in self.records)
-        taken = [r for r in other.records if r.kind != "budget" or not has_cap]
+        """This account with `other`'s entries too. It keeps its own cap and δ, if it is open."""
+        taken = [r for r in other.records if r.kind != "budget" or not self.is_open]
         merged = Balance(self.name)
         for record in sorted(self.records + taken, key=lambda record: record.position):
             merged.post(record)

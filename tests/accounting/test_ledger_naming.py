@@ -161,11 +161,11 @@ def test_a_doubtful_person_column_is_pointed_out(charge, caplog, key, first, sec
 
 
 def test_merges_add_up_every_entry_once(ledger, charge):
-    ledger.set_budget("a", 2)
+    ledger.set_budget("a", 50)
     charge(dataset="a", unit="person:age"), charge(dataset="b"), charge(dataset="c")
     ledger.note("a", "audit")
     merged = ledger.merge("a", "b")
-    assert (merged.spent_epsilon, merged.cap_epsilon, merged.unit) == (TWO_FITS, 2, "row")
+    assert (merged.spent_epsilon, merged.cap_epsilon, merged.unit) == (TWO_FITS, 10, "row")
     ledger.set_budget("c", 4)
     merged = ledger.merge("a", "c")
     assert (merged.spent_epsilon, merged.cap_epsilon) == (pytest.approx(1.813, abs=1e-3), 4)
