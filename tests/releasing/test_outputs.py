@@ -120,6 +120,18 @@ def test_the_size_of_the_audit_decides_nothing_outside_its_file(attempt, monkeyp
     assert "no room" in json.loads(Path("audit.json").read_text("utf-8"))["error"]
 
 
+def test_the_guard_against_formulas_upsets_neither_the_gate_nor_the_audit(attempt):
+    table = stays(1500)
+    table["+/- result"] = table.pop("smoker").map({True: "+ve", False: "'-ve"})
+    outcome = attempt(table, LOOSE, audit="audit.json")
+    assert verify(outcome.folder).ok
+    assert "'+ve" in (outcome.folder / "synthetic.csv").read_text("utf-8")
+    assert next(c.value for c in outcome.criteria if c.name == "one-way error") < 0.12
+    report = json.loads(Path("audit.json").read_text("utf-8"))
+    (column,) = (c for c in report["fidelity"]["columns"] if c["name"] == "+/- result")
+    assert column["jensen_shannon"] < 0.05
+
+
 @pytest.mark.parametrize("verdict", ["pass", "fail", "inconclusive"])
 def test_only_a_pass_is_true(verdict):
     assert bool(dpsynth.Release(verdict, [], "stays", True, 1.0, None)) == (verdict == "pass")
