@@ -157,8 +157,6 @@ def test_the_caller_s_torch_settings_change_nothing(name, setting, monkeypatch, 
 
 
 class _Wide(nn.Module):
-    """Wide enough for oneDNN, which has to stand aside."""
-
     def __init__(self, last=nn.Identity):
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(5, 128), nn.Tanh(), nn.Linear(128, 128), last())

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 
 from dpsynth.arrays import Ints
-from dpsynth.private import wide
 
 _UNDERFLOW = 1e-30  # added to a squared length, lest one that rounds to zero hide a huge factor
 _CANCELLATION = 1e-4  # of a Gram matrix's trace: more than rounding can take from its sum
@@ -85,11 +84,9 @@ def _trace(
             seen.append((layer, inputs[0].detach(), get_gradient_edge(output)))
         return output
 
-    layers = layers_of(module)
-    hooks = [layer.register_forward_hook(note) for layer in layers]
+    hooks = [layer.register_forward_hook(note) for layer in layers_of(module)]
     try:
-        with wide.hastened(filter(is_linear, layers)):
-            by_row = losses()
+        by_row = losses()
     finally:
         for hook in hooks:
             hook.remove()
@@ -158,8 +155,7 @@ class _Factored:
         backprops = (self._backprops * scales[:, None, None])[kept].flatten(0, 1)
         found = {}
         if self._weight is not None:
-            inputs = self._inputs[kept].flatten(0, 1)
-            found[self._weight] = wide.weight_gradient(self._weight, inputs, backprops)
+            found[self._weight] = backprops.T @ self._inputs[kept].flatten(0, 1)
         if self._bias is not None:
             found[self._bias] = backprops.sum(dim=0)
         return found

@@ -1,9 +1,17 @@
-"""DP-SGD's query: the noisy sum of clipped gradients over a Poisson sample of the people."""
+"""DP-SGD's query: the noisy sum of clipped gradients over a Poisson sample of the people.
+
+A network must round alike for a person whoever else is drawn. Otherwise one more person could put
+another's unit on the other side of a ReLU's kink, and change that gradient by more than clipping's
+margin. Rounding depends on three things beside the row, and each is fixed here: the batch's size,
+how threads divide the batch, and where the row lies in memory.
+"""
 
 import copy
 import math
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -23,6 +31,10 @@ _GRID = 2**24
 _PEOPLE_PER_BLOCK = 1024  # few enough that float32 sums them to well within the margin
 _ROWS_PER_BLOCK = 4096
 _MARGIN = 1 - 2**-8
+_ROW_MULTIPLE = 32  # two AVX-512 vectors, so that no row falls in a loop's scalar remainder
+
+# MKL's reproducible mode, in which alignment does not change a product. It is read on first use.
+os.environ.setdefault("MKL_CBWR", "AUTO")
 
 
 def one_hot(codes: Ints, widths: Sequence[int]) -> Tensor:
@@ -66,6 +78,7 @@ class NoisyGradients:
         # Whatever the loss drew from torch's public generator would show how many were sampled.
         with (
             forked_random_state(),
+            _one_thread(),
             torch.enable_grad(),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -93,13 +106,24 @@ class NoisyGradients:
         starts = self._starts[people]
         sizes = self._starts[people + 1] - starts
         rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        chosen, shares = one_hot(self._codes[rows], self._widths), np.repeat(1 / sizes, sizes)
-        draws = (
-            torch.as_tensor(noise.draws(len(rows), self._draws)) if self._draws else chosen[:, :0]
-        )
+        # The padding repeats these rows with no weight, so it fails only where they do.
+        spare = -len(rows) % _ROW_MULTIPLE
+        padded = np.arange(len(rows) + spare) % len(rows)
+        shares = torch.as_tensor(np.pad(np.repeat(1 / sizes, sizes), (0, spare))).float()
+        sizes = np.append(sizes, np.bincount(np.arange(spare) // sizes.max()))
+        chosen = one_hot(self._codes[rows[padded]], self._widths)
+        draws = chosen[:, :0]
+        if self._draws:
+            draws = torch.as_tensor(noise.draws(len(rows), self._draws)[padded])
+        loss = self._loss
+        return clip_and_sum(loss, lambda: loss(chosen, draws) * shares, bound, sizes).total
 
-        def losses() -> Tensor:
-            by_row: Tensor = self._loss(chosen, draws)
-            return by_row if len(rows) == len(people) else by_row * torch.as_tensor(shares).float()
 
-        return clip_and_sum(self._loss, losses, bound, sizes).total
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

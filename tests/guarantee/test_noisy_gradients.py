@@ -141,7 +141,7 @@ def test_real_rows_leave_no_trace_in_the_callers_module_or_in_torchs_generator()
 def test_a_person_on_whom_the_loss_fails_counts_as_zero_and_spoils_no_one_else():
     class Fragile(Tally):
         def forward(self, rows, draws):
-            if rows[:, 1].sum() == 1 and self.layer.weight[0, 0] == 7:
+            if rows[:, 1].any() and self.layer.weight[0, 0] == 7:
                 raise ValueError(f"invalid values: {rows}")
             return super().forward(rows, draws)
 

@@ -43,12 +43,12 @@ def read_database(location: str, name: str) -> Generator[RawTable, None, None]:
     """`name` is a table's, or `schema.table`."""
     url = _url(location)
     shown = url.set(query={}).render_as_string(hide_password=True)
-    is_reading = False
+    check = "that the server runs, and the credentials"
     try:
         with sql.create_engine(url, poolclass=sql.NullPool).connect() as connection:
             table = _reflect(connection, name)
             _accept_any_cell(connection)
-            is_reading = True
+            check = "that you may read it"
             yield from _batches(connection, table)
     except InputError:
         raise
@@ -60,9 +60,6 @@ def read_database(location: str, name: str) -> Generator[RawTable, None, None]:
     except (SQLAlchemyError, ValueError, OverflowError) as error:
         # A driver's own words may quote the password or, once rows are coming, a cell.
         cause = type(error.orig if isinstance(error, DBAPIError) else error).__name__
-        check = (
-            "that you may read it" if is_reading else "that the server runs, and the credentials"
-        )
         if cause in ("CharacterNotInRepertoire", "UntranslatableCharacter", "UnicodeDecodeError"):
             check = "its text's encoding, and name that in the URL, as in ?client_encoding=win1252"
         raise InputError(f"Cannot read {name!r} at {shown} ({cause}). Check {check}.") from None

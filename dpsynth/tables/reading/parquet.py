@@ -159,11 +159,10 @@ def _batches(span: Span) -> Iterator[RawTable]:
     with _opened(span.path, span.source, list(texts - deltas)) as file:
         names = [field.name for field in fields.values()]
         batches = file.iter_batches(rows, list(span.groups), names) if span.groups else []
-        is_empty = True
+        batch = None
         for batch in batches:
-            is_empty = False
             yield _table(batch, fields, span)
-        if is_empty:
+        if batch is None:
             yield _table(file.schema_arrow.empty_table(), fields, span)
 
 
