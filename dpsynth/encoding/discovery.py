@@ -140,8 +140,6 @@ class Discovery:
         looks_numbered = field.type is None and kinds.of(Kind.WHOLE) and not kinds.spells_codes
         if field.type in NUMBER_TYPES or field.bounds or (looks_numbered and not kinds.texts):
             notation = Notation("integer", serials=field.serials)
-            if field.unique and (repeats := field.repeats):
-                self.notes.append(f"It is declared unique, but {repeats}.")
         share = 0.0 if field.required else min(float(missing) / self.allowance.rows, 1.0)
         return Placeholder(notation, share)
 

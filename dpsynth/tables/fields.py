@@ -86,16 +86,6 @@ class Field:
         first, last = (min(max(end, -LARGEST_INTEGER), LARGEST_INTEGER) for end in (first, last))
         return first, max(first, last)
 
-    @property
-    def repeats(self) -> str | None:
-        """When its synthetic values repeat even if it is declared unique, as a clause."""
-        if not self.can_be_numbered:
-            return "its synthetic values may repeat"
-        if self.maximum is None:
-            return None
-        first, last = self.serials
-        return f"its bounds make its synthetic values repeat after {last - first + 1:,} rows"
-
     def value_of(self, text: str) -> float | str | None:
         """What a text in a schema stands for, or `None` if the type or the bounds forbid it."""
         if self.type == "string" or not (self.type or self.bounds):
@@ -140,9 +130,9 @@ def read_field(entry: Any, missing: tuple[str, ...] | None) -> Field:
     return replace(field, labels=labels or None)
 
 
-def unkept_constraints(entry: Mapping[str, Any]) -> Iterator[str]:
+def unkept_constraints(entry: Mapping[str, Any], field: Field) -> Iterator[str]:
     """Notes on what a valid field declares in vain. Table Schema allows a field any other keys."""
-    place, limits = f"the schema's field {entry['name']!r}", entry.get("constraints") or {}
+    place, limits = f"the schema's field {field.name!r}", entry.get("constraints") or {}
     if misplaced := [key for key in (*_KEPT, *_OF_TEXT) if entry.get(key) is not None]:
         yield f'Not used in {place}: {_quoted(misplaced)}. Put each under "constraints".'
     if misplaced := [key for key in ("primaryKey", "uniqueKeys") if entry.get(key)]:
@@ -153,6 +143,9 @@ def unkept_constraints(entry: Mapping[str, Any]) -> Iterator[str]:
         unkept.append("format")
     if unkept:
         yield f"Not kept in {place}: {_quoted(unkept)}. Synthetic values may not conform."
+    if field.unique and field.can_be_numbered and field.maximum is not None:
+        first, last = field.serials
+        yield f"In {place}, the bounds make unique values repeat after {last - first + 1:,} rows."
 
 
 def _quoted(keys: list[str]) -> str:

@@ -189,7 +189,7 @@ def _check_comparable(first: Field, second: Field) -> None:
         field.type or ("string" if field.labels else "number" if field.bounds else None)
         for field in (first, second)
     }
-    families = (NUMBER_TYPES, ("date", "datetime"), ("time",))
+    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",))
     if not any(types <= {*family, None} for family in families):
         raise InputError(
             f"A notAfter rule compares {first.name!r} with {second.name!r}. Declare both as "

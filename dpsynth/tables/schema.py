@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +47,9 @@ class Schema:
     def unkept(self, names: Sequence[str], stored: Mapping[str, pa.DataType]) -> tuple[str, ...]:
         """`notes`, and one for each of this table's unique columns whose values may yet repeat."""
         repeating = (
-            f"{field.name!r} is declared unique, but {field.repeats}."
+            f"{field.name!r} is declared unique, but its synthetic values may repeat."
             for field in self.fields_for(names, stored)
-            if field.unique and field.repeats
+            if field.unique and not field.can_be_numbered
         )
         return (*self.notes, *repeating)
 
@@ -61,11 +62,12 @@ def load_schema(source: SchemaSource) -> Schema:
         raise InputError('A schema must be a JSON object with a "fields" list (Table Schema).')
     missing = get_labels(document, "missingValues", "the schema")
     fields, rules = (get(document, key, list, "the schema") or [] for key in ("fields", "rules"))
+    declared = tuple(read_field(entry, missing) for entry in fields)
     schema = Schema(
-        tuple(read_field(entry, missing) for entry in fields),
+        declared,
         missing,
         (*(read_rule(entry, at) for at, entry in enumerate(rules, start=1)), *_keys(document)),
-        tuple(_notes(document, fields)),
+        tuple(chain(*map(unkept_constraints, fields, declared), _unkept_by_table(document))),
     )
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise InputError(f"The schema declares {repeated[0]!r} twice. Keep one of them.")
@@ -86,9 +88,7 @@ def _keys(document: Mapping[str, Any]) -> Iterator[UniqueKey]:
         yield read_key(names, 'the schema\'s "uniqueKeys"')
 
 
-def _notes(document: Mapping[str, Any], fields: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    for entry in fields:
-        yield from unkept_constraints(entry)
+def _unkept_by_table(document: Mapping[str, Any]) -> Iterator[str]:
     if document.get("foreignKeys"):
         yield 'Not kept in the schema: "foreignKeys". Synthetic values may refer to no row.'
     if document.get("constraints"):

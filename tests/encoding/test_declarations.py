@@ -113,6 +113,11 @@ def test_a_key_of_one_column_is_unique(key: dict[str, Any], random: np.random.Ge
     assert through_csv(random.permutation(ROWS), "ref", schema=declared).astype(int).is_unique
 
 
+def test_a_bounded_key_is_not_said_to_repeat() -> None:
+    declared = schema(field("ref", "integer", maximum=50)) | {"primaryKey": "ref"}
+    assert plan(declared, rows=200, epsilon=1).notes == ()
+
+
 def test_a_key_of_person_and_date_leaves_the_dates() -> None:
     days = ["2024-01-01", "2024-02-01"]
     real = {"patient_id": np.arange(ROWS) // 2, "visit": days * (ROWS // 2)}
