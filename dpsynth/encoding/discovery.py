@@ -22,6 +22,7 @@ from dpsynth.tables.notation import NUMBER_TYPES, TIME_TYPES, Notation
 
 Found = Measured | Placeholder
 
+_LEAST_COVERAGE = 0.15
 _IDENTIFIER = "It was taken for an identifier or a name, and is filled with artificial values."
 _NO_COMMON_VALUES = (
     "Its values are too rare to release at this ε, so it is filled with artificial ones. Unless "
@@ -64,7 +65,8 @@ class Discovery:
     def _as_text(self) -> Found:
         found = self._find_labels(self.allowance.left)
         # A few common names or stock phrases do not make a column of them a set of categories.
-        if labels.coverage(found) < (0.5 if names_an_identifier(self.field.name) else 0.15):
+        least = 0.5 if names_an_identifier(self.field.name) else _LEAST_COVERAGE
+        if labels.coverage(found) < least:
             return self._placeholder(found.histogram.mass[MISSING])
         return found if self.field.type else labels.typed(found)
 
@@ -94,8 +96,9 @@ class Discovery:
         assert isinstance(found.partition, Labels)
         texts = [label.replace(",", ".") for label in found.partition.labels]
         values = [value for value in map(Notation("number").read, texts) if value is not None]
-        dotted = found.histogram.mass[FIRST_LABEL:] @ np.array(["." in text for text in texts])
-        recur = dotted > self.kinds.fractions / 2
+        dotted = found.histogram.mass[FIRST_LABEL:][["." in text for text in texts]]
+        # The commonest is left out, since a measurement may have one such as 999.9.
+        recur = dotted.sum() - dotted.max(initial=0) > _LEAST_COVERAGE * self.kinds.fractions
         return found if recur and values and np.ptp(values) > len(values) else None
 
     def _as_identifier(self) -> Found | None:

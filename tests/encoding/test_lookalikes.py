@@ -83,3 +83,8 @@ def test_measured_fractions_stay_numbers_whatever_their_name(
 )
 def test_dotted_codes_stay_labels(codes: list[str]) -> None:
     assert set(written(fit({"diag_1": codes * 500})).diag_1) == set(codes)
+
+
+def test_dotted_codes_stay_labels_though_most_are_rare() -> None:
+    cells = ["250.01", "401.9", "428.0"] * 200 + [f"{at / 3:.2f}1" for at in range(300, 1700)]
+    assert set(through_csv(cells, "dx")) == {"250.01", "401.9", "428.0", "(other)"}
