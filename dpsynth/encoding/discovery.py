@@ -17,7 +17,7 @@ from dpsynth.private.columns import Quantity
 from dpsynth.private.partitions import FIRST_LABEL, MISSING, Labels, Ranges
 from dpsynth.private.spellings import Kind
 from dpsynth.tables.fields import Field
-from dpsynth.tables.names import names_a_code, names_a_name, names_an_identifier
+from dpsynth.tables.names import names_a_code, names_a_date, names_a_name, names_an_identifier
 from dpsynth.tables.notation import NUMBER_TYPES, TIME_TYPES, Notation
 
 Found = Measured | Placeholder
@@ -31,6 +31,11 @@ _NO_COMMON_VALUES = (
 _COMPACT_DATES = (
     "It may hold dates like 20240131, but was learnt as numbers, which need not be valid dates. "
     'If so, declare "type": "date" and "format": "%Y%m%d".'
+)
+_DAY_1927, _DAY_2064 = 10_000, 60_000  # as a spreadsheet counts days
+_SERIAL_DATES = (
+    "It may hold a spreadsheet's serial dates, like 45180, but was learnt and written as numbers. "
+    "If so, format the column as dates, or format the output's."
 )
 
 
@@ -126,6 +131,8 @@ class Discovery:
             low, high = middle_of(found)
             if notation.type == "integer" and 1900_00_00 <= low <= high < 2100_00_00:
                 self.notes.append(_COMPACT_DATES)
+            if names_a_date(field.name) and not is_time and _DAY_1927 <= low <= high < _DAY_2064:
+                self.notes.append(_SERIAL_DATES)
             return found
         # A discharge is best told by the stay, but a visit is not best told by the birth before it.
         direct = measure_ranges(quantity, field.minimum, field.maximum, allowance.part(0.4))

@@ -40,6 +40,8 @@ class Cells:
     ) -> None:
         self._bare_number, self._group_mark = bare_number, group_mark
         texts = pc.utf8_trim_whitespace(column.dictionary.fill_null(""))
+        if not pc.all(pc.string_is_ascii(texts)).as_py():  # macOS stores accents apart from letters
+            texts = pc.utf8_normalize(texts, "NFC")
         if by_value:
             texts = _as_values(texts)
         self.texts: pa.StringArray = pa.concat_arrays([texts, pa.array([""])])

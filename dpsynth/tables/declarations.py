@@ -1,6 +1,7 @@
 """Takes values out of a schema's JSON, and says which one is of the wrong kind."""
 
 import difflib
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ def label_of(value: object) -> str:
     """A JSON value as a cell would spell it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value).strip()
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 def get(holder: Mapping[str, Any], key: str, kind: type[T], place: str) -> T | None:

@@ -65,5 +65,10 @@ def names_a_code(name: str) -> bool:
     return names_an_identifier(name) or _ends_with(rf"({_CODES})( ?\d+)?", name)
 
 
+def names_a_date(name: str) -> bool:
+    """Whether a word of the name says that the column holds dates."""
+    return bool(re.search(r"\b(\w*date|\w*datum|dt|dob)\b", _words(name)))
+
+
 def _ends_with(pattern: str, name: str) -> bool:
     return bool(re.search(rf"(^| )({pattern})$", _words(name)))

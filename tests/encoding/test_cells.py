@@ -4,6 +4,7 @@ import datetime as dt
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from dpsynth.private.columns import Columns, Quantity
 from dpsynth.private.keys import Texts, TimeLayouts, Values
 from dpsynth.private.partitions import Labels, Ranges
 from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps
+from dpsynth.tables.declarations import label_of
 from dpsynth.tables.fields import Field
 from dpsynth.tables.notation import Notation
 from dpsynth.tables.reading import read_table
@@ -133,3 +135,10 @@ def test_times_are_read_however_they_are_spelled(
 @pytest.mark.parametrize("text", ["2023-02-29", "2024-13-01", "13/13/2024", "25:00", "soon"])
 def test_an_impossible_time_is_missing(text: str) -> None:
     assert math.isnan(read(text, Notation("datetime")))
+
+
+def test_an_accent_is_the_same_however_it_is_stored() -> None:
+    spellings = ["Citt\u00e0", "Citta\u0300"]
+    column = Columns(read_table(pa.table({"x": spellings})), [])["x"]
+    assert column.texts.take(column.index).to_pylist() == ["Citt\u00e0"] * 2
+    assert list(map(label_of, spellings)) == ["Citt\u00e0"] * 2

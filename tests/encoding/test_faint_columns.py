@@ -62,6 +62,12 @@ def test_dates_without_separators_get_advice_that_works() -> None:
     assert pd.to_datetime(written(declared).day, format="%Y%m%d").notna().all()
 
 
+def test_serial_dates_are_named() -> None:
+    days = list(range(44_000, 46_000))
+    assert "serial dates" in notes(fit({"visit date": days}))
+    assert "serial dates" not in notes(fit({"salary": days}))
+
+
 def test_months_are_read_by_a_declared_format() -> None:
     real = {"month": ["2024-01", "2024-02"] * 500}
     declared = fit(real, schema=schema(field("month", "date") | {"format": "%Y-%m"}))
