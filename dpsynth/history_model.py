@@ -56,6 +56,11 @@ class HistoryModel(Model):
         )
         return {name: values[kept] for name, values in draft.items()}, peaks
 
+    def _distinct(self, rows: int) -> list[set[str]]:
+        of_people = {self.receipt.person, *self.fixed}
+        numbered = super()._distinct(rows)
+        return [names | {self.time} if names & of_people else names for names in numbered]
+
     def _accepted(
         self, codes: Ints, firsts: Ints, conditions: Conditions, random: np.random.Generator
     ) -> Bools:

@@ -13,7 +13,9 @@ import pyarrow as pa
 from dpsynth.devices import torch_defaults
 from dpsynth.encoding.conditions import Conditions, Where
 from dpsynth.encoding.decoder import Decoder, Draft
+from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.obedience import Enforcer
+from dpsynth.encoding.uniqueness import keys_at_risk, without_repeats
 from dpsynth.errors import InputError
 from dpsynth.memory import ALREADY_CHARGED, explaining_memory
 from dpsynth.models.mixture import Sampler, Stored
@@ -69,9 +71,15 @@ class Model:
                 f"{path} exists, and could be the real table. Choose another name, or replace it "
                 "with --force (in Python, force=True)."
             )
+        sizes: list[int] = []  # a key may run out of values before there are `rows`
+
+        def counted(part: pa.Table) -> pa.Table:
+            sizes.append(len(part))
+            return part
+
         with connected(scheduler) as client:
-            write_parts(self._parts(rows, where, seed, client), path)
-        return rows
+            write_parts(map(counted, self._parts(rows, where, seed, client)), path)
+        return sum(sizes)
 
     def _checked_rows(self, rows: int | None, seed: int | None) -> int:
         rows = self.default_rows if rows is None else rows
@@ -88,7 +96,17 @@ class Model:
         entropy = np.random.SeedSequence(seed).entropy
         spans = (range(first, min(first + size, rows)) for first in range(0, rows, size))
         draw = partial(self._part, where, entropy)
+        if keys := keys_at_risk(self.rules, self._distinct(rows)):
+            return without_repeats(draw, keys, rows, size)
         return map(draw, spans) if client is None else in_order(client, draw, spans)
+
+    def _distinct(self, rows: int) -> list[set[str]]:
+        """The sets of columns in which no two of `rows` rows can agree."""
+        return [
+            {name}
+            for name, column in self.decoder.columns.items()
+            if isinstance(column, Placeholder) and np.ptp(column.notation.serials) + 1 >= rows
+        ]
 
     @torch_defaults()
     def _part(self, where: Where | None, entropy: Any, span: range) -> pa.Table:

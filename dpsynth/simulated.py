@@ -91,7 +91,7 @@ def patients(count: int = 30_000, seed: int = 0) -> pa.Table:
         "diabetic": diabetic,
         "hba1c": pa.array(hba1c.clip(4, 17).round(1), mask=happens(1.0 - 3 * diabetic)),
         "diagnosis": np.array(_DIAGNOSES)[diagnosis],
-        "admitted": np.datetime64("2023-01-01") + random.integers(0, 731, count),
+        "admitted": np.datetime64("2023-01-01") + random.integers(0, 731, count).astype("m8[D]"),
         "nights": nights,
         "icu_hours": icu_hours,
         "charges": charges.round(2),

@@ -24,7 +24,7 @@ _DAY_FIRST, _MONTH_FIRST = rf"^{_PAST_TWELVE}[-/.]\d", rf"^\d\d?[-/.]{_PAST_TWEL
 def typed_frames(raws: Sequence[RawTable], fields: Sequence[Field]) -> list[pd.DataFrame]:
     """`fields` are those of the first table, whose cells settle what is not declared."""
     raws = [_without_guards(raw, raws[0].names) for raw in raws]
-    plain = [Field(field.name, missing=_missing(field)) for field in fields]
+    plain = [replace(field, type=None, labels=None, missing=_missing(field)) for field in fields]
     # Read as a frame's cells are, `1.0` is the label `1` and `TRUE` is `true`.
     tables = [Columns(replace(raw, library="arrow"), plain) for raw in raws]
     frames: list[dict[str, object]] = [{} for _ in raws]
@@ -84,11 +84,14 @@ def _notation(field: Field, tables: Sequence[Columns]) -> Notation | None:
         return None
     cells = tables[0][field.name]
     filled = np.sum(~cells.missing[cells.index])
-    for notation in map(as_type, (Notation("number"), Notation("datetime"), Notation("time"))):
+
+    def readable(notation: Notation) -> int:
         values, index = tables[0].values(Quantity(field.name, notation))
-        if np.sum(~np.isnan(values)[index]) >= _NEARLY_ALL * filled > 0:
-            return notation
-    return None
+        return int(np.sum(~np.isnan(values)[index]))
+
+    kinds = Notation("number"), Notation("datetime"), Notation("duration")
+    best = max(map(as_type, kinds), key=readable)
+    return best if readable(best) >= _NEARLY_ALL * filled > 0 else None
 
 
 def _column(table: Columns, name: str, notation: Notation | None) -> object:

@@ -72,7 +72,7 @@ class Enforcer:
         assert isinstance(column, Codebook)
         if ruling := self._decoder.ruling(column):
             ticks = direction * np.ceil(direction * values / ruling.step - 1e-6)
-            return ruling.value_at(ticks).clip(*column.limits)
+            return ruling.clamp(ruling.value_at(ticks), *column.limits)
         assert isinstance(column.histogram, LabelHistogram)
         listed = np.sort(direction * np.array(column.histogram.labels))
         nearest = np.searchsorted(listed, direction * values).clip(max=len(listed) - 1)
@@ -116,10 +116,11 @@ class Enforcer:
 
 
 def comparable(rule: NotAfter, decoder: Decoder) -> bool:
-    """Whether both columns turned out to hold numbers, both dates or both times of day."""
+    """Whether both columns turned out to hold numbers, dates, times of day or durations."""
     columns = [decoder.columns[name] for name in rule.columns]
     types = {c.histogram.notation.type if isinstance(c, Codebook) else None for c in columns}
-    return types <= set(NUMBER_TYPES) or types <= {"date", "datetime"} or types == {"time"}
+    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",))
+    return any(types <= set(family) for family in families)
 
 
 def _identities(rows: Floats) -> Ints:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -33,11 +34,11 @@ class Ruler:
     @property
     def low(self) -> int:
         """The first tick. A gap keeps -1 for rows that have no start."""
-        return -1 if self.quantity.since else math.ceil(self._ticks(self.least) - 1e-9)
+        return -1 if self.quantity.since else math.ceil(self._ticks(self.least))
 
     @property
     def high(self) -> int:
-        return math.floor(self._ticks(self.most) + 1e-9)
+        return math.floor(self._ticks(self.most))
 
     @property
     def home(self) -> int:
@@ -67,8 +68,10 @@ class Ruler:
         pinned = replace(rulers[-1], most=self.least + rulers[-1].step * 1.5)
         return next((ruler for ruler in rulers if ruler.low <= ruler.high), pinned)
 
-    def _ticks(self, value: float) -> float:
-        return min(max(value / self.step, -MAX_TICK), MAX_TICK)
+    def _ticks(self, value: float) -> Fraction:
+        """Exactly, since an exclusive bound is only one float away from a tick."""
+        ticks, most = Fraction(str(value)) / Fraction(str(self.step)), Fraction(MAX_TICK)
+        return min(max(ticks, -most), most)
 
 
 @dataclass(frozen=True)

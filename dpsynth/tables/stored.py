@@ -15,6 +15,7 @@ _VALUE_TYPES: dict[str, ValueType] = {
     "date": "date",
     "timestamp": "datetime",
     "time": "time",
+    "duration": "duration",
 }
 
 

@@ -2,14 +2,18 @@
 
 import datetime as dt
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from dpsynth import BudgetExceededError, InputError, Ledger, Synthesizer
+from dpsynth import BudgetExceededError, InputError, Ledger, Synthesizer, load
+from dpsynth.encoding.uniqueness import without_repeats
 from dpsynth.planning import plan
+from dpsynth.tables.rules import UniqueKey
 from tests.encoding.fits import field, fit, notes, schema, through_csv, written
 
 ROWS = 2000
@@ -124,6 +128,58 @@ def test_a_key_of_person_and_date_leaves_the_dates() -> None:
     rows = written(fit(real, schema={"primaryKey": ["patient_id", "visit"]}, person="patient_id"))
     assert not rows.duplicated().any()
     assert set(rows.visit) == set(days)
+
+
+def sales(random: np.random.Generator) -> pd.DataFrame:
+    """A quarter of all the pairs of a shop and a day."""
+    shops, days = np.divmod(random.choice(20 * 400, ROWS, replace=False), 400)
+    dates = pd.Timestamp("2023-01-01") + pd.to_timedelta(days, "D")
+    return pd.DataFrame({"shop": [f"shop {n}" for n in shops], "day": dates.strftime("%d/%m/%Y")})
+
+
+def test_a_key_of_learnt_columns_is_unique_from_a_model_file_too(
+    random: np.random.Generator, tmp_path: Path
+) -> None:
+    real = sales(random)
+    fit(real, schema={"primaryKey": ["shop", "day"]}).save(path := tmp_path / "model")
+    rows = written(load(path), ROWS, seed=0)
+    assert len(rows) == len(rows.drop_duplicates()) == ROWS
+    assert set(rows.shop) == set(real.shop)
+    assert rows.day.str.endswith("2023").mean() == pytest.approx(365 / 400, abs=0.06)
+
+
+def test_a_key_is_unique_across_parts() -> None:
+    def draw(span: range) -> pa.Table:
+        return pa.table({"n": np.random.default_rng(span.start).integers(1000, size=len(span))})
+
+    parts = list(without_repeats(draw, [UniqueKey(("n",))], rows=500, part_rows=100))
+    assert len(parts) > 5
+    assert len(rows := pa.concat_tables(parts)) == len(rows["n"].unique()) == 500
+
+
+def test_a_key_that_runs_out_gives_fewer_rows_and_says_so(
+    tmp_path: Path, caplog: pytest.LogCaptureFixture
+) -> None:
+    real = {"a": ["p", "q"] * 600, "b": ["x", "y", "z"] * 400}
+    assert fit(real, schema={"uniqueKeys": [["a", "b"]]}).write(tmp_path / "out.csv", 10) == 6
+    assert "6 rows and not 10" in caplog.text
+
+
+def test_rows_with_a_gap_in_a_unique_key_may_repeat() -> None:
+    real = {"a": ["p"] * 1000, "b": ["x", ""] * 500}
+    rows = written(fit(real, schema={"uniqueKeys": [["a", "b"]]}), 100)
+    assert rows.b.value_counts().to_dict() == {"": 99, "x": 1}
+
+
+def test_a_key_does_not_start_over_past_its_bounds() -> None:
+    declared = schema(field("value", "integer", minimum=1, maximum=50)) | {"primaryKey": "value"}
+    assert through_csv(range(1, 51), schema=declared).astype(int).tolist() == list(range(1, 51))
+
+
+def test_a_condition_cannot_ask_for_an_exclusive_bound() -> None:
+    declared = schema(field("dose", "number", minimum=0, exclusiveMaximum=1.5))
+    with pytest.raises(InputError, match="too rare"):
+        fit({"dose": ["1.4", "1.5"] * 500}, schema=declared).sample(where={"dose": 1.5})
 
 
 UNKEPT = schema(

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.encoding.fits import fit, through_csv, written
+from dpsynth.auditing.frames import typed_frames
+from dpsynth.tables.fields import Field
+from dpsynth.tables.reading import read_table
+from tests.encoding.fits import fit, texts, through_csv, written
 from tests.guarantee.methods import METHODS
 from tests.guarantee.replay import check_neighbour, record
 from tests.guarantee.tables import Table
@@ -32,9 +35,26 @@ def test_durations_come_back_as_they_were_spelled(cells: list[str]) -> None:
 @pytest.mark.parametrize(
     "cells", [["-01:30:00", "-00:00:05", "02:00:00"], ["-1 days +23:00:00", "0 days 01:00:00"]]
 )
-def test_durations_may_be_negative(cells: list[str], tmp_path: Path) -> None:
-    fit({"value": cells * 500}).write(path := tmp_path / "out.jsonl")
-    assert set(pd.read_json(path, lines=True).value) == set(cells)
+def test_durations_may_be_negative(cells: list[str]) -> None:
+    assert set(through_csv(cells * 500)) == set(cells)
+
+
+def test_a_parquet_files_durations_keep_their_type(tmp_path: Path) -> None:
+    real = pd.DataFrame({"wait": pd.to_timedelta([90, 3600] * 500, "s").as_unit("ms")})
+    real.to_parquet(path := tmp_path / "real.parquet")
+    rows = fit(path).sample()
+    assert (rows.wait.dtype, set(rows.wait)) == (real.wait.dtype, set(real.wait))
+
+
+def test_an_audit_compares_durations_and_declared_amounts_by_value() -> None:
+    tables = [
+        texts(lap=["5:07", "43:20"], fee=["EUR 95", "EUR 7"]),
+        texts(lap=["05:07"], fee=["95"]),
+    ]
+    fields = [Field("lap"), Field("fee", "number", bare_number=False)]
+    real, synthetic = typed_frames(list(map(read_table, tables)), fields)
+    assert real.to_numpy().tolist() == [[307, 95], [2600, 7]]
+    assert synthetic.to_numpy().tolist() == [[307, 95]]
 
 
 def test_times_under_and_over_an_hour_are_on_one_scale() -> None:

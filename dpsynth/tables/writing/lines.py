@@ -12,8 +12,9 @@ from dpsynth.tables.writing.text import as_text, is_number, is_plain_boolean
 _BLOCK_ROWS = 2**16
 
 _FORMULA_START = r"^[\s\p{Z}]*[-+=@]|^[\t\r]"
-# A signed number, or signs alone, is shown as typed and computes nothing.
-_HARMLESS = r"^ *([-+][$€£]?[\d.,]+([eE][-+]?\d+)?%?|[-+/]+|[=@]) *$"
+# A signed number or duration, or signs alone, can call nothing.
+_DURATION = r"-(\d+ days?,? \+?)?\d+:[\d:.,]+"
+_HARMLESS = rf"^ *([-+][$€£]?[\d.,]+([eE][-+]?\d+)?%?|{_DURATION}|[-+/]+|[=@]) *$"
 
 
 def delimited(table: pa.Table, separator: str, with_header: bool) -> Iterator[pa.Buffer]:
