@@ -68,7 +68,7 @@ def main() -> None:
         def audit(real, holdout, synthetic):
             command = [sys.executable, "-m", "dpsynth", "audit", "--real", real, "--target", target]
             command += ["--holdout", holdout, "--synthetic", synthetic, "--out", scratch / "a.html"]
-            return timed(command)[0]
+            return timed(command, allowed=(0, 4))[0]
 
         fit, synthetic = synthesize(table, scratch, 1, [])
         paths = [table / "train.csv", table / "test.csv", synthetic]

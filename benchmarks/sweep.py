@@ -31,7 +31,7 @@ def commands(folder: Path, methods: list[str]) -> Iterator[tuple[str, list[objec
     yield "schema", ["schema", real]
     yield "plan", ["plan", "--schema", folder / "schema.json", "--rows", 30_000, "--epsilon", 2]
     yield "synthesize", [*fit("synthesize", "default"), "--out", out, "--model", model]
-    yield "sample", ["sample", model, "--out", out]
+    yield "sample", ["sample", model, "--out", out, "--force"]
     tables = ["--real", real, "--holdout", held, "--synthetic", out]
     yield "audit", ["audit", *tables, "--out", folder / "audit.html"]
     yield "keygen", ["keygen", "--out", folder / "key"]
@@ -69,7 +69,8 @@ def main() -> None:
             timed([sys.executable, HERE / "sweep_tables.py", name, *map(str, source)])
             _, printed = timed([sys.executable, HERE / "sweep_calls.py", name])
             for title, words in commands(Path(name), arguments.methods):
-                cost, _ = timed([sys.executable, "-m", "dpsynth", *map(str, words)])
+                allowed = (0, 4) if title == "audit" else (0,)
+                cost, _ = timed([sys.executable, "-m", "dpsynth", *map(str, words)], allowed)
                 cells[title][shape] = "{seconds:.1f} s, {peak_mb:.0f} MB".format(**cost)
             for call, seconds in json.loads(printed).items():
                 cells[f"`{call}`"][shape] = f"{seconds:.2f} s"

@@ -65,6 +65,16 @@ def test_a_signal_leaves_no_temporary_file(folder, call, step, name, written):
     assert Path("audit.json").read_text() == "earlier"
 
 
+@POSIX
+def test_a_signal_leaves_none_of_a_sheet_s_rows_among_the_temporary_files(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    call, number = command(f"synthesize {FIT} --out out.xlsx"), int(signal.SIGTERM)
+    script = STOPPED.format(step="xlsxwriter.Workbook.close", number=number, call=call)
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -number
+    assert not list(scratch.iterdir())
+
+
 def test_signal_handlers_are_left_as_they_were(synthesize):
     before = signal.getsignal(signal.SIGTERM)
     assert synthesize().code == 0

@@ -11,6 +11,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from dpsynth.errors import InputError
+from dpsynth.tables.atomic import temporary_folder
 from dpsynth.tables.writing.text import as_text, is_number, is_plain_boolean, places_of
 
 _LONGEST_TEXT = 32_767
@@ -20,8 +21,10 @@ _FIRST_DAY = dt.date(1900, 3, 1)  # and its calendar is wrong, or absent, before
 
 def write_workbook(table: pa.Table, path: Path) -> None:
     try:
-        with xlsxwriter.Workbook(path, {"constant_memory": True, "use_zip64": True}) as workbook:
-            _fill(workbook, table)
+        with temporary_folder() as folder:
+            options = {"constant_memory": True, "use_zip64": True, "tmpdir": folder}
+            with xlsxwriter.Workbook(path, options) as workbook:
+                _fill(workbook, table)
     except FileCreateError as error:
         raise error.args[0] from None  # the OSError inside it
 
