@@ -135,9 +135,10 @@ def names_rows(column: Column) -> bool:
 
 
 def _owners(column: Column, real_rows: int) -> Ints:
-    if column.gaps[: column.people_rows].any():
-        raise AuditError(f"Some rows have no {column.name!r}. Fill it in, or remove those rows.")
-    owners = pd.factorize(column.values[: column.people_rows])[0]
+    """A row without an identifier is a person of its own."""
+    named = pd.factorize(column.values[: column.people_rows])[0]
+    alone = column.gaps[: column.people_rows]
+    owners = pd.factorize(np.where(alone, len(named) + np.arange(len(named)), named))[0]
     if owners[real_rows:].min() <= owners[:real_rows].max():
         raise AuditError(
             f"Some people (by {column.name!r}) have rows in both the real and the held-back table. "

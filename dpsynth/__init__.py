@@ -1,6 +1,7 @@
 """Differentially private synthetic tables, with a ledger of the budget spent."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ __all__ = [
     "synthesize",
     "verify",
 ]
+
+# DP-SGD needs MKL's reproducible mode, in which alignment does not change a product. MKL reads
+# this once, on its first use.
+os.environ.setdefault("MKL_CBWR", "AUTO")
 
 # Imported on first use, so that `dpsynth --help` loads none of the numerical libraries.
 _HOMES = {

@@ -26,7 +26,7 @@ from dpsynth.tables.atomic import atomically, check_writable
 from dpsynth.tables.notation import Notation
 from dpsynth.tables.rules import read_rule, write_rule
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER_KEY = "dpsynth"
 
 

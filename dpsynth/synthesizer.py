@@ -120,7 +120,8 @@ class Synthesizer:
         declared = load_schema(schema)
         raw = open_parts(data, declared.names, table, client, encoding)
         check_sampling(rows, len(raw.names))
-        unit = choose_unit(raw.names, person, max_rows_per_person, time)
+        unique = [f.name for f in declared.fields_for(raw.names, raw.stored_types) if f.unique]
+        unit = choose_unit(raw.names, person, max_rows_per_person, time, unique)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
         inputs = inputs_of_fit(data, schema, books.location)
         return Job(raw, declared, recipe, unit, target, rows, books, dataset, inputs).gathered()

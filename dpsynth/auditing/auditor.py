@@ -85,10 +85,11 @@ def audit(
     members = read_table(real, expected=declared.names, encoding=encoding)
     if target is not None:
         require_column(target, members.names, "--target names")
-    if time is not None and choose_unit(members.names, person, None).column is None:
-        raise InputError("--time needs --person, to say whose history each row is part of.")
-    unit = choose_unit(members.names, person, None, time)
     fields = declared.fields_for(members.names, members.stored_types)
+    unique = [field.name for field in fields if field.unique]
+    if time is not None and choose_unit(members.names, person, None, None, unique).column is None:
+        raise InputError("--time needs --person, to say whose history each row is part of.")
+    unit = choose_unit(members.names, person, None, time, unique)
     raws = [
         members,
         read_table(holdout, expected=members.names, encoding=encoding),

@@ -34,7 +34,7 @@ class Sizes:
 
     @property
     def typical(self) -> Floats:
-        return np.sqrt(self.fewest * self.most)
+        return np.asarray(np.sqrt(self.fewest * self.most))
 
     def dropped(self, cap: int) -> float:
         """The rows that a cap leaves out."""

@@ -8,7 +8,6 @@ how threads divide the batch, and where the row lies in memory.
 
 import copy
 import math
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,9 +31,6 @@ _PEOPLE_PER_BLOCK = 1024  # few enough that float32 sums them to well within the
 _ROWS_PER_BLOCK = 4096
 _MARGIN = 1 - 2**-8
 _ROW_MULTIPLE = 32  # two AVX-512 vectors, so that no row falls in a loop's scalar remainder
-
-# MKL's reproducible mode, in which alignment does not change a product. It is read on first use.
-os.environ.setdefault("MKL_CBWR", "AUTO")
 
 
 def one_hot(codes: Ints, widths: Sequence[int]) -> Tensor:

@@ -72,3 +72,11 @@ def test_the_bound_is_above_the_exact_chance():
     shared = np.array([len(set(groups[split]) & set(groups[~split])) for split in splits])
     for count, at in zip(*np.unique(shared, return_index=True), strict=True):
         assert _chance_of_sharing(groups, splits[at]) >= np.mean(shared >= count)
+
+
+def test_a_row_without_an_identifier_is_a_person_of_its_own():
+    frames = [
+        pd.DataFrame({"who": who, "x": [1, 2, 3]}) for who in (["a", "a", None], ["b", None, None])
+    ]
+    tables = Tables.of([*frames, frames[0]], "who", ())
+    assert tables.owners.tolist() == [0, 0, 1, 2, 3, 4]
