@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
-from audits.arrays import Bools, Floats, Ints
-from audits.marginals import choose_groups, joint_cells
+from audits.arrays import Bools, Floats, Ints, joint_cells
+from audits.marginals import choose_groups
 from audits.neighbours import Space
 from audits.tables import Tables
 from audits.targets import Targets

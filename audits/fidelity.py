@@ -6,10 +6,10 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from audits.arrays import Floats, Ints, at_most
+from audits.arrays import Floats, Ints, at_most, joint_cells
 from audits.associations import association_matrix
 from audits.columns import Column, Labels, Numbers
-from audits.marginals import choose_groups, joint_cells, total_variation
+from audits.marginals import choose_groups, total_variation
 from audits.tables import Tables
 
 MOST_ASSOCIATED_COLUMNS = 40

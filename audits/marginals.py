@@ -3,18 +3,17 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from audits.arrays import Ints
-from audits.columns import Column
 
+T = TypeVar("T")
 MOST_GROUPS = 200
 
 
-def choose_groups(
-    columns: Sequence[Column], order: int, random: np.random.Generator
-) -> list[list[Column]]:
+def choose_groups(columns: Sequence[T], order: int, random: np.random.Generator) -> list[list[T]]:
     """Every group of `order` columns, or a random `MOST_GROUPS` of them."""
     if math.comb(len(columns), order) <= MOST_GROUPS:
         return [list(group) for group in itertools.combinations(columns, order)]
@@ -22,17 +21,6 @@ def choose_groups(
     while len(picks) < MOST_GROUPS:
         picks.add(tuple(sorted(random.choice(len(columns), order, replace=False))))
     return [[columns[at] for at in pick] for pick in sorted(picks)]
-
-
-def joint_cells(columns: Sequence[Ints]) -> tuple[Ints, int]:
-    """Each row's cell among those of all the columns together, and how many there are."""
-    cells, size = columns[0].astype(np.intp), int(columns[0].max()) + 1
-    for column in columns[1:]:
-        width = int(column.max()) + 1
-        cells *= width
-        cells += column
-        size *= width
-    return cells, size
 
 
 def total_variation(first: Ints, second: Ints, size: int) -> float:

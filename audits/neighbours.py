@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from audits.arrays import Floats, Ints, fingerprints
+from audits.arrays import REFERENCE_BLOCK, Floats, Ints, fingerprints, smallest
 from audits.columns import Column, Labels, Numbers
 
-_QUERY_BLOCK, _REFERENCE_BLOCK = 256, 8192
 _MOST_AXES = 64
 _HASHED_AXES = 24
 _SPARE_CANDIDATES = 2
@@ -80,8 +79,8 @@ class Space:
         points = points.compress(used, axis=1)
         scores: Floats = np.empty((len(queries), 0), np.float32)
         rows: Ints = np.empty((len(queries), 0), np.intp)
-        for first in range(0, len(references), _REFERENCE_BLOCK):
-            block = references[first : first + _REFERENCE_BLOCK]
+        for first in range(0, len(references), REFERENCE_BLOCK):
+            block = references[first : first + REFERENCE_BLOCK]
             others = self.points(block).compress(used, axis=1)
             best, places = self._search(points, others, min(wanted, len(block)))
             scores, rows = np.hstack([scores, best]), np.hstack([rows, block[places]])
@@ -126,22 +125,3 @@ def _axes(labels: int) -> Floats:
         return np.eye(labels, dtype=np.float32) * np.float32(0.5**0.5)
     signs = np.random.default_rng(0).integers(2, size=(labels, _HASHED_AXES), dtype=np.int8)
     return signs * np.float32((2 / _HASHED_AXES) ** 0.5)
-
-
-def smallest(queries: Floats, references: Floats, count: int) -> tuple[Floats, Ints]:
-    """Each query's `count` least products and their places. Of equals, the first wins.
-
-    A few passes of argmin beat one partition.
-    """
-    best = np.empty((len(queries), count), np.float32)
-    places = np.empty((len(queries), count), np.intp)
-    room = np.empty((_QUERY_BLOCK, len(references)), np.float32)
-    for first in range(0, len(queries), _QUERY_BLOCK):
-        block = slice(first, first + _QUERY_BLOCK)
-        each = np.arange(len(queries[block]))
-        products = np.matmul(queries[block], references.T, out=room[: len(each)])
-        for rank in range(count):
-            places[block, rank] = place = products.argmin(axis=1)
-            best[block, rank] = products[each, place]
-            products[each, place] = np.inf
-    return best, places

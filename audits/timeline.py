@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from audits.arrays import Ints
+from audits.arrays import Ints, rank_within
 from audits.columns import Column, Numbers
 from audits.errors import AuditError
 
@@ -35,10 +35,8 @@ class Timeline:
             )
         names = person.values[len(real_owners) :]
         owners = np.concatenate([real_owners, real_owners.max() + 1 + pd.factorize(names)[0]])
-        order = np.lexsort((time.values, owners))
-        places = np.argsort(order)
-        positions = places - np.searchsorted(owners[order], owners)
-        return cls(time, owners, positions, order[places - 1])
+        order, positions = rank_within(owners, time.values)
+        return cls(time, owners, positions, order[np.argsort(order) - 1])
 
     def lengths(self, rows: Ints) -> Ints:
         """How many of these rows each of their owners has."""

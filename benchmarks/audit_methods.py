@@ -7,15 +7,14 @@ Cells are lower bounds on ε. Those of one audit hold together with 95% confiden
 
 import argparse
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest.mock import patch
 
-from measure import markdown
+from measure import HISTORIES, markdown, networks
 
 import dpsynth
 from dpsynth.auditing.methods import MARGINAL_RUNS, SLOW_RUNS, OwnMethod
-from dpsynth.methods import HISTORIES, NETWORKS
-from dpsynth.private.mechanisms import Mechanisms
+from dpsynth.private.mechanisms import Accountant, NoisyMax
 
 TESTS = (
     *("histograms", "relations", "undeclared labels", "extreme values"),
@@ -32,17 +31,17 @@ class Faulty:
     only_training: bool
 
     def __call__(self, frame, schema, rows):
-        perturb, noisy_max = Mechanisms._perturb, Mechanisms.noisy_max
+        def quiet(accountant, mechanism, answer):
+            if isinstance(mechanism, NoisyMax):
+                mechanism = replace(mechanism, inverse_scale=mechanism.inverse_scale * self.cut)
+            # Trainers' sums are in fine ticks, and so have a far larger sensitivity than counts.
+            elif not self.only_training or getattr(mechanism, "sensitivity", 0) > 2**15:
+                multiplier = mechanism.noise_multiplier / self.cut
+                mechanism = replace(mechanism, noise_multiplier=multiplier)
+            return release(accountant, mechanism, answer)
 
-        def quiet_sums(mechanisms, sums, sigma):
-            # Trainers' sums are in fine ticks, and so have far larger noise than counts of rows.
-            spared = self.only_training and sigma < 2**15
-            return perturb(mechanisms, sums, sigma if spared else sigma / self.cut)
-
-        def quiet_votes(mechanisms, votes, teachers, inverse_scale):
-            return noisy_max(mechanisms, votes, teachers, inverse_scale * self.cut)
-
-        with patch.multiple(Mechanisms, _perturb=quiet_sums, noisy_max=quiet_votes):
+        release = Accountant.release
+        with patch.object(Accountant, "release", quiet):
             return self.honest(frame, schema, rows)
 
 
@@ -50,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    methods = ["marginal", *NETWORKS, HISTORIES]
+    methods = ["marginal", *networks(), HISTORIES]
     parser.add_argument("--only", nargs="+", choices=methods, default=methods)
     parser.add_argument("--trainer", choices=("pate", "dpsgd"), help="by default, each")
     parser.add_argument("--cuts", nargs="+", type=float, default=[1, 10])
@@ -66,7 +65,7 @@ def main() -> None:
     print(markdown(header, []), flush=True)
     for method in arguments.only:
         network = method != "marginal"
-        for trainer in NETWORKS[method].trainers if method in NETWORKS else [None]:
+        for trainer in networks().get(method, [None]):
             if trainer and arguments.trainer not in (None, trainer):
                 continue
             warm_start = arguments.warm_start if network else None

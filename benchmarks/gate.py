@@ -18,9 +18,9 @@ import pyarrow as pa
 from measure import markdown, timed
 
 import dpsynth
-from dpsynth import fitting
-from dpsynth.model import Model
-from dpsynth.tables.writing import as_text
+from dpsynth.fit import fitting
+from dpsynth.io.writing import as_text
+from dpsynth.sampling.model import Model
 
 RELEASES, PAIRS = 20, 3
 
@@ -52,7 +52,9 @@ def release(table, person, key, epsilon, cheat=lambda synthetic, members: synthe
     sample = Model.sample
 
     def cheating(model, *arguments):
-        return cheat(sample(model, *arguments), fit.call_args.args[0].raw.head(sys.maxsize)[0])
+        return cheat(
+            sample(model, *arguments), fit.call_args.args[1]._sides[0].head(sys.maxsize)[0]
+        )
 
     with (
         tempfile.TemporaryDirectory() as name,

@@ -1,5 +1,6 @@
 """Runs a command on one core, and scores the table that it wrote."""
 
+import functools
 import json
 import os
 import subprocess
@@ -9,6 +10,19 @@ import time
 from pathlib import Path
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+HISTORIES = "timeautodiff"
+_TRAINERS = """
+import json
+from dpsynth.registry import METHODS, stored_method
+kinds = {name: getattr(stored_method(name), "generator", None) for name in METHODS}
+print(json.dumps({name: kind.trainers for name, kind in kinds.items() if kind}))
+"""
+
+
+@functools.cache
+def networks() -> dict[str, list[str]]:
+    """Each network's trainers. Torch is loaded elsewhere, or it would count in every peak."""
+    return json.loads(subprocess.check_output([sys.executable, "-c", _TRAINERS]))
 
 
 def timed(

@@ -11,9 +11,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from measure import markdown, score, synthesize
-
-from dpsynth.methods import NETWORKS
+from measure import markdown, networks, score, synthesize
 
 
 def cell(table: Path, scorer: Path, run: str, options: list[str], repeats: int) -> str:
@@ -34,14 +32,14 @@ def main() -> None:
     )
     parser.add_argument("table", type=Path)
     parser.add_argument("scorer", type=Path)
-    parser.add_argument("--only", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+    parser.add_argument("--only", nargs="+", choices=networks(), default=list(networks()))
     parser.add_argument("--runs", nargs="+", default=["1:0", "1:1", "1:0.8", "10:0"])
     parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args()
 
     print(markdown(["Method", "Trainer", *arguments.runs], []), flush=True)
     for method in arguments.only:
-        for trainer in NETWORKS[method].trainers:
+        for trainer in networks()[method]:
             options = ["--method", method, "--privacy", trainer]
             cells = [
                 cell(arguments.table, arguments.scorer, run, options, arguments.repeats)

@@ -20,10 +20,12 @@ from opacus.utils.uniform_sampler import UniformWithReplacementSampler
 from torch import Tensor, nn
 
 from accounting import Cost, SubsampledGaussian
+from dpsynth.io.reading.opening import open_parts
+from dpsynth.private.expressions import Bins, Labels
 from dpsynth.private.gradients import one_hot
-from dpsynth.private.partitions import Bins, Labels
+from dpsynth.private.mechanisms import Accountant
+from dpsynth.private.rows import View
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.opening import open_parts
 
 COLUMNS, LABELS, PEOPLE, BATCH = 16, 10, 32_768, 512
 BOUND, MULTIPLIER, RATE = 1.0, 1.0, 0.01
@@ -66,12 +68,12 @@ class RowLoss(nn.Module):
 def ours() -> Step:
     """Through the private table: a Poisson sample, its encoding, clipping and secure noise."""
     frame = pd.DataFrame(CODES, columns=[f"column {at}" for at in range(COLUMNS)])
-    table = PrivateTable(open_parts(frame), [], Cost(1e6, 1e-6))
+    table = PrivateTable(open_parts(frame), View([]), Accountant(Cost(1e6, 1e-6)))
     labels, bin_of_cell = tuple(map(str, range(LABELS))), np.array([0, 0, *range(LABELS)])
     columns = [Bins(Labels(name, labels), bin_of_cell) for name in frame]
     loss = RowLoss()
     schedule = SubsampledGaussian(MULTIPLIER, BATCH / PEOPLE, STEPS)
-    door = table.enrol(columns, loss, schedule, 1e-9)
+    door = table.start_dpsgd(columns, loss, schedule, 1e-9)
     weights = nn.utils.parameters_to_vector(loss.parameters()).detach()
     nn.utils.vector_to_parameters(weights, loss.parameters())
 

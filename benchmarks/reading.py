@@ -14,16 +14,18 @@ import pandas as pd
 from measure import markdown
 
 from accounting import Cost, fit_mu
-from dpsynth.budgeting import Outlook
 from dpsynth.encoding.binning import bin_column
-from dpsynth.encoding.census import take_census
+from dpsynth.encoding.columns import PublicFacts, measure_columns
 from dpsynth.encoding.findings import Measured
-from dpsynth.encoding.survey import Source, survey
+from dpsynth.encoding.row_count import count_rows
+from dpsynth.fit.budget import BudgetPlan
+from dpsynth.io.reading.opening import open_parts
+from dpsynth.private.mechanisms import Accountant
+from dpsynth.private.rows import View
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import silent
+from dpsynth.schema.fields import Field
 from dpsynth.simulated import patients
-from dpsynth.tables.fields import Field
-from dpsynth.tables.opening import open_parts
 
 ROWS = 1_000_000
 
@@ -32,13 +34,15 @@ def encode(path: str) -> None:
     """A fit at ε=1, up to the point where every row has its codes. Nothing is kept or charged."""
     raw, budget = open_parts(path), fit_mu(1, 1e-6) ** 2
     fields = list(map(Field, raw.names))
-    table = PrivateTable(raw, fields, Cost(budget, 1e-9))
-    census = take_census(table, len(fields), grouped=False, max_rows=None)
-    outlook = Outlook(fields, census.kept_rows, budget)
-    cost = Cost(outlook.survey_share * budget, 1e-9)
-    for finding in survey(table, Source(fields, (), {}, False), census, cost, silent):
+    table = PrivateTable(raw, View(fields), Accountant(Cost(budget, 1e-9)))
+    table, count = count_rows(table, len(fields), person=None, max_rows=None)
+    budget_plan = BudgetPlan(fields, count.kept_rows, budget)
+    cost = Cost(budget_plan.histogram_share * budget, 1e-9)
+    for finding in measure_columns(table, PublicFacts(fields, (), {}, False), count, cost, silent):
         if isinstance(finding.found, Measured):
-            _, column = bin_column(finding.field, finding.found, outlook.resolution(neural=False))
+            _, column = bin_column(
+                finding.field, finding.found, budget_plan.resolution(neural=False)
+            )
             table._codes([column.bins])
 
 

@@ -13,9 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import markdown, timed
-
-from dpsynth.methods import HISTORIES, NETWORKS
+from measure import HISTORIES, markdown, networks, timed
 
 HERE = Path(__file__).parent
 PATIENTS = {"1,000 × 13": (1000, 1), "320,000 × 13": (320_000, 1), "32,000 × 130": (32_000, 10)}
@@ -42,8 +40,8 @@ def commands(folder: Path, methods: list[str]) -> Iterator[tuple[str, list[objec
     yield "budget set", ["budget", "set", "default", "--epsilon", 5, *ledger]
     yield "budget show", ["budget", "show", *ledger]
     yield "budget verify", ["budget", "verify", *ledger]
-    for method in filter(NETWORKS.__contains__, methods):
-        for trainer in NETWORKS[method].trainers:
+    for method in filter(networks().__contains__, methods):
+        for trainer in networks()[method]:
             options = ["--out", out, "--method", method, "--privacy", trainer]
             yield f"synthesize, {method}, {trainer}", [*fit("synthesize", method), *options]
     if HISTORIES in methods and (visits := folder / "visits.csv").exists():
@@ -52,7 +50,7 @@ def commands(folder: Path, methods: list[str]) -> Iterator[tuple[str, list[objec
 
 
 def main() -> None:
-    methods = [*NETWORKS, HISTORIES]
+    methods = [*networks(), HISTORIES]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

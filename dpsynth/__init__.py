@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from accounting import BudgetExceededError, Ledger, LedgerError
     from dpsynth.auditing import audit, audit_method
     from dpsynth.errors import InputError
-    from dpsynth.models.critic import Critic
-    from dpsynth.models.generator import Generator, RowModel
-    from dpsynth.models.layout import Layout
-    from dpsynth.planning import plan
-    from dpsynth.receipt import Receipt
+    from dpsynth.fit.plan import plan
+    from dpsynth.fit.receipt import Receipt
+    from dpsynth.methods.neural.models.critic import Critic
+    from dpsynth.methods.neural.models.generator import Generator, RowModel
+    from dpsynth.methods.neural.models.layout import Layout
     from dpsynth.releasing.keys import keygen
     from dpsynth.releasing.releaser import Release, release
     from dpsynth.releasing.verifying import approve, verify
@@ -49,16 +49,16 @@ os.environ.setdefault("MKL_CBWR", "AUTO")
 _HOMES = {
     **dict.fromkeys(("BudgetExceededError", "Ledger", "LedgerError"), "accounting"),
     **dict.fromkeys(("Synthesizer", "load", "synthesize"), "dpsynth.synthesizer"),
-    **dict.fromkeys(("Generator", "RowModel"), "dpsynth.models.generator"),
+    **dict.fromkeys(("Generator", "RowModel"), "dpsynth.methods.neural.models.generator"),
     **dict.fromkeys(("approve", "verify"), "dpsynth.releasing.verifying"),
     "keygen": "dpsynth.releasing.keys",
-    "Critic": "dpsynth.models.critic",
-    "Layout": "dpsynth.models.layout",
+    "Critic": "dpsynth.methods.neural.models.critic",
+    "Layout": "dpsynth.methods.neural.models.layout",
     "InputError": "dpsynth.errors",
     **dict.fromkeys(("audit", "audit_method"), "dpsynth.auditing"),
     **dict.fromkeys(("Release", "release"), "dpsynth.releasing.releaser"),
-    "plan": "dpsynth.planning",
-    "Receipt": "dpsynth.receipt",
+    "plan": "dpsynth.fit.plan",
+    "Receipt": "dpsynth.fit.receipt",
 }
 
 

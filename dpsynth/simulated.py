@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
-from dpsynth.randomness import choose
+from dpsynth.arrays import choose
 
 _DIAGNOSES = ["heart failure", "pneumonia", "COPD", "fracture", "sepsis", "childbirth"]
 

@@ -6,25 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Never, Self
 
 from accounting import DEFAULT_DELTA, Ledger
-from dpsynth import fitting
-from dpsynth.encoding.conditions import Where
-from dpsynth.errors import InputError
-from dpsynth.job import Job
-from dpsynth.memory import ALREADY_CHARGED, CHARGED, NOT_CHARGED, explaining_memory
-from dpsynth.model import Model, check_sampling
-from dpsynth.model_file import load_model, save_model
-from dpsynth.overlap import Files, inputs_of_fit, refuse_overlap
+from dpsynth.errors import ALREADY_CHARGED, NOT_CHARGED, InputError, explaining_memory
+from dpsynth.fit import fitting
+from dpsynth.fit.config import FitConfig, check_guarantee
+from dpsynth.fit.receipt import Receipt
+from dpsynth.io.cluster import Client, connected
+from dpsynth.io.paths import Files, inputs_of_fit, refuse_overlap
+from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.writing import to_frame
+from dpsynth.methods.base import Options
+from dpsynth.private.session import Session, Source
 from dpsynth.progress import Progress, check_progress, silent
-from dpsynth.receipt import Receipt
-from dpsynth.recipe import make_recipe
-from dpsynth.tables.cluster import Client, connected
-from dpsynth.tables.opening import open_parts
-from dpsynth.tables.schema import SchemaSource, load_schema
-from dpsynth.tables.writing import to_frame
-from dpsynth.unit import choose_unit
+from dpsynth.registry import choose_method
+from dpsynth.sampling.conditions import Where
+from dpsynth.sampling.model import Model, check_sampling
+from dpsynth.sampling.model_file import load_model, save_model
+from dpsynth.schema.table_schema import SchemaSource, load_schema
+from dpsynth.schema.unit import choose_unit
 
 if TYPE_CHECKING:
-    from dpsynth.models.generator import Generator
+    from dpsynth.methods.neural.models.generator import Generator
 
 Frame = Any
 """A pandas or Polars data frame, or an Arrow table."""
@@ -73,8 +74,10 @@ class Synthesizer:
 
         `scheduler` is a Dask scheduler's address, or a client. `options` are those of `prepare`.
         """
+        check_progress(progress)
         with connected(scheduler) as client:
-            return self.run(self.prepare(data, client=client, **options), progress)
+            config = self.prepare(data, client=client, **options)
+            return self.run(config, config.open_session(), progress)
 
     @explaining_memory(NOT_CHARGED)
     def prepare(
@@ -93,7 +96,7 @@ class Synthesizer:
         encoding: str | None = None,
         client: Client = None,
         **unknown: Never,
-    ) -> Job:
+    ) -> FitConfig:
         """The half of `fit` that reads and checks, and spends nothing.
 
         `rows` is how many rows `sample` gives unless told; by default, the noisy row count.
@@ -105,34 +108,35 @@ class Synthesizer:
                 f"A fit has no option {name!r}. Correct its name or, if it is one of the method's "
                 'settings, give it as in settings={"steps": 100}.'
             )
-        if not isinstance(self.settings, Mapping | None):
-            raise InputError('settings must map names to values, as in {"rounds": 4}.')
-        recipe = make_recipe(
-            self.method,
-            self.epsilon,
-            self.delta,
-            self.privacy,
-            self.warm_start,
-            self.settings or {},
-            has_time=time is not None,
-            device=self.device,
-        )
-        declared = load_schema(schema)
-        raw = open_parts(data, declared.names, table, client, encoding)
-        check_sampling(rows, len(raw.names))
-        unique = [f.name for f in declared.fields_for(raw.names, raw.stored_types) if f.unique]
-        unit = choose_unit(raw.names, person, max_rows_per_person, time, unique)
+        check_guarantee(self.epsilon, self.delta)
+        settings = {} if self.settings is None else self.settings
+        options = Options(self.privacy, self.warm_start, settings, self.device, time is not None)
+        method, declared = choose_method(self.method, options), load_schema(schema)
+        source = Source(open_parts(data, declared.names, table, client, encoding))
+        check_sampling(rows, len(source.names))
+        fields = declared.fields_for(source.names, source.stored_types)
+        unique = [field.name for field in fields if field.unique]
+        unit = choose_unit(source.names, person, max_rows_per_person, time, unique)
         books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
         inputs = inputs_of_fit(data, schema, books.location)
-        return Job(raw, declared, recipe, unit, target, rows, books, dataset, inputs).gathered()
+        return FitConfig(
+            source,
+            declared,
+            unit,
+            method,
+            self.epsilon,
+            self.delta,
+            target,
+            rows,
+            books,
+            dataset,
+            inputs,
+        )
 
-    def run(self, job: Job, progress: Progress = silent) -> Self:
-        """The half of `fit` that charges the ledger, and then learns."""
-        check_progress(progress)
-        charge = job.charge()
-        with explaining_memory(CHARGED):
-            self._model, self._rows = fitting.fit(job, charge, progress), job.rows
-        self._inputs = job.inputs
+    def run(self, config: FitConfig, session: Session, progress: Progress = silent) -> Self:
+        """The half of `fit` that learns, once `config.open_session` has charged the ledger."""
+        self._model = fitting.fit(config, session, progress)
+        self._rows, self._inputs = config.rows, config.inputs
         return self
 
     @property

@@ -79,7 +79,7 @@ def evaluate(page, expression, size=DESKTOP):
     return result.get("value")
 
 
-def survey(page, size=DESKTOP):
+def measure_columns(page, size=DESKTOP):
     """What every page's tests ask: its text, its elements, what overflows and what it fetched."""
     return evaluate(page, _SURVEY, size)
 

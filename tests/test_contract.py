@@ -9,10 +9,16 @@ import pytest
 
 import dpsynth
 from dpsynth import Synthesizer
-from dpsynth.methods import NETWORKS
 from dpsynth.private import noise
 from tests.encoding.fits import field, fit, schema
-from tests.guarantee.methods import EVERY_FIT, HISTORY_FIT, NETWORK_FITS, name_on_receipt, shorten
+from tests.guarantee.methods import (
+    EVERY_FIT,
+    HISTORY_FIT,
+    NETWORK_FITS,
+    NETWORKS,
+    name_on_receipt,
+    shorten,
+)
 
 PEOPLE, ROWS = 2000, 4000
 SCHEMA = schema(

@@ -14,8 +14,8 @@ import dpsynth
 from accounting import SubsampledGaussian
 from audits import neighbours
 from dpsynth.auditing import searching
-from dpsynth.devices import running_on
 from dpsynth.errors import InputError
+from dpsynth.private.devices import running_on
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.probe import probe
 from tests.guarantee.methods import HISTORY_FIT, METHODS, NETWORK_FITS, OwnRowModel, shorten
@@ -89,7 +89,8 @@ def test_every_network_trains_there_and_comes_back(name, gpu, tmp_path):
     assert torch.equal(before[0], torch.get_rng_state())
     assert torch.equal(before[1], gpu.random.get_state())
     assert before[2] == precisions()
-    if isinstance(network := synthesizer._fitted.sampler, nn.Module):
+    sampler = synthesizer._fitted.sampler
+    if isinstance(network := (sampler.network if sampler.time else sampler), nn.Module):
         assert not any(map(is_on_gpu, [*network.parameters(), *network.buffers()]))
     gpu.products.clear()
     synthesizer.save(tmp_path / "model.dpsynth")
@@ -167,7 +168,7 @@ class _Wide(nn.Module):
 
 def test_the_host_is_given_the_same_whole_numbers_to_add_noise_to(any_gpu):
     class Noiseless:
-        def scheduled(self, ticks, *_):
+        def release(self, mechanism, ticks):
             asked.append(ticks)
             return ticks
 

@@ -15,9 +15,9 @@ import torch
 import dpsynth
 from dpsynth import simulated
 from dpsynth.cli.main import main
-from dpsynth.tables.schema import load_schema
-from dpsynth.training import real_gradients, warm_start
-from dpsynth.training.histories import training
+from dpsynth.methods.linked import method
+from dpsynth.methods.neural import real_gradients, warm_start
+from dpsynth.schema.table_schema import load_schema
 from tests.releasing.attempts import fix_noise
 
 ROOT = Path(__file__).parent.parent
@@ -66,7 +66,7 @@ def quick_and_seeded(tmp_path, monkeypatch):
     monkeypatch.setattr(warm_start, "_STEPS", 20)
     monkeypatch.setattr(real_gradients, "_STEPS", 5)
     for name in ("_WARM_STEPS", "_CLOSING_STEPS", "_DPSGD_STEPS"):
-        monkeypatch.setattr(training, name, 3)
+        monkeypatch.setattr(method, name, 3)
 
 
 def run_commands(block):

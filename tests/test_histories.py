@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 import dpsynth
-from dpsynth import InputError, Synthesizer, model
+from dpsynth import InputError, Synthesizer
 from dpsynth.cli.main import main
+from dpsynth.methods.linked import measured, method
 from dpsynth.private import noise
-from dpsynth.training.histories import measured, training
+from dpsynth.sampling import model
 from tests.encoding.fits import AMPLE, field, fit, notes, schema, written
 from tests.guarantee.methods import HISTORY_FIT, shorten
 
@@ -82,7 +83,7 @@ def lag(rows, column):
 def learnt(brief_training):
     """From rows in no order. With no DP-SGD and no row dropped, nothing in it is random."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training, "_WARM_STEPS", 400)
+        patch.setattr(method, "_WARM_STEPS", 400)
         patch.setattr(measured, "_BATCH_ROWS", 300)
         real = VISITS.sample(frac=1, random_state=0)
         options = {"schema": schema(NAME), "max_rows_per_person": LONGEST}

@@ -8,7 +8,7 @@ import safetensors.numpy
 
 import dpsynth
 from dpsynth import InputError, Ledger, Synthesizer
-from dpsynth.model_file import FORMAT_VERSION
+from dpsynth.sampling.model_file import FORMAT_VERSION
 from tests.guarantee.methods import METHODS
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients
 

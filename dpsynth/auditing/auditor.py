@@ -4,7 +4,6 @@ import html
 import json
 import math
 import os
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,25 +16,23 @@ from audits.page.audit import audit_page
 from audits.report import json_text
 from dpsynth.auditing.frames import typed_frames
 from dpsynth.auditing.searching import search_on
-from dpsynth.devices import choose_device
-from dpsynth.errors import InputError
-from dpsynth.history_model import HistoryModel
-from dpsynth.job import Job
-from dpsynth.memory import NOT_CHARGED, explaining_memory
-from dpsynth.methods import HISTORIES
-from dpsynth.receipt import Receipt
-from dpsynth.recipe import check_guarantee
+from dpsynth.errors import NOT_CHARGED, InputError, explaining_memory
+from dpsynth.fit.config import FitConfig, check_guarantee
+from dpsynth.fit.receipt import Receipt
+from dpsynth.io.parts import Parts
+from dpsynth.io.paths import atomically
+from dpsynth.io.reading import RawTable, read_table
+from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.writing.lines import guarded_names
+from dpsynth.private.devices import choose_device
+from dpsynth.private.session import Session
+from dpsynth.sampling.model import Model
+from dpsynth.schema.declarations import require_column
+from dpsynth.schema.fields import Field
+from dpsynth.schema.names import names_a_name, names_an_identifier
+from dpsynth.schema.table_schema import SchemaSource, load_schema
+from dpsynth.schema.unit import Unit, choose_unit
 from dpsynth.synthesizer import Frame, Synthesizer, load
-from dpsynth.tables.atomic import atomically
-from dpsynth.tables.declarations import require_column
-from dpsynth.tables.fields import Field
-from dpsynth.tables.names import names_a_name, names_an_identifier
-from dpsynth.tables.opening import open_parts
-from dpsynth.tables.parts import Parts
-from dpsynth.tables.reading import RawTable, read_table
-from dpsynth.tables.schema import SchemaSource, load_schema
-from dpsynth.tables.writing.lines import guarded_names
-from dpsynth.unit import Unit, choose_unit
 
 _MOST_CELLS = 20_000_000
 
@@ -76,8 +73,8 @@ def audit(
         fitted = (model if isinstance(model, Synthesizer) else load(model))._fitted
         ceiling = _ceiling_of(fitted.receipt)
         person = person or fitted.receipt.person or "none"
-        if time is None and isinstance(fitted, HistoryModel) and person.lower() != "none":
-            time = fitted.time
+        if time is None and person.lower() != "none":
+            time = fitted.sampler.time
     elif epsilon is not None:
         check_guarantee(epsilon, delta)
         ceiling = None if math.isinf(epsilon) else Ceiling.of_any(epsilon, delta)
@@ -113,7 +110,7 @@ def _either_spelling(names: Sequence[str]) -> list[str]:
 
 
 def audit_own(
-    job: Job, held_back: Parts, receipt: Receipt, synthetic: Frame | Path, out: Path
+    config: FitConfig, session: Session, model: Model, synthetic: Frame | Path, out: Path
 ) -> None:
     """Audit a fit against the people whom it held back, and write the report.
 
@@ -121,30 +118,35 @@ def audit_own(
     report. So a draft that is always the same is written first, and only that may raise. The
     report then replaces the draft if it can. An earlier report stays only if this is interrupted.
     """
-    with atomically(out) as draft:
-        _fill(draft, _excuse("There was no room here for the report.", out))
-        text = _own_report(job, held_back, receipt, synthetic, out)
-        with suppress(InputError, UnicodeError, MemoryError):
-            _write(text, draft)
 
-
-def _own_report(
-    job: Job, held_back: Parts, receipt: Receipt, synthetic: Frame | Path, out: Path
-) -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            names = _either_spelling(job.raw.names)
-            raws, notes = _beginnings(job.raw, held_back, open_parts(synthetic, names))
+    def judge(members: Parts, held_back: Parts) -> None:
+        try:
+            made = open_parts(synthetic, _either_spelling(config.source.names))
+            raws, notes = _beginnings(members, held_back, made)
             # A time that did not turn out to be one gave single rows.
-            unit = job.unit if receipt.method == HISTORIES else replace(job.unit, time=None)
-            ceiling, device = _ceiling_of(receipt), job.recipe.device
+            unit, ceiling = (
+                replace(config.unit, time=model.sampler.time),
+                _ceiling_of(model.receipt),
+            )
             # The beginnings of long tables cover unequal stretches, so could seem to share people.
             report = _judge(
-                raws, job.fields, unit, job.target, ceiling, synthetic, device, own_split=True
+                raws,
+                config.fields,
+                unit,
+                config.target,
+                ceiling,
+                synthetic,
+                config.method.device,
+                own_split=True,
             )
-            return _text(replace(report, subsampling=notes + report.subsampling), out)
-    except Exception as error:
-        return _excuse(str(error), out)
+            text = _text(replace(report, subsampling=notes + report.subsampling), out)
+        except Exception as error:
+            text = _excuse(str(error), out)
+        _write(text, draft)
+
+    with atomically(out) as draft:
+        _fill(draft, _excuse("There was no room here for the report.", out))
+        session.audit(judge)
 
 
 def _excuse(reason: str, out: Path) -> str:

@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dpsynth.private.columns import USUAL_MISSING, Columns, Quantity
-from dpsynth.tables.fields import Field
-from dpsynth.tables.names import names_a_code
-from dpsynth.tables.notation import TIME_TYPES, Notation
-from dpsynth.tables.reading import RawTable
-from dpsynth.tables.writing.lines import guarded_names, unguarded
+from dpsynth.io.reading import RawTable
+from dpsynth.io.writing.lines import guarded_names, unguarded
+from dpsynth.private.columns import Columns
+from dpsynth.schema.fields import USUAL_MISSING, Field
+from dpsynth.schema.names import names_a_code
+from dpsynth.schema.notation import TIME_TYPES, Notation
 
 _NEARLY_ALL = 0.9
 _DECIMALS = r"\d{mark}(\d{{1,2}}|\d{{4,}})$|^[+-]?0{mark}"
@@ -86,7 +86,7 @@ def _notation(field: Field, tables: Sequence[Columns]) -> Notation | None:
     filled = np.sum(~cells.missing[cells.index])
 
     def readable(notation: Notation) -> int:
-        values, index = tables[0].values(Quantity(field.name, notation))
+        values, index = tables[0].numbers(field.name, notation), tables[0][field.name].index
         return int(np.sum(~np.isnan(values)[index]))
 
     kinds = Notation("number"), Notation("datetime"), Notation("duration")
@@ -100,7 +100,7 @@ def _column(table: Columns, name: str, notation: Notation | None) -> object:
         labels = pc.if_else(cells.missing, None, cells.texts).dictionary_encode()
         codes = labels.indices.fill_null(-1).to_numpy()[cells.index]
         return pd.Categorical.from_codes(codes, labels.dictionary.to_pandas())
-    values, index = table.values(Quantity(name, notation))
+    values, index = table.numbers(name, notation), table[name].index
     if notation.type in ("date", "datetime"):
         return (np.datetime64(0, "us") + np.rint(values * 1e6).astype("timedelta64[us]"))[index]
     return values[index]

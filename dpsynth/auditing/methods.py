@@ -13,15 +13,16 @@ from accounting import DEFAULT_DELTA, Ledger
 from audits import AuditError
 from audits.mechanisms import FitAndSample, MechanismAudit, audit_mechanism
 from dpsynth.errors import InputError
-from dpsynth.methods import HISTORIES
+from dpsynth.fit.config import check_guarantee
+from dpsynth.io.cluster import Client, connected, in_order
+from dpsynth.io.paths import temporary_folder
+from dpsynth.methods.base import Options
 from dpsynth.progress import Progress, check_progress, silent
-from dpsynth.recipe import make_recipe
+from dpsynth.registry import METHODS, choose_method, stored_method
 from dpsynth.synthesizer import Frame, Synthesizer
-from dpsynth.tables.atomic import temporary_folder
-from dpsynth.tables.cluster import Client, connected, in_order
 
 if TYPE_CHECKING:
-    from dpsynth.models.generator import Generator
+    from dpsynth.methods.neural.models.generator import Generator
 
 STAGE = "Fits on made-up tables"
 MARGINAL_RUNS = 1500
@@ -57,12 +58,12 @@ def audit_method(
     """
     check_progress(progress)
     if isinstance(method, str | type):
-        if not isinstance(settings, Mapping | None):
-            raise InputError('settings must map names to values, as in {"rounds": 4}.')
-        recipe = make_recipe(
-            method, epsilon, delta, privacy, warm_start, settings or {}, method == HISTORIES
+        check_guarantee(epsilon, delta)
+        options = Options(
+            privacy, warm_start, {} if settings is None else settings, "cpu", _is_sequential(method)
         )
-        name, usual_runs = recipe.method, SLOW_RUNS if recipe.neural else MARGINAL_RUNS
+        chosen = choose_method(method, options)
+        name, usual_runs = chosen.name, SLOW_RUNS if chosen.neural else MARGINAL_RUNS
         method = OwnMethod(method, epsilon, delta, privacy, warm_start, settings)
     elif not callable(method):
         raise InputError(
@@ -118,7 +119,7 @@ class OwnMethod:
     def __call__(self, frame: Frame, schema: dict[str, Any], rows: int) -> Frame:
         synthesizer = Synthesizer(**vars(self))
         unit: dict[str, Any] = {"person": "none"}
-        if self.method == HISTORIES:
+        if _is_sequential(self.method):
             frame, schema = _as_histories(frame, schema)
             unit = {"person": _PERSON, "time": _TIME}
         with temporary_folder() as folder:
@@ -126,6 +127,10 @@ class OwnMethod:
             ledger.set_budget("made-up", math.inf)
             synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", **unit)
         return synthesizer.sample(rows)
+
+
+def _is_sequential(method: object) -> bool:
+    return isinstance(method, str) and method in METHODS and stored_method(method).sequential
 
 
 def _as_histories(frame: Frame, schema: dict[str, Any]) -> tuple[Frame, dict[str, Any]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from audits.neighbours import Search
 from dpsynth.arrays import Floats, Ints
-from dpsynth.devices import running_on
+from dpsynth.private.devices import running_on
 
 _QUERY_BLOCK = 8192  # against a block of references, 256 MiB of products
 

@@ -8,8 +8,7 @@ from typer import Exit, Option
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.exits import REJECTED
 from dpsynth.cli.options import DEFAULT_DELTA, Delta, Encoding, Json, Person, Schema, Target, Time
-from dpsynth.overlap import refuse_overlap
-from dpsynth.report_files import check_report_path
+from dpsynth.io.paths import check_report_path, refuse_overlap
 
 
 def audit(

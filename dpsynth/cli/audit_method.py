@@ -16,7 +16,7 @@ from dpsynth.cli.options import (
     WarmStart,
     pairs,
 )
-from dpsynth.methods import METHODS
+from dpsynth.registry import METHODS
 
 
 def audit_method(

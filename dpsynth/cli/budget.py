@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from accounting import Account
 
 _ENTRY_COLUMNS = ("time", "kind", "method", "verdict", "epsilon", "delta", "spent_epsilon", "hash")
-# As in dpsynth.tables.writing, which would bring in Arrow and pandas for a few lines.
+# As in dpsynth.io.writing, which would bring in Arrow and pandas for a few lines.
 _FORMULA_START = re.compile(r"\s*[-+=@]|[\t\r]")
 
 app = typer.Typer(help="Set and inspect each dataset's cumulative ε.", no_args_is_help=True)

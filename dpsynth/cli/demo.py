@@ -21,8 +21,8 @@ def demo(
     """Release a simulated patient table at ε = 2. Your own ledger and key are not touched."""
     from accounting import Ledger
     from dpsynth import simulated
+    from dpsynth.io.writing import write_table
     from dpsynth.releasing.keys import keygen, load_key
-    from dpsynth.tables.writing import write_table
 
     _claim(out)
     real, schema, policy = out / "patients.csv", out / "schema.json", out / "policy.toml"

@@ -22,8 +22,7 @@ from dpsynth.cli import (
 )
 from dpsynth.cli.console import say
 from dpsynth.cli.exits import BAD_INPUT, OVER_BUDGET
-from dpsynth.errors import InputError
-from dpsynth.memory import NOT_CHARGED, explaining_memory
+from dpsynth.errors import NOT_CHARGED, InputError, explaining_memory
 
 app = typer.Typer(
     help="Differentially private synthetic tables, with a ledger of the budget spent.",

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dpsynth.errors import InputError
-from dpsynth.methods import METHODS
+from dpsynth.registry import METHODS
 
 DEFAULT_DELTA = 1e-6
 """As in `accounting`, which `--help` must not wait for."""
@@ -38,7 +38,7 @@ Schema = Annotated[Path | None, Option(help="Table Schema JSON: what is public a
 Rows = Annotated[
     int | None, Option(help="How many rows to write. By default, about as many as went in.")
 ]
-Method = Annotated[str, Option(help=f"One of: {', '.join(METHODS)}.")]
+Method = Annotated[str, Option(help=f"One of: auto, {', '.join(METHODS)}.")]
 Privacy = Annotated[str | None, Option(help="A network's trainer: pate or dpsgd.")]
 WarmStart = Annotated[
     float | None, Option(help="The share of a network's budget for marginals; 0 for none.")

@@ -19,9 +19,9 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Show what a budget is likely to buy. This reads no data and spends nothing."""
-    from dpsynth import planning
+    from dpsynth.fit import plan
 
-    forecast = planning.plan(
+    forecast = plan.plan(
         schema, rows=rows, epsilon=epsilon, delta=delta, max_rows_per_person=max_rows_per_person
     )
     for note in forecast.notes:

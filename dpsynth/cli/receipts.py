@@ -7,7 +7,7 @@ from dpsynth.cli.console import say, show_table
 
 if TYPE_CHECKING:
     from dpsynth.encoding.findings import ColumnOrigin
-    from dpsynth.receipt import Receipt
+    from dpsynth.fit.receipt import Receipt
 
 
 def show_receipt(receipt: "Receipt") -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from dpsynth.cli.console import print_json, say
 from dpsynth.cli.options import Json, Out, Scheduler, pairs
 from dpsynth.errors import NO_RANGES
-from dpsynth.overlap import refuse_overlap
+from dpsynth.io.paths import refuse_overlap
 
 
 def sample(
@@ -27,7 +27,7 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw more rows from a saved model. This spends no budget."""
-    from dpsynth.model_file import load_model
+    from dpsynth.sampling.model_file import load_model
 
     refuse_overlap({"the model": model}, {"--out": out})
     conditions: dict[str, list[str]] = {}

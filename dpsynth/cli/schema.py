@@ -14,7 +14,7 @@ def schema(
     encoding: Encoding = None,
 ) -> None:
     """Print a schema template. Fill it in from a codebook, never from the private rows."""
-    from dpsynth.tables.opening import column_names
-    from dpsynth.tables.schema import template
+    from dpsynth.io.reading.opening import column_names
+    from dpsynth.schema.table_schema import template
 
     print_json(template(column_names(data, table, encoding)))

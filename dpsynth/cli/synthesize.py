@@ -10,8 +10,7 @@ from dpsynth.cli import options as o
 from dpsynth.cli.console import print_json, progress_bars, say
 from dpsynth.cli.receipts import show_receipt
 from dpsynth.errors import InputError
-from dpsynth.overlap import inputs_of_fit, refuse_overlap
-from dpsynth.report_files import check_report_path
+from dpsynth.io.paths import check_report_path, inputs_of_fit, refuse_overlap
 
 if TYPE_CHECKING:
     from dpsynth.synthesizer import Synthesizer
@@ -44,10 +43,10 @@ def synthesize(
 ) -> None:
     """Spend an ε budget on a private table, and write a synthetic one."""
     from accounting import Ledger
-    from dpsynth.model_file import check_model_path
+    from dpsynth.io.cluster import connected
+    from dpsynth.io.writing import check_output
+    from dpsynth.sampling.model_file import check_model_path
     from dpsynth.synthesizer import Synthesizer
-    from dpsynth.tables.cluster import connected
-    from dpsynth.tables.writing import check_output
 
     books = Ledger(ledger)
     reads = inputs_of_fit(data, schema, books.location)
@@ -67,7 +66,7 @@ def synthesize(
         device=device,
     )
     with connected(scheduler) as client:
-        job = synthesizer.prepare(
+        config = synthesizer.prepare(
             data,
             schema=schema,
             dataset=dataset,
@@ -81,16 +80,16 @@ def synthesize(
             encoding=encoding,
             client=client,
         )
-        job, held_back = job.holding_back(audited=True) if audit else (job, None)
+        session = config.open_session(hold_back=bool(audit), audited=bool(audit))
         with progress_bars() as progress:
-            synthesizer.run(job, progress)
+            synthesizer.run(config, session, progress)
         written = _deliver(synthesizer, out, model, client)
         show_receipt(synthesizer.receipt)
         say(f"Wrote {written:,} rows to {out}" + (f", and the model to {model}" if model else ""))
-        if audit and held_back:
+        if audit:
             from dpsynth.auditing import audit_own
 
-            audit_own(job, held_back, synthesizer.receipt, out, audit)
+            audit_own(config, session, synthesizer._fitted, out, audit)
             # Its findings stay in the file, since this log may go where the rows do.
             say(f"Wrote the confidential audit to {audit}")
     if as_json:

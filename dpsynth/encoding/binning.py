@@ -1,5 +1,6 @@
 """Merges a histogram's fine cells into the few bins that a model works on."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,8 +11,8 @@ from dpsynth.encoding.codebook import Codebook
 from dpsynth.encoding.density import Density
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import RangeHistogram
-from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
-from dpsynth.tables.fields import Field
+from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
+from dpsynth.schema.fields import Field
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class BinnedColumn:
         )
 
 
+def signal_to_noise(rows: float, columns: int, mu_squared: float, max_rows: int) -> float:
+    """The rows over the noise on each count, were the budget spent on one histogram a column."""
+    return rows / (max_rows * math.sqrt(columns / mu_squared))
+
+
 def bin_column(
     field: Field, measured: Measured, resolution: Resolution
 ) -> tuple[Codebook, BinnedColumn]:
@@ -91,7 +97,7 @@ def bin_column(
     group_mass = np.bincount(groups, mass)
     groups = np.where(group_mass[groups] > 0, groups, group_mass.argmax())
     kept, bin_of_cell = np.unique(groups, return_inverse=True)
-    since = partition.quantity.since if isinstance(partition, Ranges) else None
+    since = measured.quantity and measured.quantity.since
     start, bounds = since.column if since else None, (field.minimum, field.maximum)
     codebook = Codebook(measured.histogram, bin_of_cell, field.required, start, bounds)
     column = BinnedColumn(

@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dpsynth.arrays import Floats, Ints
+from dpsynth.arrays import Floats, Ints, choose
 from dpsynth.encoding.histograms import Histogram, RangeHistogram
-from dpsynth.private.partitions import MISSING
-from dpsynth.randomness import choose
+from dpsynth.private.expressions import MISSING
 
 _NO_START = 1
 """In a histogram of gaps, the cell of the rows that have nothing to measure from."""

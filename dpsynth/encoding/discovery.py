@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpsynth.encoding import labels, notations
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.evidence import believed
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.kinds import Tally
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
 from dpsynth.encoding.ranges import measure_ranges, middle_of, spread_of
-from dpsynth.encoding.ruler import MOST_UNIT_CELLS
-from dpsynth.private.columns import Quantity
-from dpsynth.private.partitions import FIRST_LABEL, MISSING, Labels, Ranges
+from dpsynth.private.expressions import FIRST_LABEL, MISSING, Labels, Quantity, Ranges
 from dpsynth.private.spellings import Kind
-from dpsynth.tables.fields import Field
-from dpsynth.tables.names import names_a_code, names_a_date, names_a_name, names_an_identifier
-from dpsynth.tables.notation import NUMBER_TYPES, TIME_TYPES, Notation
+from dpsynth.schema.fields import Field
+from dpsynth.schema.names import names_a_code, names_a_date, names_a_name, names_an_identifier
+from dpsynth.schema.notation import NUMBER_TYPES, TIME_TYPES, Notation
 
 Found = Measured | Placeholder
 
@@ -42,7 +41,7 @@ _SERIAL_DATES = (
 @dataclass
 class Discovery:
     field: Field
-    allowance: Allowance
+    allowance: ColumnBudget
     kinds: Tally
     table_kinds: Tally
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -168,7 +167,7 @@ class Discovery:
         if self.kinds.numbers > self.kinds.digits or self.allowance.rows < 4 * MOST_UNIT_CELLS:
             return False
         quantity = Quantity(self.field.name, Notation("integer"))
-        sizes = Ranges(quantity, 1, np.array([MOST_UNIT_CELLS]))
+        sizes = Ranges(quantity, np.array([MOST_UNIT_CELLS]), 1)
         _, small, large = believed(self.allowance.count(sizes, self.allowance.price(1 / 50, 0.1)))
         return bool(small > 4 * large)
 

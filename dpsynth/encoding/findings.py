@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dpsynth.arrays import Floats
 from dpsynth.encoding.histograms import Histogram
-from dpsynth.private.partitions import Labels, Ranges
+from dpsynth.private.expressions import Labels, Quantity, Ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,12 @@ class Measured:
     """The share that released labels seem to leave over, if noise could also explain it."""
     guessed: bool = False
     """Noise hid where the values lie, so one stand-in takes their place."""
+
+    @property
+    def quantity(self) -> Quantity | None:
+        """What was read from each row, unless it was a label."""
+        value = self.partition.value if isinstance(self.partition, Ranges) else None
+        return value if isinstance(value, Quantity) else None
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER
-from dpsynth.tables.notation import NUMBER_TYPES, Notation
+from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER
+from dpsynth.schema.notation import NUMBER_TYPES, Notation
 
 POOLED_LABEL = "(other)"
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.evidence import believed, believed_spellings
 from dpsynth.private.spellings import Kind, Kinds
-from dpsynth.tables.fields import Field
+from dpsynth.schema.fields import Field
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Tally:
         return answers[max(answers, key=self.of)] if self.of(*answers) else None
 
 
-def count_kinds(field: Field, allowance: Allowance) -> Tally:
+def count_kinds(field: Field, allowance: ColumnBudget) -> Tally:
     """All zeros, at no cost, if the declaration leaves nothing to ask."""
     ungrouped = len(field.bounds) == 2 and max(map(abs, field.bounds)) < 1000
     settled = field.labels or field.pattern or field.type in ("string", "boolean")

@@ -7,24 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.evidence import CLEAR, PHANTOM, believed, strays, with_total
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import LabelHistogram
 from dpsynth.encoding.kinds import Tally
-from dpsynth.private.keys import Texts
+from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Labels, Text
 from dpsynth.private.mechanisms import NoisyCounts
-from dpsynth.private.partitions import FIRST_LABEL, MISSING, OTHER, Labels
 from dpsynth.private.spellings import Kind
-from dpsynth.tables.fields import Field
-from dpsynth.tables.notation import USUAL_TRUTHS, Notation
+from dpsynth.schema.fields import Field
+from dpsynth.schema.notation import USUAL_TRUTHS, Notation
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _SUGGESTIVE = 2.3
 """Standard deviations at which left-over rows earn a note, though not yet a pool."""
 
 
-def measure_listed(field: Field, allowance: Allowance) -> Measured:
+def measure_listed(field: Field, allowance: ColumnBudget) -> Measured:
     labels, notation = field.labels or (), field.notation
     if notation.type == "string":
         found = _measure(Labels(field.name, labels), labels, notation, allowance)
@@ -35,7 +34,7 @@ def measure_listed(field: Field, allowance: Allowance) -> Measured:
     return _measure(Labels(field.name, labels, reading), values, notation, allowance)
 
 
-def measure_boolean(field: Field, allowance: Allowance) -> Measured:
+def measure_boolean(field: Field, allowance: ColumnBudget) -> Measured:
     falses, trues = field.false_values, field.true_values
     if not (falses and trues):
         spellings = Labels(field.name, tuple(text for pair in USUAL_TRUTHS for text in pair))
@@ -52,9 +51,9 @@ def measure_boolean(field: Field, allowance: Allowance) -> Measured:
     return _measure(Labels(field.name, tuple(listed)), tuple(listed.values()), notation, allowance)
 
 
-def find_labels(name: str, kinds: Tally, allowance: Allowance, cost: float) -> Measured:
+def find_labels(name: str, kinds: Tally, allowance: ColumnBudget, cost: float) -> Measured:
     """Release the labels that pass the threshold. The rows that they leave over are the pool."""
-    found = allowance.keys(Texts(name), cost)
+    found = allowance.keys(Text(name), cost)
     counts = {str(label): count for label, count in found.counts.items()}
     missing = counts.pop("", kinds.of(Kind.MISSING))  # gaps may be too few to pass
     # Two earlier answers tell how many cells are filled. In a small table the second is sharper.
@@ -113,7 +112,7 @@ def _measure(
     partition: Labels,
     values: tuple[str, ...] | tuple[float, ...],
     notation: Notation,
-    allowance: Allowance,
+    allowance: ColumnBudget,
 ) -> Measured:
     noisy = allowance.count(partition, allowance.left)
     mass = _estimate(noisy, allowance)
@@ -126,7 +125,7 @@ def _measure(
     return Measured(histogram, partition, variance, unlisted / max(mass.sum(), 1))
 
 
-def _estimate(noisy: NoisyCounts, allowance: Allowance) -> Floats:
+def _estimate(noisy: NoisyCounts, allowance: ColumnBudget) -> Floats:
     """Keep the clear counts, and share what they leave of the rows among the faint labels."""
     is_label = np.arange(len(noisy.values)) >= FIRST_LABEL
     there = is_label | (noisy.values > PHANTOM * noisy.sigma)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpsynth.arrays import Ints
+from dpsynth.arrays import Ints, choose
 from dpsynth.encoding.codebook import Codebook
-from dpsynth.randomness import choose
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.density import Density
 from dpsynth.encoding.evidence import CLEAR, bar, spread
-from dpsynth.encoding.ruler import MOST_UNIT_CELLS, Ruler
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer
+from dpsynth.private.expressions import MAX_TICK, MISSING
 from dpsynth.private.mechanisms import NoisyCounts
-from dpsynth.private.partitions import MAX_TICK, MISSING
-from dpsynth.tables.notation import SECONDS_PER_DAY
+from dpsynth.schema.notation import SECONDS_PER_DAY
 
 _DOUBLING = 2 ** np.arange(1, MAX_TICK.bit_length() - 1)
 _MOST_ZOOMS = 6
@@ -22,7 +22,7 @@ _FAINT = 150
 _GENERATION = 20 * 365 * SECONDS_PER_DAY
 
 
-def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
+def locate(ruler: Quantizer, allowance: ColumnBudget) -> tuple[Quantizer, Density]:
     """Count on a public grid. If rows lie past its last tick, again with a coarser step."""
     while True:
         most = 0.2 if ruler.bounded else 0.3
@@ -46,7 +46,7 @@ def locate(ruler: Ruler, allowance: Allowance) -> tuple[Ruler, Density]:
     return ruler, _bridged(Density(edges, mass), noisy)
 
 
-def zoom(ruler: Ruler, density: Density, allowance: Allowance) -> Density:
+def zoom(ruler: Quantizer, density: Density, allowance: ColumnBudget) -> Density:
     """Count again in narrower ranges while one holds most of the rows, as years or latitudes do."""
     for _ in range(_MOST_ZOOMS):
         ranges = density.mass[~density.points] if ruler.bounded else _rejoined(density)
@@ -84,7 +84,7 @@ def cuts(density: Density, pieces: int, least_mass: float) -> Ints:
     return np.concatenate([ranges.quantiles(levels), density.shores, points, points + 1])
 
 
-def _grid(ruler: Ruler) -> Ints:
+def _grid(ruler: Quantizer) -> Ints:
     """Logarithmic about zero, with even cells too between bounds."""
     doubling, near_zero = _DOUBLING, np.array([-1, 0, 1, 2])
     if not ruler.bounded:

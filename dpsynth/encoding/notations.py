@@ -11,17 +11,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.evidence import believed, believed_spellings
 from dpsynth.encoding.kinds import Tally
-from dpsynth.private.keys import TimeLayouts
-from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Kinds, Places
-from dpsynth.tables.fields import Field
-from dpsynth.tables.notation import Notation, ValueType
+from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Kinds, Places, TimeLayouts
+from dpsynth.schema.fields import Field
+from dpsynth.schema.notation import Notation, ValueType
 
 
 def number_notation(
-    field: Field, column: Tally, table: Tally, allowance: Allowance, notes: list[str]
+    field: Field, column: Tally, table: Tally, allowance: ColumnBudget, notes: list[str]
 ) -> Notation:
     mark = _decimal_mark(field, column, table, notes)
     if field.type == "integer":
@@ -41,7 +40,7 @@ def number_notation(
 
 
 def time_notation(
-    field: Field, column: Tally, table: Tally, allowance: Allowance, notes: list[str]
+    field: Field, column: Tally, table: Tally, allowance: ColumnBudget, notes: list[str]
 ) -> Notation:
     if field.pattern and field.type:
         zoned = field.type == "datetime" and re.search("%:?z|%Z|Z$", field.pattern)
@@ -75,7 +74,7 @@ def time_notation(
     return field.notation
 
 
-def _is_duration(field: Field, pattern: str, column: Tally, allowance: Allowance) -> bool:
+def _is_duration(field: Field, pattern: str, column: Tally, allowance: ColumnBudget) -> bool:
     """Whether cells like `12:34` are durations: they are if some show what no clock does."""
     if field.type or not re.fullmatch(r"(%-d days?,? )?%-?H:%M(:%S)?([.,]%\d?f)?", pattern):
         return field.type == "duration"

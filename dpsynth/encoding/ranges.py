@@ -6,23 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.density import Density
 from dpsynth.encoding.evidence import CLEAR, PHANTOM, bar, shrunk_toward, smooth_faint
 from dpsynth.encoding.findings import Measured
 from dpsynth.encoding.histograms import RangeHistogram
 from dpsynth.encoding.locating import cuts, few_ticks, locate, zoom
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer, find_ruler
 from dpsynth.encoding.recounting import recounted
-from dpsynth.encoding.ruler import MOST_UNIT_CELLS, Ruler, find_ruler
 from dpsynth.encoding.spikes import find_spikes
-from dpsynth.private.columns import Quantity
-from dpsynth.private.partitions import MISSING
+from dpsynth.private.expressions import MISSING, Quantity
 
 _MOST_TICKS_COUNTED_ONCE = 32
 
 
 def measure_ranges(
-    quantity: Quantity, low: float | None, high: float | None, allowance: Allowance
+    quantity: Quantity, low: float | None, high: float | None, allowance: ColumnBudget
 ) -> Measured:
     ruler, steps = find_ruler(quantity, low, high, allowance)
     if ruler.high - ruler.low < MOST_UNIT_CELLS:
@@ -54,11 +53,11 @@ def middle_of(measured: Measured) -> tuple[float, float]:
 
 
 def _measure(
-    ruler: Ruler,
+    ruler: Quantizer,
     prior: Density,
     spikes: tuple[float, ...],
     grid: float | None,
-    allowance: Allowance,
+    allowance: ColumnBudget,
 ) -> Measured:
     """Spend all that is left on one histogram, as fine as its noise allows."""
     pieces = round(2 * (prior.mass.sum() / allowance.sigma) ** 0.4)
@@ -104,7 +103,7 @@ def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floa
     return np.asarray(mass)
 
 
-def _topped_up(density: Density, rows: float, prior: Density, ruler: Ruler) -> Density:
+def _topped_up(density: Density, rows: float, prior: Density, ruler: Quantizer) -> Density:
     """Add rows where the prior expected some and none were seen, or else wherever seems best."""
     expected = prior.split(density.edges).mass
     places = (expected * (density.mass == 0), density.mass, density.edges[:-1] == ruler.home)

@@ -6,14 +6,18 @@ The noise in single ticks adds up along the column, and hides thin tails altoget
 import numpy as np
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.density import Density
 from dpsynth.encoding.evidence import PHANTOM
-from dpsynth.encoding.ruler import Ruler
+from dpsynth.encoding.quantizer import Quantizer
 
 
 def recounted(
-    ruler: Ruler, density: Density, variance: Floats, first_sigma: float, allowance: Allowance
+    ruler: Quantizer,
+    density: Density,
+    variance: Floats,
+    first_sigma: float,
+    allowance: ColumnBudget,
 ) -> tuple[Density, Floats]:
     """Count each tenth of the rows, each spike and each empty stretch, with all that is left."""
     starts, seen = density.edges[:-1], density.mass > 0

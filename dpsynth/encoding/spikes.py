@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.encoding.allowance import Allowance
+from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.density import Density
 from dpsynth.encoding.evidence import CLEAR
-from dpsynth.encoding.ruler import Ruler
-from dpsynth.private.keys import Values
+from dpsynth.encoding.quantizer import Quantizer
 
 _MOST_SPIKES = 512
 _WORTH_ASKING = 10
@@ -25,7 +24,7 @@ class Spikes:
     sigma: float
     threshold: float = 0
 
-    def gathered(self, ruler: Ruler, density: Density) -> Density:
+    def gathered(self, ruler: Quantizer, density: Density) -> Density:
         """Move each spike's rows from the range that it lies in to a cell of its own."""
         ticks = np.array(list(map(ruler.tick, self.counts)), dtype=np.int64)
         counts = np.array(list(self.counts.values()), dtype=np.float64)
@@ -74,7 +73,7 @@ class Spikes:
         return np.asarray(np.less(rest, most))
 
 
-def find_spikes(ruler: Ruler, density: Density, allowance: Allowance) -> Spikes:
+def find_spikes(ruler: Quantizer, density: Density, allowance: ColumnBudget) -> Spikes:
     cost = max(allowance.price(1 / 60, most=0.25), allowance.price(1 / 250, most=0.12))
     sigma = allowance.sigma * math.sqrt(allowance.left / cost)
     # A spike holds no more than its range does, so there may be none tall enough to be released.
@@ -88,8 +87,8 @@ def find_spikes(ruler: Ruler, density: Density, allowance: Allowance) -> Spikes:
     return spikes
 
 
-def _ask(ruler: Ruler, allowance: Allowance, cost: float) -> Spikes:
-    found = allowance.keys(Values(ruler.quantity), cost)
+def _ask(ruler: Quantizer, allowance: ColumnBudget, cost: float) -> Spikes:
+    found = allowance.keys(ruler.quantity, cost)
     values = [value for value in map(float, found.counts) if ruler.least <= value <= ruler.most]
     commonest = sorted(values, key=lambda value: -found.counts[value])[:_MOST_SPIKES]
     return Spikes({value: found.counts[value] for value in commonest}, found.sigma, found.threshold)

@@ -1,5 +1,7 @@
 """The only code that touches real rows in a fit, and the only code that draws privacy noise.
 
-`table.py` is the door. `mechanisms.py` debits the budget and perturbs each answer. The other
-modules work out what one person contributes, from that person's rows and public values alone.
+Read it in this order. `session.py` takes the ledger's charge and hands out private tables.
+`table.py` answers their queries, and `mechanisms.py` debits and perturbs each answer. `rows.py`
+finds the people, and `expressions.py` and `vectors.py` say what a query may ask of each. The rest
+parse cells, or serve PATE and DP-SGD.
 """

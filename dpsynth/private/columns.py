@@ -1,51 +1,38 @@
 """The real columns, read on demand as text or as numbers."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.private.cells import USUAL_MISSING, Cells
-from dpsynth.private.numbers import read_numbers
-from dpsynth.private.order import Order
+from dpsynth.io.reading import RawTable
+from dpsynth.io.spill_cache import SpillCache
+from dpsynth.private.cells import Cells, read_numbers
 from dpsynth.private.times import read_times
-from dpsynth.tables.fields import Field
-from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, TIME_TYPES, Notation
-from dpsynth.tables.reading import RawTable
-from dpsynth.tables.shelf import Shelf
+from dpsynth.schema.fields import Field
+from dpsynth.schema.notation import SECONDS_PER_DAY, TIME_TYPES, Notation
 
-__all__ = ["NO_START", "USUAL_MISSING", "Columns", "Quantity"]
-
-Cache = Callable[[Hashable, Callable[[], Any]], Any]
-NO_START = -LARGEST_NUMBER
-"""The gap of a row that has a value, but nothing to measure it from."""
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Quantity:
-    """A number read from each row: a column's value, or how far (0 or more) past another's."""
+class Cache(Protocol):
+    """Gives what is kept under a key, or makes it."""
 
-    column: str
-    notation: Notation
-    since: "Quantity | None" = None
+    def __call__(self, key: Hashable, make: Callable[[], T]) -> T: ...
 
 
 class Columns:
-    order: Order
-    """Set once the table follows a time."""
+    """A part's columns by name. Each is parsed once, and kept for as long as there is room."""
 
     def __init__(self, raw: RawTable, fields: Sequence[Field], cached: Cache | None = None) -> None:
         self._raw, self._fields = raw, {field.name: field for field in fields}
-        self._cached = cached or Shelf().cached
+        self._cached: Cache = cached or SpillCache().cached
         self._loaded: dict[str, Cells] = {}
 
-    @property
-    def rows(self) -> int:
-        rows: int = self._cached("rows", lambda: self._raw.rows)
-        return rows
+    def __len__(self) -> int:
+        return self._cached("rows", lambda: self._raw.rows)
 
     def __getitem__(self, name: str) -> Cells:
         if name not in self._loaded:
@@ -65,18 +52,9 @@ class Columns:
     def _make_cells(self, name: str) -> Cells:
         return Cells(self._raw.cells[name], *self._key(name)[1:])
 
-    def values(self, quantity: Quantity) -> tuple[Floats, Ints]:
-        """The quantity's values, NaN where it has none, and which of them each row holds."""
-        values = self._read(quantity.column, quantity.notation)
-        index = self[quantity.column].index
-        if quantity.since is None:
-            return values, index
-        starts, start_index = self.values(Quantity(quantity.since.column, quantity.since.notation))
-        ends = values[index]
-        gaps = np.maximum(ends - starts[start_index], 0)
-        return np.where(np.isnan(gaps) & ~np.isnan(ends), NO_START, gaps), np.arange(self.rows)
+    def numbers(self, name: str, notation: Notation) -> Floats:
+        """The number or the seconds that each of the column's distinct texts spells, or NaN."""
 
-    def _read(self, name: str, notation: Notation) -> Floats:
         def read() -> Floats:
             if is_time:
                 return _as_type(read_times(self[name], notation), notation)
@@ -86,8 +64,7 @@ class Columns:
         spelling = (
             (notation.type, notation.pattern, notation.zone) if is_time else notation.decimal_mark
         )
-        values: Floats = self._cached((self._key(name), spelling), read)
-        return values
+        return self._cached((self._key(name), spelling), read)
 
 
 def _as_type(seconds: Floats, notation: Notation) -> Floats:

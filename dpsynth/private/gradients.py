@@ -18,10 +18,10 @@ from torch import Tensor, nn
 
 from accounting import SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
-from dpsynth.devices import forked_random_state
 from dpsynth.private import noise
 from dpsynth.private.clipping import clip_and_sum, trainable
-from dpsynth.private.mechanisms import Mechanisms, OverspendError
+from dpsynth.private.devices import forked_random_state
+from dpsynth.private.mechanisms import Accountant, GaussianMechanism, OverspendError
 
 RowLoss = nn.Module
 """Maps rows, as one-hots of their bins, and `draws` standard normals for each, to a loss a row."""
@@ -49,7 +49,7 @@ class NoisyGradients:
         max_rows: int,
         loss: RowLoss,
         schedule: SubsampledGaussian,
-        mechanisms: Mechanisms,
+        accountant: Accountant,
     ) -> None:
         self._codes, self._widths, self._starts = codes, widths, np.append(0, np.cumsum(sizes))
         self._block = max(1, min(_PEOPLE_PER_BLOCK, _ROWS_PER_BLOCK // max_rows))
@@ -57,7 +57,7 @@ class NoisyGradients:
         self._state, self._draws = self._loss.state_dict(), getattr(loss, "draws", 0)
         self._total = np.empty(sum(weight.numel() for weight in trainable(loss)))
         self._schedule, self._steps_left = schedule, schedule.steps
-        self._mechanisms = mechanisms
+        self._accountant = accountant
 
     def step(self, state: dict[str, Tensor], bound: float) -> Tensor:
         """The sum at these weights, of each person's mean gradient clipped to length `bound`."""
@@ -85,7 +85,8 @@ class NoisyGradients:
         ticks = np.rint(total, out=total).astype(np.int64)
         # Rounding moves each term by up to one more tick.
         sensitivity = _GRID + math.sqrt(len(ticks))
-        noisy = self._mechanisms.scheduled(ticks, sensitivity, self._schedule.noise_multiplier)
+        mechanism = GaussianMechanism(sensitivity, self._schedule.noise_multiplier)
+        noisy = self._accountant.release(mechanism, ticks)
         return torch.as_tensor(noisy, dtype=torch.float32).div_(unit)
 
     def _without_failures(self, people: Ints, bound: float) -> Floats:

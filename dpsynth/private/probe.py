@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from dpsynth.arrays import Ints
-from dpsynth.devices import forked_random_state, random_state
 from dpsynth.errors import InputError
 from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, own_weights, trainable
+from dpsynth.private.devices import forked_random_state, random_state
 from dpsynth.private.gradients import RowLoss, one_hot
 
 _SIZES = np.array([1, 3, 1, 2, 4])

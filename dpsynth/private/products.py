@@ -14,10 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.private.partitions import Bins
+from dpsynth.private.expressions import Partition
+from dpsynth.private.vectors import Vector, WeightedSum, by_person
 
 T = TypeVar("T", bound=np.generic)
 _STRIP = 96
+_LARGEST = 1e20  # no product of such numbers overflows, so no row can give a NaN
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,7 @@ class Terms:
         return strips
 
     def heads(self, features: Floats, strip: slice) -> Floats:
+        """For a strip of heads, the product of their two features in each row."""
         heads = features[self.right[strip]]
         if self.left.any():
             heads *= features[self.left[strip]]
@@ -72,22 +75,45 @@ class Terms:
         return np.asarray(grid[self.wanted])
 
 
-class Products:
-    """A query: each term times its weight. It holds public values only.
+@dataclass(frozen=True, eq=False)
+class Products(Vector):
+    """Each term times its weight. A row's vector is scaled down if need be to unit length.
 
     `bases[column][feature, bin]` gives the features, numbered from 1 across the columns.
     """
 
-    def __init__(
-        self,
-        columns: Sequence[Bins],
-        bases: Sequence[Floats],
-        terms: Sequence[Terms],
-        weights: Sequence[Floats],
-    ) -> None:
-        self.columns, self.bases, self.terms = tuple(columns), tuple(bases), tuple(terms)
-        self.weights = np.concatenate(weights)
-        self._squares = [part.grid(w**2) for part, w in zip(terms, weights, strict=True)]
+    columns: Sequence[Partition]
+    bases: Sequence[Floats]
+    terms: Sequence[Terms]
+    weights: Sequence[Floats]
+    block_rows = 1024
+
+    def __post_init__(self) -> None:
+        if not all(np.abs(part).max(initial=0) < _LARGEST for part in (*self.bases, *self.weights)):
+            raise ValueError("Features and weights must be finite and of moderate size.")
+        if [basis.shape[1] for basis in self.bases] != [column.size for column in self.columns]:
+            raise ValueError("Every bin needs its features.")
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.weights))
+
+    def of_people(self, values: Ints, sizes: Ints, norm: int) -> tuple[Floats, WeightedSum]:
+        """No vector is formed, so a person's length is bounded by the sum of their rows'."""
+        features = features_of(values, [basis.astype(np.float64) for basis in self.bases])
+        squares = self.squared_lengths(features)
+        factors = clipping(squares)
+
+        def weighted_sum(of_people: Floats) -> Floats:
+            sums = self.sums(features, factors * np.repeat(of_people, sizes))
+            return np.asarray(sums * np.concatenate(self.weights))
+
+        lengths = by_person(factors * np.sqrt(squares), sizes)
+        return lengths * self.size ** (1 / norm - 1 / 2), weighted_sum
+
+    @cached_property
+    def _squares(self) -> list[Floats]:
+        return [part.grid(w**2) for part, w in zip(self.terms, self.weights, strict=True)]
 
     def squared_lengths(self, features: Floats) -> Floats:
         """The squared length of each row's vector of weighted terms, without forming it."""

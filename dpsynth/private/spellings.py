@@ -1,17 +1,18 @@
-"""Partitions that sort cells by how they are written, for what a schema leaves out."""
+"""Expressions that sort cells by how they are written, for what a schema leaves out."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.private import numbers, times
-from dpsynth.private.cells import as_bools
-from dpsynth.private.columns import Columns, Quantity
-from dpsynth.private.partitions import Assignment
-from dpsynth.tables.notation import LARGEST_NUMBER, SECONDS_PER_DAY, Notation
+from dpsynth.private import times
+from dpsynth.private.cells import WHOLE, as_bools, dressed, fitting_marks, last_digits
+from dpsynth.private.expressions import Column, Expression, Partition, Quantity
+from dpsynth.private.rows import Rows
+from dpsynth.schema.notation import LARGEST_NUMBER, SECONDS_PER_DAY, Notation
 
 MAX_FIXED_PLACES = 6
 # Each step divides the next. Number steps run 1, 5, 10, 50 and so on.
@@ -25,6 +26,8 @@ TIME_STEPS = (1e-6, 1e-3, 1.0, 60.0, 900.0, 3600.0, float(SECONDS_PER_DAY))
 
 
 class Kind(IntEnum):
+    """What a cell looks like."""
+
     MISSING = 0
     TEXT = auto()
     CODE = auto()  # 007
@@ -41,19 +44,21 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Kinds:
+class Kinds(Partition):
+    """One cell for each `Kind`."""
+
     column: str
     size = len(Kind)
 
-    def assign(self, columns: Columns) -> Assignment:
-        cells = columns[self.column]
-        point, comma = numbers.fitting_marks(cells)
+    def evaluate(self, rows: Rows) -> Column:
+        cells = rows[self.column]
+        point, comma = fitting_marks(cells)
         zero_led = cells.shaped("99+") & as_bools(pc.starts_with(cells.figures, "0"))
         tests = {
             Kind.MISSING: cells.missing,
             Kind.CODE: zero_led,
             Kind.LONG: cells.shaped("9{16,19}"),
-            Kind.WHOLE: cells.shaped(numbers.dressed(numbers.WHOLE)),
+            Kind.WHOLE: cells.shaped(dressed(WHOLE)),
             Kind.UNSURE_POINT: point & comma & cells.shaped(r".*\..*"),
             Kind.UNSURE_COMMA: point & comma,
             Kind.POINT: point,
@@ -69,11 +74,11 @@ class Kinds:
                 Kind.TEXT: no_clock,
             }
             kinds[group.positions] = np.select(list(tests.values()), list(tests), Kind.TIME)
-        return Assignment(kinds, cells.index)
+        return Column(kinds, cells.index)
 
 
 @dataclass(frozen=True)
-class Places:
+class Places(Partition):
     """One cell for each count of written decimal places, up to the most.
 
     Then one for numbers with more, or with an exponent or too many digits for an integer. The
@@ -84,9 +89,9 @@ class Places:
     decimal_mark: str
     size = MAX_FIXED_PLACES + 3
 
-    def assign(self, columns: Columns) -> Assignment:
-        cells, mark = columns[self.column], self.decimal_mark
-        values, _ = columns.values(Quantity(self.column, Notation("number", mark)))
+    def evaluate(self, rows: Rows) -> Column:
+        cells, mark = rows[self.column], self.decimal_mark
+        values = rows.numbers(self.column, Notation("number", mark))
         tests = {
             self.size - 1: np.isnan(values),
             self.size - 2: cells.shaped(".*(?:[eE]|9{16}).*"),
@@ -94,11 +99,11 @@ class Places:
             **{n: cells.shaped(f".*[{mark}]9{{{n}}}[^9]*") for n in range(1, MAX_FIXED_PLACES + 1)},
         }
         places = np.select(list(tests.values()), list(tests), self.size - 2)
-        return Assignment(places, cells.index)
+        return Column(places, cells.index)
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Partition):
     """One cell for each step, holding the values that it is the largest to divide.
 
     The last cell holds what says nothing of the step: missing values, zeros and infinities.
@@ -111,15 +116,16 @@ class Steps:
     def size(self) -> int:
         return len(self.steps) + 1
 
-    def assign(self, columns: Columns) -> Assignment:
-        values, index = columns.values(self.quantity)
-        return Assignment(self.cells_of(values), index)
+    def evaluate(self, rows: Rows) -> Column:
+        values, index = self.quantity.evaluate(rows)
+        return Column(self.cells_of(values), index)
 
     def cells_of(self, values: Floats) -> Ints:
+        """The same for values that are public."""
         telling = (np.abs(values) >= self.steps[0]) & (np.abs(values) < LARGEST_NUMBER)
         cells = np.full(len(values), len(self.steps))
         if self.steps == NUMBER_STEPS:
-            power, five = numbers.last_digits(values[telling])
+            power, five = last_digits(values[telling])
             cells[telling] = (2 * (power - _LEAST_POWER) + five).clip(0, len(self.steps) - 1)
         else:
             # Far from 1970 a float has no room for microseconds, unless the seconds are set apart.
@@ -127,3 +133,23 @@ class Steps:
             micros = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
             cells[telling] = sum(micros % round(step * 1e6) == 0 for step in self.steps[1:])
         return cells
+
+
+@dataclass(frozen=True)
+class TimeLayouts(Expression):
+    """A date's or time's strftime pattern, a bar, and its zone or offset if it has one."""
+
+    column: str
+
+    def evaluate(self, rows: Rows) -> Column:
+        cells = rows[self.column]
+        layouts: list[str | None] = [None]
+        layout_of_text = np.zeros(len(cells.texts), dtype=np.int64)
+        for group in times.stamps(cells):
+            zones, zone_of_text = ["UTC" if group.has("utc") else ""], 0
+            if field := next(filter(group.has, ("zone", "z")), None):
+                written = group.text(field).dictionary_encode()
+                zones, zone_of_text = written.dictionary.to_pylist(), written.indices.to_numpy()
+            layout_of_text[group.positions] = len(layouts) + zone_of_text
+            layouts += [f"{times.pattern_of(group)}|{zone.strip('[]')}" for zone in zones]
+        return Column(pa.array(layouts, pa.string()), layout_of_text[cells.index])

@@ -1,131 +1,130 @@
 """The one door between real rows and everything else."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
-from accounting import Cost, Event, LaplaceVotes, SubsampledGaussian
-from dpsynth.arrays import Ints
+from accounting import Cost, Event, Gaussian, LaplaceVotes, SubsampledGaussian, UnknownKeys
+from dpsynth.arrays import Floats, Ints
+from dpsynth.io.parts import Part, Parts
+from dpsynth.io.spill_cache import SpillCache
 from dpsynth.private import noise
-from dpsynth.private.columns import Quantity
-from dpsynth.private.dividing import gather, thinned
-from dpsynth.private.keys import Key, merged
-from dpsynth.private.mechanisms import Mechanisms, NoisyCounts, NoisyKeys
-from dpsynth.private.partitions import Partition
-from dpsynth.private.products import Products
-from dpsynth.private.scores import Marginals, Reading, Score
-from dpsynth.private.sums import MARGIN, SCORE_GRID, Sums, View
-from dpsynth.tables.fields import Field
-from dpsynth.tables.parts import Part, Parts
+from dpsynth.private.expressions import Expression, Partition, require_plain
+from dpsynth.private.mechanisms import (
+    Accountant,
+    GaussianMechanism,
+    NoisyCounts,
+    NoisyKeys,
+    Thresholding,
+)
+from dpsynth.private.rows import Rows, View, slices_of, with_coin_in
+from dpsynth.private.vectors import Vector, clipped_sum
 
 if TYPE_CHECKING:  # these need torch, which only a network should have to load
     from dpsynth.private.gradients import NoisyGradients, RowLoss
-    from dpsynth.private.quadratic_teachers import QuadraticTeachers
-    from dpsynth.private.shard_teachers import ShardTeachers
+    from dpsynth.private.teachers import ShardTeachers
 
 T = TypeVar("T")
-_PRODUCT_GRID = 2**24
-_LARGEST = 1e20  # no product of such numbers overflows, so no row can give a NaN
+_GRID = 2**24  # ticks to one person's bound: far coarser than the spacing of floats
+_MARGIN = 1 - 2**-10  # room for rounding in the arithmetic that bounds a contribution
 _PARTS_TO_A_SLICE = 4
 
 
 class PrivateTable:
-    """Owns the rows and a budget. Every answer is a noisy sum over people, paid for first.
+    """An immutable view of some people's rows. Every answer is noisy, and paid for first.
 
-    Costs are in μ². No method returns, raises or skips work on account of what the rows hold.
+    Queries are plain data, and costs are in μ². No method returns, raises or skips work on account
+    of what the rows hold. All views of the same people draw on one accountant.
     """
 
-    def __init__(
-        self, parts: Parts, fields: Sequence[Field], budget: Cost, person: str | None = None
-    ) -> None:
-        self._parts = gather(parts, fields, person)
-        self._view = View(fields, person, 1, noise.secret_key())
-        self._mechanisms = Mechanisms(budget)
+    def __init__(self, parts: Parts, view: View, accountant: Accountant) -> None:
+        self._parts, self._view, self._accountant = parts, view, accountant
 
     @property
     def remaining(self) -> Cost:
-        return self._mechanisms.remaining
+        """What is left of the budget."""
+        return self._accountant.remaining
 
     @property
     def spent(self) -> Cost:
-        return self._mechanisms.spent
+        """What has gone of the budget."""
+        return self._accountant.spent
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return tuple(self._mechanisms.events)
+        """What has been paid for, in order."""
+        return tuple(self._accountant.events)
 
     @property
     def max_rows(self) -> int:
         """How many of one person's rows a query sees."""
         return self._view.max_rows
 
-    def limit_rows(self, max_rows: int) -> None:
-        self._view = replace(self._view, max_rows=max_rows, secret=noise.secret_key())
+    def capped(self, max_rows: int) -> "PrivateTable":
+        """A view of a random `max_rows` of each person's rows. With 1, a count is of people."""
+        view = replace(self._view, max_rows=max_rows, cap_key=noise.secret_key())
+        return PrivateTable(self._parts, view, self._accountant)
 
-    def thin(self, rate: float) -> None:
-        """From now on, ask only a secret sample of the people. That earns no discount."""
-        self._parts = thinned(self._parts, self._view.fields, self._view.person, rate)
+    def ordered(self, time: Expression) -> "PrivateTable":
+        """A view in which expressions can look at a person's earlier rows."""
+        require_plain(time)
+        view = replace(self._view, time=time, tie_key=noise.secret_key())
+        return PrivateTable(self._parts, view, self._accountant)
+
+    def thinned(self, rate: float) -> "PrivateTable":
+        """A view of a secret sample of the people, for speed. It earns no discount."""
+        if rate >= 1:
+            return self
+        parts = with_coin_in(self._parts, self._view, noise.secret_key(), 0, rate, is_paid=True)
         # Rows have moved, so the old keys would hand each the coins that another had before.
-        self._view = replace(self._view, secret=noise.secret_key(), ties=noise.secret_key())
+        view = replace(self._view, cap_key=noise.secret_key(), tie_key=noise.secret_key())
+        return PrivateTable(parts, view, self._accountant)
 
-    def follow(self, time: Quantity) -> None:
-        """Put each person's rows in order, for the partitions that look at their other rows."""
-        self._view = replace(self._view, time=time, ties=noise.secret_key())
-
-    def count_people(self, sizes: Sequence[int], cost: float) -> NoisyCounts:
-        """How many people have at least each of the rising `sizes` of rows, but not the next."""
-        return self._mechanisms.gaussian(self._total(Sums.people_by_size, sizes), 1, cost)
-
-    def count_losses(self, most: int, cost: float) -> NoisyCounts:
-        """`most` for each unidentified row, and up to `most` of each person's dropped rows.
-
-        No one adds to both.
-        """
-        return self._mechanisms.gaussian(self._total(Sums.losses, most), most, cost)
+    def limited(self, budget: Cost) -> "PrivateTable":
+        """A view that may spend only `budget`, out of this one's."""
+        return PrivateTable(self._parts, self._view, Accountant(budget, self._accountant))
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         """The rows in each cell. At worst a person's rows all share one."""
-        return self._mechanisms.gaussian(self._total(Sums.count, partition), self.max_rows, cost)
+        return self._gaussian(self._total(Rows.histogram, partition), self.max_rows, cost)
 
-    def keys(self, key: Key, cost: Cost) -> NoisyKeys:
-        """The keys that many rows hold, and about how many hold each."""
-        tallies = merged(
-            self._each(Sums.keys, key), math.ceil(len(self._parts) / _PARTS_TO_A_SLICE)
-        )
-        return self._mechanisms.threshold(tallies, self.max_rows, cost)
+    def keys(self, key: Expression, cost: Cost) -> NoisyKeys:
+        """The values of `key` that many rows hold, and about how many hold each."""
+        slices = math.ceil(len(self._parts) / _PARTS_TO_A_SLICE)
+        tallies = _merged(self._each(Rows.tally, key), slices)
+        multiplier = 1 / math.sqrt(cost.mu_squared)
+        self._accountant.debit(UnknownKeys(multiplier, cost.delta))
+        mechanism = Thresholding(self.max_rows, multiplier, cost.delta)
+        return self._accountant.release(mechanism, tallies)
 
-    def sum_products(self, query: Products, cost: float) -> NoisyCounts:
-        """Sum each row's vector of weighted terms, scaled down if need be to unit length."""
-        if not all(
-            np.abs(part).max(initial=0) < _LARGEST for part in (*query.bases, query.weights)
-        ):
-            raise ValueError("Features and weights must be finite and of moderate size.")
-        total = self._total(Sums.products, query)
-        ticks = np.rint(total * query.weights * (_PRODUCT_GRID * MARGIN)).astype(np.int64)
-        # Rounding moves each term by up to one more tick.
-        sensitivity = self.max_rows * _PRODUCT_GRID + math.sqrt(len(ticks))
-        return self._mechanisms.gaussian(ticks, sensitivity, cost).over(_PRODUCT_GRID * MARGIN)
+    def sum(self, vector: Vector, bound: float, cost: float) -> NoisyCounts:
+        """The sum of the people's vectors, each clipped to an L2 length of `bound`."""
+        return self._on_grid(self._total(clipped_sum, vector, bound, 2), bound, cost)
 
-    def vote(self, teachers: "QuadraticTeachers", cost: float) -> NoisyCounts:
-        """Each person is a teacher, whose scores are scaled to unit length and then summed."""
-        total = self._total(Sums.votes, teachers)
-        return self._mechanisms.gaussian(total, SCORE_GRID, cost).over(SCORE_GRID)
+    def l1_error(self, vector: Vector, expected: Floats, bound: float, cost: float) -> NoisyCounts:
+        """The L1 distance from `expected` to that sum, with the clipping in L1 too.
 
-    def convene(
+        One person moves it by at most `bound`, however long the vector. NaN skips an entry.
+        """
+        total = self._total(clipped_sum, vector, bound, 1)
+        return self._on_grid(np.nansum(np.abs(total - expected), keepdims=True), bound, cost)
+
+    def start_pate(
         self, columns: Sequence[Partition], shards: int, schedule: LaplaceVotes
     ) -> "ShardTeachers":
         """Pay for a whole schedule of votes, and split the people among teachers for good."""
-        from dpsynth.private.shard_teachers import ShardTeachers
+        from dpsynth.private.teachers import ShardTeachers
 
-        self._mechanisms.debit(schedule, self.remaining.delta)
+        self._accountant.debit(schedule, self.remaining.delta)
         (codes, sizes), widths = self._codes(columns), [column.size for column in columns]
-        return ShardTeachers(codes, widths, sizes, shards, schedule, self._mechanisms)
+        return ShardTeachers(codes, widths, sizes, shards, schedule, self._accountant)
 
-    def enrol(
+    def start_dpsgd(
         self,
         columns: Sequence[Partition],
         loss: "RowLoss",
@@ -138,40 +137,52 @@ class PrivateTable:
 
         widths = [column.size for column in columns]
         probe(loss, widths)
-        self._mechanisms.debit(schedule, slack)
+        self._accountant.debit(schedule, slack)
         codes, sizes = self._codes(columns)
-        return NoisyGradients(codes, widths, sizes, self.max_rows, loss, schedule, self._mechanisms)
+        return NoisyGradients(codes, widths, sizes, self.max_rows, loss, schedule, self._accountant)
 
-    def grade_people(self, reading: Reading, grade: Score, rate: float, cost: float) -> NoisyCounts:
-        """Count people by their rows' lowest grade. Each is tried with chance `rate`, for speed."""
-        counts = self._total(Sums.grades, reading, grade, rate, noise.secret_key())
-        return self._mechanisms.gaussian(counts, 1, cost)
+    def _gaussian(self, sums: Ints, sensitivity: float, cost: float) -> NoisyCounts:
+        mechanism = GaussianMechanism(sensitivity, 1 / math.sqrt(cost))
+        self._accountant.debit(Gaussian(mechanism.noise_multiplier))
+        noisy = self._accountant.release(mechanism, sums)
+        return NoisyCounts(noisy.astype(np.float64), mechanism.sigma)
 
-    def sum_scores(self, reading: Reading, score: Score, cost: float) -> NoisyCounts:
-        """Sum each row's scores, which are kept from -1 to 1."""
-        ticks = self._total(Sums.scores, reading, score)
-        sensitivity = self.max_rows * SCORE_GRID * math.sqrt(score.size)
-        return self._mechanisms.gaussian(ticks, sensitivity, cost).over(SCORE_GRID)
+    def _on_grid(self, sums: Floats, bound: float, cost: float) -> NoisyCounts:
+        """Real sums are rounded to whole ticks, which moves each by up to one more."""
+        unit = _GRID * _MARGIN / bound
+        ticks = np.rint(sums * unit).astype(np.int64)
+        return self._gaussian(ticks, _GRID + math.sqrt(len(ticks)), cost).over(unit)
 
-    def misfit(
-        self, reading: Reading, marginals: Marginals, expected: Ints, cost: float
-    ) -> NoisyCounts:
-        """How far all the counts are from `expected`. A row moves that by one for each marginal."""
-        counts = self._total(Sums.marginals, reading, marginals)
-        distance = np.abs(counts - expected).sum(keepdims=True)
-        return self._mechanisms.gaussian(distance, self.max_rows * len(marginals.groups), cost)
+    def _each(self, question: Callable[..., T], *query: object) -> Iterator[T]:
+        """Each part's exact answer. All of a person's rows are in one part, so they add up."""
+        require_plain(query)
+        return self._parts.map(partial(_ask, self._view, question, query))
 
-    def _each(self, question: Callable[..., T], *arguments: object) -> Iterator[T]:
-        return self._parts.map(partial(_ask, self._view, question, arguments))
-
-    def _total(self, question: Callable[..., Any], *arguments: object) -> Any:
-        return sum(self._each(question, *arguments))
+    def _total(self, question: Callable[..., Any], *query: object) -> Any:
+        return sum(self._each(question, *query))
 
     def _codes(self, columns: Sequence[Partition]) -> tuple[Ints, Ints]:
-        """For the mechanisms that keep rows from step to step, on this machine."""
-        codes, sizes = zip(*self._each(Sums.codes, columns), strict=True)
+        """The kept rows' cells and each person's number of rows, for the two schedules to hold."""
+        codes, sizes = zip(*self._each(Rows.matrix, columns), strict=True)
         return np.concatenate(codes), np.concatenate(sizes)
 
 
-def _ask(view: View, question: Callable[..., T], arguments: tuple[object, ...], part: Part) -> T:
-    return question(Sums(part, view), *arguments)
+def _ask(view: View, question: Callable[..., T], query: tuple[object, ...], part: Part) -> T:
+    return question(Rows(part, view), *query)
+
+
+def _merged(
+    tallies: Iterable[tuple[pa.Array, Ints]], slices: int
+) -> Iterator[tuple[pa.Array, Ints]]:
+    """Each distinct key once, with its total. In slices, since all may not fit in memory."""
+    shelf, parts = SpillCache(), 0
+    for parts, (keys, counts) in enumerate(tallies, start=1):
+        table = pa.table({"key": keys, "count": counts})
+        homes = slices_of(keys, slices) if slices > 1 else None
+        for at in range(slices):
+            shelf.put((at, parts), table if homes is None else table.filter(homes == at))
+    for at in range(slices):
+        table = pa.concat_tables(shelf.get((at, part + 1)) for part in range(parts))
+        distinct = table["key"].combine_chunks().dictionary_encode()
+        totals = np.bincount(distinct.indices.to_numpy(), table["count"].to_numpy())
+        yield distinct.dictionary, totals.astype(np.int64)

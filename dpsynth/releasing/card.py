@@ -9,9 +9,7 @@ from accounting import Account, attacker_odds, fit_mu
 from accounting.balance import DEFAULT_CAP
 from accounting.store import spell_infinities
 from audits.page import Axis, Series, legend, line_chart, render, steps
-from dpsynth.job import HELD_BACK, Job
-from dpsynth.methods import HISTORIES
-from dpsynth.receipt import Receipt
+from dpsynth.fit.config import HELD_BACK, FitConfig
 from dpsynth.releasing.criteria import CONFIDENCE, Criterion
 from dpsynth.releasing.disclosures import (
     CAUTIONS,
@@ -21,19 +19,25 @@ from dpsynth.releasing.disclosures import (
     unit_in_words,
 )
 from dpsynth.releasing.gate import GATE_SHARE
-from dpsynth.releasing.rules import Rules
+from dpsynth.releasing.policy import Rules
+from dpsynth.sampling.model import Model
 
 FORMAT_VERSION = 1
 Card = dict[str, Any]
 
 
 def make_card(
-    rules: Rules, job: Job, receipt: Receipt, criteria: list[Criterion], account: Account, rows: int
+    rules: Rules,
+    config: FitConfig,
+    model: Model,
+    criteria: list[Criterion],
+    account: Account,
+    rows: int,
 ) -> Card:
+    receipt, time = model.receipt, model.sampler.time
     odds = attacker_odds(fit_mu(receipt.epsilon, receipt.delta))
     stages = {stage.name: stage.share * (1 - GATE_SHARE) for stage in receipt.stages}
-    unit = job.unit
-    histories = {"person": unit.column, "time": unit.time} if receipt.method == HISTORIES else None
+    histories = {"person": receipt.person, "time": time} if time else None
     return {
         "format_version": FORMAT_VERSION,
         "verdict": "pass",
@@ -63,7 +67,7 @@ def make_card(
         "criteria": list(map(asdict, criteria)),
         "approvals_required": rules.approvals.required,
         "columns": list(map(asdict, receipt.columns)),
-        "hazards": list(map(asdict, hazards(rules, job, receipt, account))),
+        "hazards": list(map(asdict, hazards(rules, config, receipt, account))),
         "registry": registry_fields(rules, receipt, account),
         "cautions": [*CAUTIONS, HISTORY_CAUTION] if histories else list(CAUTIONS),
     }

@@ -1,12 +1,21 @@
 """One criterion of a policy, and how a noisy measurement meets it or not."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
+
+from dpsynth.arrays import Floats
+from dpsynth.private.expressions import Whole
+from dpsynth.private.mechanisms import NoisyCounts
+from dpsynth.private.table import PrivateTable
+from dpsynth.private.vectors import Vector
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 CONFIDENCE, Z = 0.99, 2.576
+_COUNTING = 0.15
+"""The weight of a split's count of its people, beside those of its other queries."""
 
 
 class Estimate(NamedTuple):
@@ -104,3 +113,39 @@ def _settling(threshold: float, estimate: Estimate) -> str:
 def verdict_of(criteria: Iterable[Criterion]) -> Verdict:
     found = {criterion.verdict for criterion in criteria}
     return "fail" if "fail" in found else "inconclusive" if "inconclusive" in found else "pass"
+
+
+class Split:
+    """The members or the held-back people, with their budget shared among named queries."""
+
+    def __init__(self, table: PrivateTable, weights: Mapping[str, float]) -> None:
+        self.table, self.by_person, self._weights = table, table.capped(1), weights
+        self._unit = table.remaining.mu_squared / (sum(weights.values()) + _COUNTING)
+        self.people = self.by_person.count(Whole(), _COUNTING * self._unit)
+
+    def cost(self, query: str) -> float:
+        """That query's share of the budget."""
+        return self._weights[query] * self._unit
+
+    @cached_property
+    def rows(self) -> NoisyCounts:
+        """The rows that count, under the cap."""
+        return self.table.count(Whole(), self.cost("rows"))
+
+
+def mean_error(
+    table: PrivateTable,
+    vector: Vector,
+    synthetic_mean: Floats,
+    count: NoisyCounts,
+    row_bound: float,
+    unit: float,
+    cost: float,
+) -> Estimate:
+    """The L1 error of a vector's mean over `count` real rows, as a share of `unit`."""
+    rows = max(float(count.values[0]), 1)
+    total = table.l1_error(vector, rows * synthetic_mean, table.max_rows * row_bound, cost)
+    if is_lost_in_noise(count.values[0], count.sigma):
+        return UNKNOWN
+    error = total.over(rows * unit)
+    return Estimate.about(error.values[0], math.hypot(error.sigma, count.sigma / rows), 0, 1)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from accounting import Account
-from dpsynth.job import Job
-from dpsynth.methods import CUSTOM
-from dpsynth.receipt import Receipt
-from dpsynth.releasing.rules import Rules
+from dpsynth.fit.config import FitConfig
+from dpsynth.fit.receipt import Receipt
+from dpsynth.registry import CUSTOM
+from dpsynth.releasing.policy import Rules
 
 _WEAK_EPSILON, _WEAK_DELTA = 10, 1e-5
 _NOT_STATED = "Not stated."
@@ -46,12 +46,12 @@ def unit_in_words(receipt: Receipt) -> str:
     )
 
 
-def _doubts_about_unit(job: Job, receipt: Receipt, account: Account) -> list[str]:
+def _doubts_about_unit(config: FitConfig, receipt: Receipt, account: Account) -> list[str]:
     if not receipt.person:
         return ["Confirm that no one has several."]
     doubts = {
         "That column was guessed from its name: confirm that it identifies the people.": (
-            job.unit.guessed
+            config.unit.guessed
         ),
         "Some rows have no identifier: confirm that no one has several of those.": (
             receipt.unidentified_share
@@ -63,13 +63,13 @@ def _doubts_about_unit(job: Job, receipt: Receipt, account: Account) -> list[str
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-def hazards(rules: Rules, job: Job, receipt: Receipt, account: Account) -> list[Hazard]:
+def hazards(rules: Rules, config: FitConfig, receipt: Receipt, account: Account) -> list[Hazard]:
     looks = sum(entry.kind == "audit" for entry in account.entries)
     fits = sum(entry.kind == "charge" for entry in account.entries)
     declared = any({"bounds", "labels"} & set(column.declared) for column in receipt.columns)
     groups = sum(bool(statistic.where) for statistic in rules.statistics)
     delta = max(receipt.delta, account.delta)
-    doubts = _doubts_about_unit(job, receipt, account)
+    doubts = _doubts_about_unit(config, receipt, account)
     return [
         Hazard(
             f"ε is below {_WEAK_EPSILON}",

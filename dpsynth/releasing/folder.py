@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dpsynth.errors import InputError
+from dpsynth.io.paths import require_removable, temporary
 from dpsynth.releasing.keys import Key
 from dpsynth.releasing.manifest import MANIFEST, Facts, Manifest, digest
-from dpsynth.tables.atomic import require_removable, temporary
 
 STAGING_PREFIX = ".dpsynth-unfinished-"
 

@@ -1,19 +1,22 @@
 """Measures a policy's data criteria with noise, so that the verdict is itself private."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
-from dpsynth.job import Job
-from dpsynth.model import Model
-from dpsynth.releasing import accuracy, histories, leaks, people
-from dpsynth.releasing.criteria import Criterion
-from dpsynth.releasing.rules import Range, Rules
-from dpsynth.releasing.sides import Side
-from dpsynth.releasing.spans import UnmeasurableError, text_of
-from dpsynth.releasing.yardstick import Yardstick
-from dpsynth.tables.parts import Parts
+from accounting import Cost
+from dpsynth.fit.config import FitConfig
+from dpsynth.private.expressions import Apply, GroupSize, Labels, Lookup
+from dpsynth.private.session import Session
+from dpsynth.private.vectors import Stacked
+from dpsynth.releasing import accuracy, histories, leaks
+from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Split, Z, is_lost_in_noise
+from dpsynth.releasing.policy import People, Range, Rules
+from dpsynth.releasing.reference import Reference, UnmeasurableError, text_of
+from dpsynth.sampling.model import Model
 
 GATE_SHARE = 0.15
 """Of the members' budget. The fit spent none of the held-back people's, so the gate has it all."""
@@ -21,23 +24,24 @@ FEWEST_ROWS = 100
 _MOST_CELLS = 30_000_000
 
 
-def most_rows(job: Job) -> int:
+def most_rows(config: FitConfig) -> int:
     """The gate holds the synthetic rows in memory, and searches them all."""
-    return _MOST_CELLS // len(job.raw.names)
+    return _MOST_CELLS // len(config.source.names)
 
 
 def measure(
-    rules: Rules, job: Job, held: Parts, model: Model, synthetic: pa.Table, mu_squared: float
+    rules: Rules, config: FitConfig, session: Session, model: Model, synthetic: pa.Table
 ) -> list[Criterion]:
-    yardstick = Yardstick(synthetic, model.decoder, job.fields, _named_labels(rules))
-    if not yardstick.reading:
+    """Spend the gate's budget on each criterion that the policy sets a limit for."""
+    reference = Reference(synthetic, model.decoder, config.fields, _named_labels(rules))
+    if not reference.columns:
         reason = "Every column was filled artificially. Declare their types or labels."
         return [Criterion.unmeasurable("columns", 1, reason)]
     privacy, errors = rules.privacy, rules.accuracy.model_dump().values()
     limits = {way: limit for way, limit in zip(accuracy.WAYS, errors, strict=True) if limit < 1}
     tries_closeness = min(privacy.max_membership_advantage, privacy.max_closeness_excess) < 1
     shared = {"closeness": 1.5 * tries_closeness, "copies": 1.0 * (privacy.max_copy_excess < 1)}
-    person, time = job.unit.column, job.unit.time
+    person, time = config.unit.column, config.unit.time
     counts_losses = person is not None and min(rules.people.model_dump().values()) < 1
     own = {"rows": 0.4 * bool(limits or counts_losses), "statistics": 1.5 * len(rules.statistics)}
     own |= dict.fromkeys(limits, 0.2) | {"losses": 1.0 * counts_losses}
@@ -45,26 +49,27 @@ def measure(
     own |= histories.weights(over_time)
     theirs = {"prediction": 1.0 * bool(rules.prediction)}
     max_rows = model.receipt.max_rows_per_person
-    members = Side(job, job.raw, max_rows, GATE_SHARE * mu_squared, shared | own)
-    held_back = Side(job, held, max_rows, mu_squared, shared | theirs)
+    budget = Cost(min(GATE_SHARE * session.charge.mu_squared, session.members.remaining.mu_squared))
+    members = Split(session.members.limited(budget).capped(max_rows), shared | own)
+    held_back = Split(session.held_back.capped(max_rows), shared | theirs)
 
     criteria = []
     if shared["closeness"]:
-        criteria += leaks.closeness(privacy, yardstick, (members, held_back))
+        criteria += leaks.closeness(privacy, reference, (members, held_back))
     if shared["copies"]:
-        criteria += leaks.copies(privacy, yardstick, (members, held_back))
-    if counts_losses:
-        criteria += people.losses(rules.people, model.receipt.dropped_share or 0, members)
+        criteria += leaks.copies(privacy, reference, (members, held_back))
+    if person and counts_losses:
+        criteria += losses(rules.people, person, model.receipt.dropped_share or 0, members)
     if limits:
-        criteria += accuracy.marginal_errors(limits, yardstick, members)
-    if time and over_time:
-        criteria += histories.history_errors(over_time, yardstick, synthetic[person], time, members)
+        criteria += accuracy.marginal_errors(limits, reference, members)
+    if person and time and over_time:
+        criteria += histories.history_errors(over_time, reference, person, time, members)
     for statistic in rules.statistics:
         cost = members.cost("statistics") / len(rules.statistics)
-        error = partial(accuracy.statistic_error, statistic, yardstick, members, cost)
+        error = partial(accuracy.statistic_error, statistic, reference, members, cost)
         criteria.append(_if_measurable(statistic.name, statistic.max_error, error))
     if prediction := rules.prediction:
-        score = partial(accuracy.prediction_accuracy, prediction, yardstick, held_back)
+        score = partial(accuracy.prediction_accuracy, prediction, reference, held_back)
         criteria.append(_if_measurable("prediction", prediction.min_accuracy, score))
     return criteria
 
@@ -84,3 +89,48 @@ def _named_labels(rules: Rules) -> dict[str, list[str]]:
             if not isinstance(wanted, Range):
                 named.setdefault(name, []).append(text_of(wanted))
     return named
+
+
+_ROOM = 2
+"""How many of the interval's half-widths should lie between the expected share and the limit."""
+
+
+def losses(limits: People, person: str, expected: float, members: Split) -> list[Criterion]:
+    """Both as shares of all the rows. `expected` is the share that the fit thinks it dropped.
+
+    One person counts for as many dropped rows as can be, with noise that still settles the verdict.
+    """
+    kept, cost = members.rows, members.cost("losses")
+    rows = max(float(kept.values[0]), 1)
+    half_width = abs(limits.max_dropped_rows - expected) / _ROOM
+    most = max(1, round(half_width * rows * math.sqrt(cost) / Z))
+    unidentified = Lookup(Labels(person, ()), np.array([most, 0.0]))
+    dropped = Apply("clip", Apply("subtract", GroupSize(), members.table.max_rows), 0, most)
+    noisy = members.by_person.sum(Stacked([unidentified, dropped]), most, cost)
+    total = rows + max(noisy.values[1], 0)
+
+    def share(count: float, sigma: float) -> Estimate:
+        if is_lost_in_noise(rows, kept.sigma):
+            return UNKNOWN
+        error = math.hypot(sigma, count * math.hypot(kept.sigma, noisy.sigma) / total)
+        return Estimate.about(count / total, error / total, 0, 1)
+
+    criteria = [
+        Criterion.measured(
+            "unidentified rows",
+            "The share of rows that have no identifier, each protected as a person of its own.",
+            limits.max_unidentified_rows,
+            share(noisy.values[0] / most, noisy.sigma / most),
+            "Fill in the identifiers. If no one can have two such rows, raise the policy's limit.",
+        ),
+        Criterion.measured(
+            "dropped rows",
+            f"The share of rows left out by the cap of {members.table.max_rows:,} for each person, "
+            f"counting up to {most:,} of one person's.",
+            limits.max_dropped_rows,
+            share(noisy.values[1], noisy.sigma),
+            "People with many rows count for too little. Give a higher --max-rows-per-person and "
+            "a larger ε, or summarise each person's rows in one.",
+        ),
+    ]
+    return [criterion for criterion in criteria if criterion.threshold != 1]

@@ -1,21 +1,18 @@
 """The criteria of histories: their lengths, their transitions and their lag-1 correlations."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.private.columns import Quantity
-from dpsynth.private.lags import Lagged
+from dpsynth.private.expressions import Apply, Expression, GroupSize, Lagged, Lookup, Ranges, Whole
 from dpsynth.private.mechanisms import NoisyCounts
-from dpsynth.private.order import NO_ROW, Order
-from dpsynth.private.partitions import Whole
-from dpsynth.private.scores import Earlier, Grid, Length, Marginals, Strides, Transitions
-from dpsynth.releasing.criteria import ERROR_REMEDY, Criterion, Estimate
-from dpsynth.releasing.rules import Histories
-from dpsynth.releasing.sides import Side
-from dpsynth.releasing.yardstick import Yardstick
+from dpsynth.private.rows import Rows
+from dpsynth.private.vectors import Marginals, Stacked, clipped_sum
+from dpsynth.releasing.criteria import ERROR_REMEDY, Criterion, Estimate, Split, mean_error
+from dpsynth.releasing.policy import Histories
+from dpsynth.releasing.reference import Reference
 
 LENGTHS, TRANSITIONS, CORRELATIONS = "length error", "transition error", "lag-1 correlation error"
 _WEIGHTS = {LENGTHS: 0.15, TRANSITIONS: 0.1, CORRELATIONS: 0.4}
@@ -29,9 +26,12 @@ _DESCRIPTIONS = {
 }
 _LENGTH_REMEDY = "Use a larger ε, or a higher --max-rows-per-person if you gave one."
 _LENGTH_RANGES, _STATES, _RANKS = 16, 5, 32
+_FOLLOWS = Lagged(Whole())
+"""Its first cell holds the rows that follow another."""
 
 
 def limits_of(histories: Histories) -> dict[str, float]:
+    """The limits that are to be measured, by their criteria's names."""
     limits = zip(_WEIGHTS, histories.model_dump().values(), strict=True)
     return {name: limit for name, limit in limits if limit < 1}
 
@@ -44,20 +44,18 @@ def weights(limits: dict[str, float]) -> dict[str, float]:
 
 
 def history_errors(
-    limits: dict[str, float], yardstick: Yardstick, owners: pa.ChunkedArray, time: str, side: Side
+    limits: dict[str, float], reference: Reference, person: str, time: str, members: Split
 ) -> list[Criterion]:
-    """`owners` is the synthetic table's column of people."""
-    place = yardstick.place_of(time)
-    if place is None or not isinstance(clock := yardstick.reading[place], Quantity):
+    """One criterion for each of `limits`, unless no column has a correlation to keep."""
+    if time not in reference.columns or not reference.holds_numbers(time):
         reason = f"{time!r} did not turn out to hold numbers or times. Declare its type and bounds."
         return [Criterion.unmeasurable(name, limit, reason) for name, limit in limits.items()]
-    side.table.follow(clock)
-    people = owners.combine_chunks().dictionary_encode().indices.to_numpy()
-    estimates = {LENGTHS: _length_error(np.bincount(people), side)} if LENGTHS in limits else {}
-    of_pairs = [name for name in limits if name != LENGTHS]
-    pairs = _pairs(yardstick.rows, people, place, side.table.max_rows)
-    if of_pairs and len(pairs):
-        estimates |= dict(_pair_errors(limits, yardstick, pairs, place, side))
+    # Capped as the real rows are, which makes long histories count less.
+    rows = reference.view(person, members.table.max_rows, reference.columns[time])
+    estimates = {LENGTHS: _length_error(rows.sizes, members)} if LENGTHS in limits else {}
+    of_pairs, pairs = [name for name in limits if name != LENGTHS], rows.histogram(_FOLLOWS)[0]
+    if of_pairs and pairs:
+        estimates |= dict(_pair_errors(limits, reference, rows, time, members))
     criteria = [
         Criterion.measured(
             name,
@@ -68,72 +66,69 @@ def history_errors(
         )
         for name, estimate in estimates.items()
     ]
-    if not len(pairs):
+    if not pairs:
         reason = f"Hardly a synthetic person has two rows. {_LENGTH_REMEDY}"
         criteria += [Criterion.unmeasurable(name, limits[name], reason) for name in of_pairs]
     return criteria
 
 
-def _length_error(lengths: Ints, side: Side) -> Estimate:
+def _length_error(lengths: Ints, members: Split) -> Estimate:
     starts = np.unique(lengths)
     if len(starts) > _LENGTH_RANGES:
         levels = np.arange(_LENGTH_RANGES) / _LENGTH_RANGES
         starts = np.unique(np.quantile(lengths, levels, method="lower"))
     # Lengths that no synthetic person has must not pass for those that some do.
     ends = starts + 1 if len(starts) == len(np.unique(lengths)) else [lengths.max() + 1]
-    marginal = Marginals(Grid([np.union1d(starts, ends).astype(float)]), [(0,)])
-    max_rows = side.table.max_rows
-    side.table.limit_rows(1)  # any row can speak for its owner
-    rows = lengths[:, None].astype(float)
-    error = side.misfit([Length()], marginal, rows, side.census, 2, side.cost(LENGTHS))
-    side.table.limit_rows(max_rows)
-    return error
-
-
-def _pairs(rows: Floats, people: Ints, time: int, max_rows: int) -> Floats:
-    """Each row that follows another, beside that one, as the real rows will be read."""
-    previous = Order(people, rows[:, time], np.zeros(len(rows))).previous
-    # The door sees only so many of a real person's rows, which makes long histories count less.
-    chances = max_rows / np.bincount(people)[people]
-    kept = (previous != NO_ROW) & (np.random.default_rng(0).random(len(rows)) < chances)
-    return np.column_stack([rows[kept], rows[previous[kept]], np.full(kept.sum(), np.nan)])
+    ranges = Ranges(GroupSize(), np.union1d(starts, ends))
+    counts = np.bincount(1 + np.searchsorted(ranges.cuts, lengths, "right"), minlength=ranges.size)
+    vector, shares, cost = Marginals([ranges], [(0,)]), counts / len(lengths), members.cost(LENGTHS)
+    return mean_error(members.by_person, vector, shares, members.people, 1, 2, cost)
 
 
 def _pair_errors(
-    limits: dict[str, float], yardstick: Yardstick, pairs: Floats, time: int, side: Side
+    limits: dict[str, float], reference: Reference, rows: Rows, time: str, members: Split
 ) -> Iterator[tuple[str, Estimate]]:
-    is_first = Lagged(Whole())
-    reading = [*yardstick.reading, *map(Earlier, yardstick.reading), is_first]
-    counts = side.table.count(is_first, side.cost("pairs"))
-    count, columns = NoisyCounts(counts.values[:1], counts.sigma), len(yardstick.reading)
+    table, pairs = members.table.ordered(reference.columns[time]), rows.histogram(_FOLLOWS)[0]
+    counts = table.count(_FOLLOWS, members.cost("pairs"))
+    count = NoisyCounts(counts.values[:1], counts.sigma)
     if TRANSITIONS in limits:
-        grid = Grid(2 * list(yardstick.grid(_STATES).cuts))
-        tables = Transitions(grid, [(columns + at, at) for at in range(columns)])
-        cost = side.cost(TRANSITIONS)
-        yield TRANSITIONS, side.misfit(reading, tables, pairs, count, 2 * columns, cost)
-    if CORRELATIONS in limits and (strides := _strides(yardstick, pairs, time)):
-        unit, cost = Strides.TICKS * len(strides.usual), side.cost(CORRELATIONS)
-        yield CORRELATIONS, side.misfit(reading, strides, pairs, count, unit, cost)
+        states = list(reference.buckets(_STATES).values())
+        each, cost = len(states), members.cost(TRANSITIONS)
+        tables = Marginals([*map(Lagged, states), *states], [(at, each + at) for at in range(each)])
+        shares = clipped_sum(rows, tables, table.max_rows * each, 1) / pairs
+        # A table's last row holds the people's first rows, which follow no other.
+        shares[np.concatenate([np.arange(s.size**2 + s.size) >= s.size**2 for s in states])] = (
+            np.nan
+        )
+        yield TRANSITIONS, mean_error(table, tables, shares, count, each, 2 * each, cost)
+    if CORRELATIONS in limits and (strides := list(_strides(reference, rows, time))):
+        # Many columns seldom take long strides at once, so each needs less room.
+        each, cost = len(strides), members.cost(CORRELATIONS)
+        vector, room = Stacked(strides), each + 4 * math.sqrt(each)
+        means = clipped_sum(rows, vector, table.max_rows * room, 1) / pairs
+        yield CORRELATIONS, mean_error(table, vector, means, count, room, each, cost)
 
 
-def _strides(yardstick: Yardstick, pairs: Floats, time: int) -> Strides | None:
-    """None if no column has a correlation to keep."""
-    grid, columns = Grid(2 * list(yardstick.grid(_RANKS).cuts)), len(yardstick.reading)
-    cells, usual = grid(pairs[:, :-1]), {}
-    scales: dict[int, Floats] = {}
-    for at in range(columns):
-        ranked = np.arange(grid.widths[at]) < grid.widths[at] - 1
-        if not yardstick.holds_numbers(at):
-            labels = np.unique(cells[at][(cells[at] > 0) & ranked[cells[at]]])
+def _strides(reference: Reference, rows: Rows, time: str) -> Iterator[Expression]:
+    """For each column that has a correlation: how much further than usual a row is from the last.
+
+    A stride is half the squared difference of two standard ranks, whose mean is 1 less their
+    correlation.
+    """
+    for name, bucket in reference.buckets(_RANKS).items():
+        steps = Lagged(bucket), bucket
+        cells, _ = rows.matrix(steps)
+        # Cell 0 is for gaps, and the last for no row. Of labels, cell 1 is for unknown ones.
+        ranked = np.r_[False, np.ones(bucket.size - 1, bool), False]
+        if not reference.holds_numbers(name):
+            labels = np.unique(cells[cells[:, 1] > 1, 1])
             ranked = np.isin(np.arange(len(ranked)), labels) & (len(labels) == 2)
-        group = columns + at, at
-        both = np.array([cells[side] for side in group])
-        both = both[:, ranked[both].all(axis=0)]
-        if at != time and both.size and np.ptp(both, axis=1).all():
-            earlier, later = (_standard_ranks(side, ranked) for side in both)
-            scales |= {columns + at: earlier, at: later}
-            usual[group] = float(np.mean((earlier[both[0]] - later[both[1]]) ** 2) / 2)
-    return Strides.of(grid, scales, usual) if usual else None
+        cells = cells[ranked[cells].all(axis=1)].T
+        if name != time and cells.size and np.ptp(cells, axis=1).all():
+            earlier, later = (_standard_ranks(column, ranked) for column in cells)
+            usual = float(np.mean((earlier[cells[0]] - later[cells[1]]) ** 2) / 2)
+            change = Apply("subtract", Lookup(steps[0], earlier), Lookup(bucket, later[:-1]))
+            yield Apply("subtract", Apply("divide", Apply("square", change), 2), usual)
 
 
 def _standard_ranks(cells: Ints, ranked: Bools) -> Floats:

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dpsynth.private.comparisons import Novel
+from dpsynth.private.expressions import Least
 from dpsynth.private.mechanisms import NoisyCounts
-from dpsynth.private.scores import Repeated
-from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Z
-from dpsynth.releasing.rules import Privacy
-from dpsynth.releasing.sides import Side
-from dpsynth.releasing.yardstick import CLOSE, Yardstick
+from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Split, Z
+from dpsynth.releasing.policy import Privacy
+from dpsynth.releasing.reference import CLOSE, Reference
 
 _REMEDY = "Do not release these rows. Use a smaller ε, and audit the method."
 _FEWEST_TRIED = 4000
 _ROOM = 3  # an honest table's interval should span no more than the limit over this
 
 
-def closeness(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> list[Criterion]:
+def closeness(limits: Privacy, reference: Reference, splits: Sequence[Split]) -> list[Criterion]:
     """One query settles both criteria. It tries only as many people as their limits call for."""
     wanted = max(
         2 * (_ROOM * Z / limit) ** 2 * share * (1 - share)
@@ -25,16 +25,12 @@ def closeness(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> l
             (limits.max_closeness_excess, CLOSE),
         )
     )
-    counts = [
-        side.table.grade_people(
-            yardstick.reading,
-            yardstick.nearness,
-            min(max(wanted, _FEWEST_TRIED) / side.people, 1),
-            side.cost("closeness"),
-        )
-        for side in sides
-    ]
-    excesses = [_excess(counts, grades) for grades in range(1, yardstick.nearness.size)]
+    counts = []
+    for split in splits:
+        tried = split.by_person.thinned(max(wanted, _FEWEST_TRIED) / max(split.people.values[0], 1))
+        noisy = tried.count(Least(reference.nearness), split.cost("closeness"))
+        counts.append(NoisyCounts(noisy.values[1:], noisy.sigma))  # no distance is missing
+    excesses = [_excess(counts, radii) for radii in range(1, len(counts[0].values))]
     criteria = [
         Criterion.measured(
             "membership advantage",
@@ -56,9 +52,10 @@ def closeness(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> l
     return [criterion for criterion in criteria if criterion.threshold != 1]
 
 
-def copies(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> list[Criterion]:
-    score = Repeated(yardstick.rows)
-    counts = [s.table.grade_people(yardstick.reading, score, 1, s.cost("copies")) for s in sides]
+def copies(limits: Privacy, reference: Reference, splits: Sequence[Split]) -> list[Criterion]:
+    """Whether members have a row repeated exactly more often than held-back people do."""
+    novel = Novel(list(reference.columns.values()), np.column_stack([*reference.values.values()]))
+    counts = [split.by_person.count(Least(novel), split.cost("copies")) for split in splits]
     description = "The share of members with a row repeated exactly, less that of held-back people."
     excess = _excess(counts, 1)
     return [
@@ -66,20 +63,20 @@ def copies(limits: Privacy, yardstick: Yardstick, sides: Sequence[Side]) -> list
     ]
 
 
-def _excess(counts: Sequence[NoisyCounts], grades: int) -> Estimate:
-    (members, first), (held_back, second) = (_share(side, grades) for side in counts)
+def _excess(counts: Sequence[NoisyCounts], buckets: int) -> Estimate:
+    (members, first), (held_back, second) = (_share(split, buckets) for split in counts)
     sigma = np.hypot(first, second)
     return UNKNOWN if np.isinf(sigma) else Estimate.about(members - held_back, sigma, -1, 1)
 
 
-def _share(counts: NoisyCounts, grades: int) -> tuple[float, float]:
-    """Of the people in the first `grades`, with an error that is of both noise and sampling."""
-    total, others = counts.values.sum(), len(counts.values) - grades
+def _share(counts: NoisyCounts, buckets: int) -> tuple[float, float]:
+    """Of the people in the first `buckets`, with an error that is of both noise and sampling."""
+    total, others = counts.values.sum(), len(counts.values) - buckets
     if total < max(2 * Z * counts.sigma * np.sqrt(len(counts.values)), 1):
         return 0.5, np.inf
-    share = float(counts.values[:grades].sum() / total)
+    share = float(counts.values[:buckets].sum() / total)
     # Drawn toward a half, so that a share near zero does not claim to be exact.
     doubt = min((Z * counts.sigma + Z**2 / 2) / total, 0.5)
     wary = float(np.clip(share, doubt, 1 - doubt))
-    noise = counts.sigma**2 * (grades * (1 - wary) ** 2 + others * wary**2) / total**2
+    noise = counts.sigma**2 * (buckets * (1 - wary) ** 2 + others * wary**2) / total**2
     return share, float(np.sqrt(noise + wary * (1 - wary) / total))

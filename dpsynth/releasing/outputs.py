@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpsynth.errors import InputError
-from dpsynth.model_file import check_model_path
-from dpsynth.overlap import LEDGER, TABLE, Files, is_within, refuse_overlap
+from dpsynth.io.paths import LEDGER, TABLE, Files, check_report_path, is_within, refuse_overlap
 from dpsynth.releasing.folder import check_destination
-from dpsynth.report_files import check_report_path
+from dpsynth.sampling.model_file import check_model_path
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,165 @@
-"""A release policy, read strictly from TOML: a misspelt key must never loosen it."""
+"""What a release policy may say: its sections, their keys and the values that each allows."""
 
+import datetime
 import difflib
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from dpsynth.errors import InputError
-from dpsynth.releasing.rules import Rules, known_keys
+from dpsynth.releasing.keys import parse_public_key
+
+_MOST_STATISTICS = 100
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+def _checked_unit(unit: str) -> str:
+    if not re.fullmatch("any|row|person|person:.+", unit):
+        raise ValueError("it must be any, row, person or person:COLUMN")
+    return unit
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Budget(_Section):
+    max_epsilon: Positive
+    max_total_epsilon: Positive
+    max_delta: Share
+
+
+class Scope(_Section):
+    unit: Annotated[str, AfterValidator(_checked_unit)]
+    methods: Annotated[list[str], Field(min_length=1)]
+    forbidden_columns: list[str]
+
+
+class Approvals(_Section):
+    required: Annotated[int, Field(ge=0)]
+    keys: list[Annotated[str, AfterValidator(parse_public_key)]]
+
+
+class Privacy(_Section):
+    max_membership_advantage: Share
+    max_closeness_excess: Share
+    max_copy_excess: Share
+
+
+class Accuracy(_Section):
+    max_one_way_error: Share
+    max_two_way_error: Share
+    max_three_way_error: Share
+
+
+class People(_Section):
+    max_unidentified_rows: Share
+    max_dropped_rows: Share
+
+
+class Histories(_Section):
+    max_length_error: Share
+    max_transition_error: Share
+    max_lag_correlation_error: Share
+
+
+def _spelled(value: object) -> object:
+    """TOML's own dates and times count as their ISO texts."""
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
+
+
+class Range(_Section):
+    min: Annotated[float | str | None, BeforeValidator(_spelled)] = None
+    max: Annotated[float | str | None, BeforeValidator(_spelled)] = None
+
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        if isinstance(self.min, float) and isinstance(self.max, float) and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+Conditions = dict[str, Annotated[Range | bool | int | float | str, BeforeValidator(_spelled)]]
+
+
+class Statistic(_Section):
+    """The `mean` of a column, or the `share` that meets some conditions, among the rows `where`."""
+
+    name: Annotated[str, Field(pattern=r"\S")]
+    where: Conditions = {}
+    mean: str | None = None
+    share: Conditions = {}
+    max_error: Positive
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if (self.mean is None) == (not self.share):
+            raise ValueError("give either mean or share")
+        return self
+
+
+class Prediction(_Section):
+    target: str
+    min_accuracy: Share
+    within: Positive | None = None
+    """For a number: how near a guess must be to count as right."""
+
+
+class About(_Section):
+    curator: str = ""
+    intended_use: str = ""
+    justification: str = ""
+
+
+class Rules(_Section):
+    budget: Budget
+    scope: Scope
+    approvals: Approvals
+    privacy: Privacy
+    accuracy: Accuracy
+    people: People
+    histories: Histories
+    statistics: Annotated[list[Statistic], Field(max_length=_MOST_STATISTICS)] = []
+    prediction: Prediction | None = None
+    card: About = About()
+
+    @field_validator("statistics")
+    @classmethod
+    def _are_told_apart(cls, statistics: list[Statistic]) -> list[Statistic]:
+        if len({statistic.name for statistic in statistics}) < len(statistics):
+            raise ValueError("two have the same name")
+        return statistics
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that its criteria measure."""
+        named = [name for s in self.statistics for name in (*s.where, *s.share)]
+        named += [s.mean for s in self.statistics if s.mean is not None]
+        return named + ([self.prediction.target] if self.prediction else [])
+
+
+def known_keys() -> set[str]:
+    """Of every section."""
+    return {name for section in _Section.__subclasses__() for name in section.model_fields}
+
 
 _MOST_BYTES = 1_000_000
 

@@ -1,20 +1,25 @@
 """The criteria that need no data. They are settled before anything is charged."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from accounting import Charge
-from dpsynth.job import Job
+from dpsynth.errors import InputError
+from dpsynth.fit.config import FitConfig
 from dpsynth.releasing.criteria import Criterion
-from dpsynth.releasing.rules import Approvals, Rules
+from dpsynth.releasing.gate import FEWEST_ROWS, most_rows
+from dpsynth.releasing.policy import Approvals, Policy, Range, Rules
+from dpsynth.releasing.reference import label_for, text_of
+from dpsynth.schema.declarations import require_column
+from dpsynth.schema.fields import Field
 
 
-def precheck(rules: Rules, job: Job, quote: Charge, releaser: str) -> list[Criterion]:
-    recipe, budget, scope, unit = job.recipe, rules.budget, rules.scope, job.unit.name
-    forbidden = [name for name in job.raw.names if _matches(name, scope.forbidden_columns)]
+def precheck(rules: Rules, config: FitConfig, quote: Charge, releaser: str) -> list[Criterion]:
+    method, budget, scope, unit = config.method.name, rules.budget, rules.scope, config.unit.name
+    forbidden = [name for name in config.source.names if _matches(name, scope.forbidden_columns)]
     return [
-        _at_most("epsilon", "The ε of this release.", budget.max_epsilon, recipe.epsilon, "ε"),
+        _at_most("epsilon", "The ε of this release.", budget.max_epsilon, config.epsilon, "ε"),
         _at_most(
             "total epsilon",
             "All that the dataset has spent, this release included.",
@@ -23,22 +28,22 @@ def precheck(rules: Rules, job: Job, quote: Charge, releaser: str) -> list[Crite
             "ε, if any is left",
         ),
         _at_most(
-            "delta", "The chance that the guarantee fails.", budget.max_delta, recipe.delta, "δ"
+            "delta", "The chance that the guarantee fails.", budget.max_delta, config.delta, "δ"
         ),
         Criterion.of_fact(
             "privacy unit",
             "Whom the guarantee protects.",
-            scope.unit in ("any", unit) or (scope.unit == "person" and job.unit.is_named),
+            scope.unit in ("any", unit) or (scope.unit == "person" and config.unit.is_named),
             scope.unit,
-            unit + " (guessed from its name)" * job.unit.guessed,
+            unit + " (guessed from its name)" * config.unit.guessed,
             "Give --person the column that the policy asks for.",
         ),
         Criterion.of_fact(
             "method",
             "How the rows were made.",
-            _matches(recipe.method, scope.methods),
+            _matches(method, scope.methods),
             ", ".join(scope.methods).replace("*", "any"),
-            recipe.method,
+            method,
             "Choose a --method that the policy allows.",
         ),
         Criterion.of_fact(
@@ -79,3 +84,47 @@ def _approvable(approvals: Approvals, releaser: str) -> Criterion:
         f"{others} listed beside the releaser" if approvals.keys else "anyone but the releaser",
         "List more approvers in the policy, or release with a key that is not one of theirs.",
     )
+
+
+def require_judgeable(config: FitConfig, policy: Policy) -> None:
+    _check_names(policy.rules, config.fields)
+    if policy.needs_time and config.unit.time is None:
+        raise InputError(
+            "The policy sets limits on histories, which only a release with --time has. "
+            "Give --person and --time, or remove the policy's [histories]."
+        )
+    if config.rows is not None and not FEWEST_ROWS <= config.rows <= most_rows(config):
+        raise InputError(
+            f"The gate cannot judge fewer than {FEWEST_ROWS} rows, or more than "
+            f"{most_rows(config):,} of these columns. Ask for a number between."
+        )
+
+
+def _check_names(rules: Rules, fields: Sequence[Field]) -> None:
+    declared = {field.name: field for field in fields}
+    for name in rules.columns:
+        require_column(name, list(declared), "The policy names")
+        if declared[name].unique:
+            raise InputError(f"The policy measures {name!r}, an identifier. Name another column.")
+    for statistic in rules.statistics:
+        conditions: list[tuple[str, object]] = [*statistic.where.items(), *statistic.share.items()]
+        if statistic.mean is not None:
+            conditions.append((statistic.mean, None))
+        for name, wanted in conditions:
+            if problem := _conflict(declared[name], wanted):
+                raise InputError(f"In the policy's {statistic.name!r}, {problem}. Correct it.")
+
+
+def _conflict(field: Field, wanted: object) -> str | None:
+    """`wanted` is a value, a range, or None for a mean."""
+    is_value = not isinstance(wanted, Range | None)
+    if field.type in ("string", "boolean") and not is_value:
+        return f"{field.name!r} is a {field.type}, which has no range and no mean"
+    if field.type in ("string", None):
+        if is_value and field.labels and label_for(text_of(wanted), field.labels) is None:
+            return f"{text_of(wanted)!r} is not among the labels of {field.name!r}"
+        return None
+    for value in (wanted.min, wanted.max) if isinstance(wanted, Range) else (wanted,):
+        if value is not None and field.notation.read(text_of(value)) is None:
+            return f"{text_of(value)!r} is no {field.type}, as {field.name!r} is"
+    return None

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from accounting import DEFAULT_DELTA, BudgetExceededError, Charge, Ledger, Verification
 from accounting.store import spell_infinities
-from dpsynth import fitting
-from dpsynth.job import Job
-from dpsynth.memory import CHARGED, NOT_CHARGED, explaining_memory
-from dpsynth.model_file import save_model
-from dpsynth.overlap import inputs_of_fit
+from dpsynth.errors import CHARGED, NOT_CHARGED, explaining_memory
+from dpsynth.fit import fitting
+from dpsynth.fit.config import FitConfig
+from dpsynth.io.cluster import Client, connected
+from dpsynth.io.paths import inputs_of_fit
+from dpsynth.io.writing import write_table
+from dpsynth.private.session import Session
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.releasing import gate
 from dpsynth.releasing.card import card_html, make_card
@@ -23,15 +25,12 @@ from dpsynth.releasing.keys import Key, load_key
 from dpsynth.releasing.manifest import Facts
 from dpsynth.releasing.outputs import Delivery, Outputs
 from dpsynth.releasing.policy import Policy, load_policy
-from dpsynth.releasing.prechecks import precheck
-from dpsynth.releasing.refusals import require_judgeable
+from dpsynth.releasing.prechecks import precheck, require_judgeable
+from dpsynth.sampling.model_file import save_model
 from dpsynth.synthesizer import Frame, Synthesizer
-from dpsynth.tables.cluster import Client, connected
-from dpsynth.tables.parts import Parts
-from dpsynth.tables.writing import write_table
 
 if TYPE_CHECKING:
-    from dpsynth.models.generator import Generator
+    from dpsynth.methods.neural.models.generator import Generator
 
 
 @dataclass(frozen=True)
@@ -101,55 +100,57 @@ def release(
         device=device,
     )
     with connected(scheduler) as client:
-        job = synthesizer.prepare(data, ledger=books, client=client, **options)
-        require_judgeable(job, loaded)
-        return _attempt(job, loaded, signer, outputs, progress)
+        config = synthesizer.prepare(data, ledger=books, client=client, **options)
+        require_judgeable(config, loaded)
+        return _attempt(config, loaded, signer, outputs, progress)
 
 
 @explaining_memory(NOT_CHARGED)
-def _attempt(job: Job, policy: Policy, key: Key, outputs: Outputs, progress: Progress) -> Release:
-    rules, quote = policy.rules, job.quote()
-    criteria = precheck(rules, job, quote, key.public)
+def _attempt(
+    config: FitConfig, policy: Policy, key: Key, outputs: Outputs, progress: Progress
+) -> Release:
+    rules, quote = policy.rules, config.ledger.quote(**config.request)
+    criteria = precheck(rules, config, quote, key.public)
     if verdict_of(criteria) != "pass":
-        _note(job, quote, "fail", criteria)
-        spent = job.ledger.account(quote.dataset).spent_epsilon
+        _note(config, quote, "fail", criteria)
+        spent = config.ledger.account(quote.dataset).spent_epsilon
         return Release("fail", criteria, quote.dataset, False, spent, None)
 
-    job, held = job.holding_back(audited=outputs.audit is not None)
     try:
-        charge = job.charge(most_epsilon=rules.budget.max_total_epsilon)
+        session = config.open_session(
+            hold_back=True, audited=bool(outputs.audit), most_epsilon=rules.budget.max_total_epsilon
+        )
     except BudgetExceededError:
-        _note(job, quote, "over budget", [])
+        _note(config, quote, "over budget", [])
         raise
-    return _fit_and_judge(job, held, charge, policy, key, outputs, progress)
+    return _fit_and_judge(config, session, policy, key, outputs, progress)
 
 
 @explaining_memory(CHARGED)
 def _fit_and_judge(
-    job: Job,
-    held: Parts,
-    charge: Charge,
+    config: FitConfig,
+    session: Session,
     policy: Policy,
     key: Key,
     outputs: Outputs,
     progress: Progress,
 ) -> Release:
-    rules = policy.rules
+    rules, charge = policy.rules, session.charge
     model = fitting.fit(
-        job, charge, progress, 1 - gate.GATE_SHARE, rules.people.max_dropped_rows / 2
+        config, session, progress, 1 - gate.GATE_SHARE, rules.people.max_dropped_rows / 2
     )
-    rows = job.rows or min(max(model.default_rows, gate.FEWEST_ROWS), gate.most_rows(job))
+    rows = config.rows or min(max(model.default_rows, gate.FEWEST_ROWS), gate.most_rows(config))
     synthetic = model.sample(rows, None, None)
-    criteria = precheck(rules, job, charge, key.public)  # others may have spent since the quote
-    criteria += gate.measure(rules, job, held, model, synthetic, charge.mu_squared)
+    criteria = precheck(rules, config, charge, key.public)  # others may have spent since the quote
+    criteria += gate.measure(rules, config, session, model, synthetic)
     progress("The gate", 1, 1)
     verdict = verdict_of(criteria)
-    head = _note(job, charge, verdict, criteria)
+    head = _note(config, charge, verdict, criteria)
 
     delivery, folder = Delivery(), None
     if verdict == "pass":
-        account = job.ledger.account(charge.dataset)
-        card = make_card(rules, job, model.receipt, criteria, account, len(synthetic))
+        account = config.ledger.account(charge.dataset)
+        card = make_card(rules, config, model, criteria, account, len(synthetic))
         texts = {
             "card.json": json.dumps(card, indent=2, allow_nan=False),
             "card.html": card_html(card),
@@ -168,16 +169,18 @@ def _fit_and_judge(
 
         # The released file itself, so that the report has the hash that the manifest has.
         judged = folder / "synthetic.csv" if folder else synthetic
-        report = partial(audit_own, job, held, model.receipt, judged)
+        report = partial(audit_own, config, session, model, judged)
         delivery.write("The confidential audit", outputs.audit, report)
     unmet = ", ".join(_unmet(criteria))
     delivery.raise_if_astray(f"The verdict is {verdict}" + (f" ({unmet})." if unmet else "."))
     return Release(verdict, criteria, charge.dataset, True, charge.spent_epsilon, folder)
 
 
-def _note(job: Job, charge: Charge, verdict: str, criteria: list[Criterion]) -> Verification:
-    details = {"verdict": verdict, "unmet": _unmet(criteria), "method": job.recipe.method}
-    return job.ledger.note(charge.dataset, "release", job.raw.names, **details)
+def _note(
+    config: FitConfig, charge: Charge, verdict: str, criteria: list[Criterion]
+) -> Verification:
+    details = {"verdict": verdict, "unmet": _unmet(criteria), "method": config.method.name}
+    return config.ledger.note(charge.dataset, "release", config.source.names, **details)
 
 
 def _unmet(criteria: list[Criterion]) -> list[str]:

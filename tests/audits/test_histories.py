@@ -96,6 +96,6 @@ def test_what_makes_no_histories_is_explained(synthetic, options, words):
 
 
 def test_the_page_fits_a_phone(fresh):
-    seen = browser.survey(audit_page(fresh), browser.PHONE)
+    seen = browser.measure_columns(audit_page(fresh), browser.PHONE)
     assert (seen["overflow"], seen["scrolling"]) == (0, [])
     assert "closest history" in seen["text"]

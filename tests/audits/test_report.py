@@ -270,7 +270,7 @@ def test_shares_read_as_they_are():
 @pytest.mark.parametrize("name", ["clean", "leaky", "inconclusive"])
 def test_the_first_screen_has_the_verdict_and_nothing_overflows(name, size, request):
     report = request.getfixturevalue(name)
-    seen = browser.survey(audit_page(report), size)
+    seen = browser.measure_columns(audit_page(report), size)
     assert "Confidential" in seen["first_screen"]
     first_screen, text = (" ".join(seen[key].split()) for key in ("first_screen", "text"))
     assert report.findings[0].replace(". ", " ", 1) in first_screen
@@ -284,7 +284,7 @@ def test_the_first_screen_has_the_verdict_and_nothing_overflows(name, size, requ
 def test_hostile_names_stay_text_even_without_the_policy(hostile, size):
     page, removed = re.subn(r'<meta http-equiv="Content-Security[^>]*>', "", audit_page(hostile))
     assert removed == 1
-    seen = browser.survey(page, size)
+    seen = browser.measure_columns(page, size)
     assert all(name in seen["text"] for name in HOSTILE[:3])
     assert not re.search("[\u202e\x1b]", seen["text"] + words(hostile))
     assert not ACTIVE_TAGS & set(seen["tags"])
@@ -299,7 +299,9 @@ def test_the_policy_stops_a_script_that_got_in(clean):
 
 
 def test_the_survey_sees_requests_and_overflow():
-    seen = browser.survey('<!DOCTYPE html><img src="picture"><div style="width:3000px">x</div>')
+    seen = browser.measure_columns(
+        '<!DOCTYPE html><img src="picture"><div style="width:3000px">x</div>'
+    )
     assert seen["requests"]
     assert seen["overflow"] > 0
 

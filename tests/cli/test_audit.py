@@ -11,10 +11,9 @@ import pytest
 import audits
 import dpsynth
 from accounting import Ledger
-from dpsynth.private.dividing import hold_back
-from dpsynth.tables.opening import open_parts
-from dpsynth.tables.writing import write_table
-from dpsynth.tables.writing.lines import unguarded
+from dpsynth import Synthesizer
+from dpsynth.io.writing import write_table
+from dpsynth.io.writing.lines import unguarded
 from tests.audits.populations import careers, three
 from tests.guarantee.tables import Table, visits
 
@@ -212,7 +211,8 @@ def test_synthesize_holds_people_back_and_keeps_the_findings_out_of_its_log(synt
 
 def test_people_are_held_back_whole_and_leave_no_trace_among_the_members():
     frame = Table.of(visits(2000)).frame()
-    sides = hold_back(open_parts(frame), [], "patient_id", 0.2)
+    sides, config = [], Synthesizer(epsilon=1).prepare(frame)
+    config.open_session(hold_back=True, audited=True).audit(lambda *both: sides.extend(both))
     members, held = (side.head(10**9)[0].cells["patient_id"] for side in sides)
     assert len(members) + len(held) == len(frame)
     assert not set(members.dictionary.to_pylist()) & set(held.dictionary.to_pylist())

@@ -1,11 +1,12 @@
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 
 import dpsynth
-from dpsynth import fitting
-from dpsynth.private.mechanisms import Mechanisms
+from dpsynth.methods.neural.method import Neural
+from dpsynth.private.mechanisms import GaussianMechanism
 
 
 def copy(frame):
@@ -23,10 +24,12 @@ def test_an_honest_method_is_not_refuted_and_no_ledger_is_touched(run, ledger_pa
 
 
 def test_noise_cut_tenfold_is_refuted(run, monkeypatch):
-    perturb = Mechanisms._perturb
-    monkeypatch.setattr(
-        Mechanisms, "_perturb", lambda self, sums, sigma: perturb(self, sums, sigma / 10)
-    )
+    perturb = GaussianMechanism.perturb
+
+    def quiet(mechanism, *given):
+        return perturb(replace(mechanism, sensitivity=mechanism.sensitivity / 10), *given)
+
+    monkeypatch.setattr(GaussianMechanism, "perturb", quiet)
     result = run("audit-method marginal --epsilon 1 --delta 1e-7 --runs 15 --jobs 1 --json")
     assert result.code == 4
     assert json.loads(result.out)["refuted"] is True
@@ -34,13 +37,13 @@ def test_noise_cut_tenfold_is_refuted(run, monkeypatch):
 
 
 def test_the_tables_make_a_network_train(monkeypatch):
-    trained, train = [], fitting.train
+    trained, train = [], Neural.train
 
-    def watch(task, *rest):
+    def watch(method, task, *rest):
         trained.append(len(task.columns) >= 2)
-        return train(task, *rest)
+        return train(method, task, *rest)
 
-    monkeypatch.setattr(fitting, "train", watch)
+    monkeypatch.setattr(Neural, "train", watch)
     brief = {"rounds": 1, "steps": 1, "queries": 16}
     result = dpsynth.audit_method("auto", epsilon=1, warm_start=0, settings=brief, runs=2, jobs=1)
     assert result.method == "pategan"

@@ -149,9 +149,9 @@ EXHAUSTING = {
     ("line", "step", "words", "accounts"),
     [
         ("synthesize --out out.csv", "dpsynth.synthesizer.open_parts", "charged no budget", 0),
-        ("synthesize --out out.csv", "dpsynth.fitting.fit", "budget was charged", 1),
-        ("release --out out", "dpsynth.job.hold_back", "charged no budget", 0),
-        ("release --out out", "dpsynth.fitting.fit", "budget was charged", 1),
+        ("synthesize --out out.csv", "dpsynth.fit.fitting.count_rows", "budget was charged", 1),
+        ("release --out out", "dpsynth.private.session.with_coin_in", "charged no budget", 0),
+        ("release --out out", "dpsynth.fit.fitting.count_rows", "budget was charged", 1),
     ],
 )
 def test_a_lack_of_memory_says_what_it_cost(run, monkeypatch, library, line, step, words, accounts):
@@ -164,14 +164,14 @@ def test_a_lack_of_memory_says_what_it_cost(run, monkeypatch, library, line, ste
 
 
 def test_a_lack_of_memory_in_python(monkeypatch):
-    monkeypatch.setattr("dpsynth.fitting.fit", EXHAUSTING["numpy"])
+    monkeypatch.setattr("dpsynth.fit.fitting.count_rows", EXHAUSTING["numpy"])
     with pytest.raises(dpsynth.InputError, match="budget was charged") as caught:
         dpsynth.synthesize("real.csv", epsilon=1)
     assert isinstance(caught.value, MemoryError)
 
 
 def test_a_lack_of_memory_after_the_fit_keeps_the_model(synthesize, folder, monkeypatch):
-    monkeypatch.setattr("dpsynth.model.write_parts", EXHAUSTING["numpy"])
+    monkeypatch.setattr("dpsynth.sampling.model.write_parts", EXHAUSTING["numpy"])
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     result = synthesize()
     assert result.code == 2

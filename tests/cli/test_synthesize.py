@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from accounting import Ledger
-from dpsynth import fitting
+from dpsynth.fit import fitting
 from tests.guarantee.tables import OUTLIER, Table, patients, visits
 
 

@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from dpsynth import Ledger, Synthesizer, fitting
-from dpsynth.training.task import Task
+from dpsynth import Ledger, Synthesizer
+from dpsynth.methods.base import Task
+from dpsynth.methods.neural.method import Neural
 
 AMPLE = 1e7
 """An ε at which all noise rounds to zero, so that a test cannot fail by bad luck."""
@@ -38,11 +39,11 @@ class _EncodedError(Exception):
 def task_of(data: Any, **options: Any) -> Task:
     """What a network's trainer would be given."""
 
-    def stop(task: Task, *_: object) -> None:
+    def stop(method: object, task: Task, *_: object) -> None:
         raise _EncodedError(task)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "train", stop)
+        patch.setattr(Neural, "train", stop)
         with pytest.raises(_EncodedError) as stopped:
             fit(data, method={"method": "ctgan"}, **options)
     return stopped.value.args[0]

@@ -9,14 +9,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dpsynth.private.columns import Columns, Quantity
-from dpsynth.private.keys import Texts, TimeLayouts, Values
-from dpsynth.private.partitions import Labels, Ranges
-from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps
-from dpsynth.tables.declarations import label_of
-from dpsynth.tables.fields import Field
-from dpsynth.tables.notation import Notation
-from dpsynth.tables.reading import read_table
+from dpsynth.io.parts import Part
+from dpsynth.io.reading import read_table
+from dpsynth.private.columns import Columns
+from dpsynth.private.expressions import Labels, Quantity, Ranges, Text
+from dpsynth.private.rows import Rows, View
+from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps, TimeLayouts
+from dpsynth.schema.declarations import label_of
+from dpsynth.schema.fields import Field
+from dpsynth.schema.notation import Notation
 from tests.encoding.fits import texts
 
 NUMBERS = [Quantity("x", Notation("number", mark)) for mark in ".,"]
@@ -32,9 +33,9 @@ PARTITIONS = [
     *(Places("x", mark) for mark in ".,"),
     Steps(NUMBERS[0], NUMBER_STEPS),
     Steps(TIMES[1], TIME_STEPS),
-    Ranges(NUMBERS[0], NUMBER_STEPS[0], np.array([-5, 0, 10**18])),
+    Ranges(NUMBERS[0], np.array([-5, 0, 10**18]), NUMBER_STEPS[0]),
 ]
-KEYS = [Texts("x"), TimeLayouts("x"), *map(Values, NUMBERS + TIMES)]
+KEYS = [Text("x"), TimeLayouts("x"), *NUMBERS, *TIMES]
 
 _PIECES = (
     *("0", "1", "12", "31", "99", "000", "123", "2024", "9999", "9" * 20, "9" * 400, "e", "E999"),
@@ -54,8 +55,8 @@ CELLS = st.one_of(
 )
 
 
-def columns_of(cells: list[str | None]) -> Columns:
-    return Columns(read_table(texts(x=cells)), [Field("x")])
+def columns_of(cells: list[str | None]) -> Rows:
+    return Rows(Part(read_table(texts(x=cells))), View([Field("x")]))
 
 
 def answers(cells: list[str | None]) -> list[tuple[object, ...]]:
@@ -63,11 +64,11 @@ def answers(cells: list[str | None]) -> list[tuple[object, ...]]:
     columns = columns_of(cells)
     found = []
     for partition in PARTITIONS:
-        found.append(partition.assign(columns).by_row().tolist())
+        found.append(partition.by_row(columns).tolist())
         assert all(0 <= cell < partition.size for cell in found[-1])
     for key in KEYS:
-        keys, index = key.assign(columns)
-        found.append(keys.take(index).to_pylist())
+        keys, index = key.evaluate(columns)
+        found.append(pa.array(keys, from_pandas=True).take(index).to_pylist())
     return list(zip(*found, strict=True))
 
 
@@ -85,7 +86,7 @@ def test_a_column_of_no_cells_has_no_answers() -> None:
 
 
 def read(text: str, notation: Notation) -> float:
-    values, index = columns_of([text]).values(Quantity("x", notation))
+    values, index = Quantity("x", notation).evaluate(columns_of([text]))
     return float(values[index[0]])
 
 

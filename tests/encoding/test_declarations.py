@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 
 from dpsynth import BudgetExceededError, InputError, Ledger, Synthesizer, load
-from dpsynth.encoding.uniqueness import without_repeats
-from dpsynth.planning import plan
-from dpsynth.tables.rules import UniqueKey
+from dpsynth.fit.plan import plan
+from dpsynth.sampling.constraints import without_repeats
+from dpsynth.schema.rules import UniqueKey
 from tests.encoding.fits import field, fit, notes, schema, through_csv, written
 
 ROWS = 2000

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from dpsynth.encoding.evidence import believed_spellings
-from dpsynth.private.mechanisms import Mechanisms, NoisyCounts
+from dpsynth.private.mechanisms import GaussianMechanism, NoisyCounts
 from tests.encoding.fits import field, fit, notes, schema, written
 
 
 @pytest.fixture(autouse=True)
 def noise_draws_zero(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(Mechanisms, "_perturb", lambda _, sums, sigma: sums)
+    monkeypatch.setattr(GaussianMechanism, "perturb", lambda _, sums, random: sums)
 
 
 def among_others(values: object, count: int = 9) -> pd.DataFrame:

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from dpsynth.auditing.frames import typed_frames
-from dpsynth.tables.fields import Field
-from dpsynth.tables.reading import read_table
+from dpsynth.io.reading import read_table
+from dpsynth.schema.fields import Field
 from tests.encoding.fits import fit, texts, through_csv, written
 from tests.guarantee.methods import METHODS
 from tests.guarantee.replay import check_neighbour, record

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dpsynth.tables.reading import read_table
-from dpsynth.tables.writing import to_frame, write_table
+from dpsynth.io.reading import read_table
+from dpsynth.io.writing import to_frame, write_table
 from tests.encoding.fits import field, fit, schema, through_csv, written
 
 ROWS = 3000

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dpsynth.encoding.modes import Cells, fit_modes
-from dpsynth.encoding.vectors import ENCODINGS, vectorise
+from dpsynth.methods.neural.encodings import ENCODINGS, Cells, fit_modes, vectorise
 from tests.encoding.fits import task_of
 
 ROWS = 6000

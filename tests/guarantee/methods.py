@@ -8,15 +8,20 @@ from torch import nn
 
 import dpsynth
 from accounting import calibrate_noise
-from dpsynth.methods import CUSTOM, HISTORIES, NETWORKS, TRAINERS
-from dpsynth.models import scores, stasy, tabddpm
-from dpsynth.models.timeautodiff import TimeAutoDiff
-from dpsynth.models.timeline import Timeline
-from dpsynth.support import Support
-from dpsynth.training import free_loss, real_gradients, stand_ins, warm_start
-from dpsynth.training.histories import measured, shape, training
-from dpsynth.training.marginals import rounds
+from dpsynth import registry
+from dpsynth.methods.base import TRAINERS
+from dpsynth.methods.linked import measured, shape
+from dpsynth.methods.linked import method as histories
+from dpsynth.methods.linked.timeautodiff import TimeAutoDiff
+from dpsynth.methods.linked.timeline import Support, Timeline
+from dpsynth.methods.marginal import method as marginal
+from dpsynth.methods.neural import free_loss, real_gradients, stand_ins, warm_start
+from dpsynth.methods.neural.models import scores, stasy, tabddpm
+from dpsynth.registry import CUSTOM, stored_method
 
+_BUILT_IN = {name: stored_method(name) for name in registry.METHODS}
+NETWORKS = {name: one.generator for name, one in _BUILT_IN.items() if hasattr(one, "generator")}
+HISTORIES = "timeautodiff"
 _BRIEF = {"rounds": 2, "steps": 2, "queries": 32, "batch_size": 16}
 BRIEF_SETTINGS = {"pate": _BRIEF, "dpsgd": {"steps": 3, "batch_size": 64}}
 
@@ -113,13 +118,13 @@ def shorten(patch):
     patch.setattr(warm_start, "_STEPS", 3)
     patch.setattr(free_loss, "_PRETRAINING_STEPS", 2)
     patch.setattr(stand_ins, "_POOL", 512)
-    patch.setattr(rounds, "_STEPS", 3)
-    patch.setattr(rounds, "_LAST_STEPS", 3)
+    patch.setattr(marginal, "_STEPS", 3)
+    patch.setattr(marginal, "_LAST_STEPS", 3)
     patch.setattr(scores, "_EULER_STEPS", 12)
     patch.setattr(stasy, "_STEPS", 4)
     patch.setattr(tabddpm, "_STEPS", 2)
-    patch.setattr(training, "_WARM_STEPS", 2)
-    patch.setattr(training, "_CLOSING_STEPS", 1)
+    patch.setattr(histories, "_WARM_STEPS", 2)
+    patch.setattr(histories, "_CLOSING_STEPS", 1)
     patch.setattr(measured, "_ENCODER_STEPS", 1)
     patch.setattr(measured, "_BATCH_ROWS", 64)
     patch.setattr(measured, "_POOL_BATCHES", 4)

@@ -5,35 +5,45 @@ answers, and those by no more than the sensitivity that each query declared.
 """
 
 import copy
+import dataclasses
 import hashlib
-import inspect
-import itertools
 import re
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
 from sklearn.base import BaseEstimator
 
 import dpsynth
-from dpsynth import Synthesizer, job
-from dpsynth.model import Model
+from dpsynth import Synthesizer
+from dpsynth.io.reading.raw import taken
 from dpsynth.private import noise
 from dpsynth.private.gradients import NoisyGradients
-from dpsynth.private.mechanisms import Mechanisms
-from dpsynth.private.shard_teachers import ShardTeachers
+from dpsynth.private.mechanisms import Accountant, Thresholding
+from dpsynth.private.rows import Rows
 from dpsynth.private.table import PrivateTable
+from dpsynth.private.teachers import ShardTeachers
 from dpsynth.releasing.manifest import MANIFEST
+from dpsynth.releasing.reference import PUBLIC_KEY
+from dpsynth.sampling.model import Model
+from dpsynth.schema.unit import MOST_ROWS_PER_PERSON
 from tests.guarantee.sensitivities import MOVEMENT
 
-_DOORS = (PrivateTable, ShardTeachers, NoisyGradients)
-_PERSON = "patient_id"
+QUERIES = {
+    PrivateTable: (
+        *("capped", "ordered", "thinned", "limited"),
+        *("count", "keys", "sum", "l1_error", "start_pate", "start_dpsgd"),
+    ),
+    ShardTeachers: ("vote",),
+    NoisyGradients: ("step",),
+}
+"""Every way to ask about real rows. A test holds that there is no other."""
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.+Z]+)?")
 
 
@@ -43,8 +53,9 @@ class LeakError(AssertionError):
 
 @dataclass(frozen=True)
 class Release:
-    mechanism: str
-    arguments: dict
+    query: str
+    mechanism: object
+    exact: object
     answer: object
 
 
@@ -55,6 +66,8 @@ class Trace:
     original: "Trace | None" = None
     seen: list = field(default_factory=list)
     releases: list = field(default_factory=list)
+    query: str = ""
+    """The one that is being answered."""
     receipt: object = None
     outcome: object = None
     files: dict = field(default_factory=dict)
@@ -66,23 +79,24 @@ class Trace:
         if self.original and self.original.seen[place : place + 1] != [entry]:
             raise LeakError(f"{what} differs, at step {place}")
 
-    def release(self, mechanism, arguments, answer):
-        public = {name: _shape(mechanism, value) for name, value in arguments.items()}
-        self.see(f"the call to Mechanisms.{mechanism}", public)
+    def release(self, mechanism, exact, answer):
+        # Only unknown keys may vary in number.
+        shape = None if isinstance(mechanism, Thresholding) else exact.shape
+        self.see(f"the call to {type(mechanism).__name__}", (mechanism, shape))
         if self.original:
             answer = self.original.releases[len(self.releases)].answer
-        self.releases.append(Release(mechanism, arguments, answer))
+        self.releases.append(Release(self.query, mechanism, exact, answer))
         return copy.deepcopy(answer)
 
-    def of(self, mechanism):
-        return [release for release in self.releases if release.mechanism == mechanism]
+    def of(self, *queries):
+        return [release for release in self.releases if release.query in queries]
 
-    def movements(self, mechanism=None):
-        """For each release, how far its true answer moved, as a share of its sensitivity."""
+    def movements(self, *queries):
+        """For each release, how far its exact answer moved, as a share of its sensitivity."""
         return [
-            MOVEMENT[ours.mechanism](ours.arguments, theirs.arguments)
+            MOVEMENT[type(ours.mechanism)](ours.mechanism, ours.exact, theirs.exact)
             for ours, theirs in zip(self.releases, self.original.releases, strict=True)
-            if mechanism in (None, ours.mechanism)
+            if ours.query in queries or not queries
         ]
 
 
@@ -101,8 +115,8 @@ def check_neighbour(original, neighbour, **options):
     trace = replay(original, neighbour, **options)
     for place, moved in enumerate(trace.movements()):
         if not moved <= 1 + 1e-9:
-            mechanism = trace.releases[place].mechanism
-            raise LeakError(f"release {place} ({mechanism}) moved {moved:g} times its sensitivity")
+            query = trace.releases[place].query
+            raise LeakError(f"release {place} ({query}) moved {moved:g} times its sensitivity")
     return trace
 
 
@@ -138,10 +152,12 @@ def _fit(trace, table, *, method, source="frame", epsilon=8.0, **options):
 
 def _release(trace, table, *, method, policy, held=False, source="frame", epsilon=8.0, **options):
     """`held` says whether the added person is held back, or a member."""
-    with tempfile.TemporaryDirectory() as name, _watched(trace, table) as patch:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        _watched(trace, table, 0.0 if held else 0.999) as patch,
+    ):
         folder, sample = Path(name), Model.sample
         patch.setattr(Model, "sample", lambda model, rows, where, _: sample(model, rows, where, 1))
-        _toss_by_side(patch, table, held)
         (folder / "policy.toml").write_text(policy)
         trace.outcome = dpsynth.release(
             _data(table, source, folder),
@@ -168,109 +184,88 @@ def _release(trace, table, *, method, policy, held=False, source="frame", epsilo
     return trace
 
 
-def _toss_by_side(patch, table, held):
-    """Coins for the holdout and then for each side, on which the added person shifts no one's.
-
-    The added person's are zero, which wins, but for the one that makes them a member.
-    """
-    tosses, hold_back = itertools.count(), job.hold_back
-    added_rows = np.zeros(len(table.records) + len(table.added), bool)
-    added_rows[table.at : table.at + len(table.added)] = True
-    ids = [row[table.names.index(_PERSON)] for row in table.rows] if _PERSON in table.names else []
-    person_of_row = (
-        pd.factorize(np.array(ids), use_na_sentinel=False)[0] if ids else np.arange(len(added_rows))
-    )
-    added_people = np.isin(np.unique(person_of_row), person_of_row[added_rows])
-    # For each number of coins that may be asked for, which of them are the added person's.
-    theirs = {len(added_people): added_people}
-
-    def toss(count, *key, own_coin=0.0):
-        coins = np.full(count, own_coin)
-        coins[~theirs[count]] = np.random.default_rng(next(tosses)).random(np.sum(~theirs[count]))
-        return coins
-
-    def split(raw, fields, person, share):
-        coins = toss(len(added_people), own_coin=0.0 if held else 0.999)
-        for side in (coins < share, coins >= share):
-            for added in (added_people[side], added_rows[side[person_of_row]]):
-                assert np.array_equal(theirs.setdefault(len(added), added), added)
-        patch.setattr(noise, "coins", lambda count, *key: coins)
-        sides = hold_back(raw, fields, person, share)
-        patch.setattr(noise, "coins", toss)
-        return sides
-
-    patch.setattr(job, "hold_back", split)
-    patch.setattr(noise, "poisson_sample", lambda count, rate: np.flatnonzero(toss(count) < rate))
-
-
 @contextmanager
-def _watched(trace, table):
+def _watched(trace, table, holdout_coin=None):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(noise, "coins", _coins(table))
-        patch.setattr(noise, "poisson_sample", _poisson_sample(trace, table))
+        coins = _Coins(patch, table, holdout_coin)
+        patch.setattr(noise, "coins", coins.toss)
+        patch.setattr(noise, "poisson_sample", partial(coins.poisson_sample, trace))
         patch.setattr(noise, "draws", _draws(trace))
-        for name, member in _public(Mechanisms):
-            if inspect.isfunction(member) and name != "debit":
-                patch.setattr(Mechanisms, name, _releasing(trace, name, member))
-        for door in _DOORS:
-            for name, member in _public(door):
-                if isinstance(member, property):
-                    patch.setattr(door, name, property(_asking(trace, member.fget)))
-                else:
-                    patch.setattr(door, name, _asking(trace, member))
+        watch(patch, trace)
         yield patch
 
 
-def _public(kind):
-    return [(name, member) for name, member in vars(kind).items() if not name.startswith("_")]
+def watch(patch, trace):
+    """Have `trace` see every query and every release."""
+    release = Accountant.release
+
+    def releasing(accountant, mechanism, answer):
+        if isinstance(mechanism, Thresholding):  # how its keys are sliced is private
+            answer = list(answer)
+            exact = [pair for k, n in answer for pair in zip(k.to_pylist(), n, strict=True)]
+        else:
+            exact = answer.copy()
+        return trace.release(mechanism, exact, release(accountant, mechanism, answer))
+
+    patch.setattr(Accountant, "release", releasing)
+    for door, names in QUERIES.items():
+        for name in names:
+            patch.setattr(door, name, _asking(trace, door, name))
 
 
-def _asking(trace, query):
-    def ask(door, *arguments, **keywords):
-        trace.see(f"the call to {query.__qualname__}", (arguments, keywords))
-        answer = query(door, *arguments, **keywords)
-        trace.see(f"the answer of {query.__qualname__}", answer)
+def _asking(trace, door, name):
+    query = getattr(door, name)
+
+    def ask(asked, *arguments, **keywords):
+        trace.see(f"the call to {door.__name__}.{name}", (arguments, keywords))
+        trace.query = name
+        answer = query(asked, *arguments, **keywords)
+        trace.see(f"the answer of {door.__name__}.{name}", answer)
         return answer
 
     return ask
 
 
-def _releasing(trace, name, mechanism):
-    def release(*arguments, **keywords):
-        assert name in MOVEMENT, f"Say in sensitivities.py what Mechanisms.{name} assumes."
-        named = inspect.signature(mechanism).bind(*arguments, **keywords).arguments
-        given = {key: value for key, value in named.items() if key != "self"}
-        if name == "threshold":  # how its keys are sliced is private, and of no consequence
-            named["tallies"] = list(given.pop("tallies"))
-            keys, counts = zip(*named["tallies"], strict=True)
-            given |= {"keys": pa.concat_arrays(keys), "counts": np.concatenate(counts)}
-        return trace.release(name, copy.deepcopy(given), mechanism(**named))
+class _Coins:
+    """Everyone else keeps their coins from fit to fit. The added person's are zero, which wins.
 
-    return release
+    The first key of a release is the holdout's, for which they have `holdout_coin`.
+    """
 
+    def __init__(self, patch, table, holdout_coin):
+        self._own_coins = [] if holdout_coin is None else [holdout_coin]
+        self._streams, self._added = {}, {}
+        total, real = len(table.records) + len(table.added), Rows.__init__
+        self._rows = {total: np.isin(np.arange(total), table.at + np.arange(len(table.added)))}
 
-def _coins(table):
-    """Everyone else keeps their coins from fit to fit. The added person's are zero, which wins."""
-    draws = itertools.count()
-    people_before = len({record.get(_PERSON) for record in table.records[: table.at]})
+        def opening(rows, part, view):
+            real(rows, part, view)
+            if view.tie_key == PUBLIC_KEY:
+                return
+            added = self._rows[len(rows)]  # each subset of the table is known by its length
+            people = np.bincount(rows.owners, added) > 0
+            self._added = {len(people): people, len(rows): added}
+            self._current = added
 
-    def coins(count, *key):
-        for_rows = count == len(table.records) + len(table.added)
-        at, added = (table.at, len(table.added)) if for_rows else (people_before, bool(table.added))
-        others = np.random.default_rng(next(draws)).random(count - added)
-        return np.insert(others, at, np.zeros(int(added)))
+        def taking(raw, chosen):
+            self._rows[len(chosen)] = self._current[chosen]
+            return taken(raw, chosen)
 
-    return coins
+        patch.setattr(Rows, "__init__", opening)
+        patch.setattr("dpsynth.private.rows.taken", taking)
 
+    def toss(self, count, key=None, stream=0):
+        if key and abs(key - PUBLIC_KEY) <= MOST_ROWS_PER_PERSON:
+            return np.random.default_rng(0).random(count)
+        added = self._added[count]
+        toss = self._streams.setdefault(key or object(), len(self._streams))
+        coins = np.full(count, self._own_coins[toss] if toss < len(self._own_coins) else 0.0)
+        coins[~added] = np.random.default_rng(toss).random(np.sum(~added))
+        return coins
 
-def _poisson_sample(trace, table):
-    coins = _coins(table)
-
-    def poisson_sample(count, rate):
+    def poisson_sample(self, trace, count, rate):
         trace.see("the sampling rate", rate)
-        return np.flatnonzero(coins(count) < rate)
-
-    return poisson_sample
+        return np.flatnonzero(self.toss(count) < rate)
 
 
 def _draws(trace):
@@ -283,31 +278,33 @@ def _draws(trace):
     return draws
 
 
-def _shape(mechanism, value):
-    """A mechanism's arrays are the true answers. Only unknown keys may vary in number."""
-    if not isinstance(value, np.ndarray | pa.Array):
-        return value
-    return None if mechanism == "threshold" else np.shape(value)
-
-
 def fingerprint(value):
-    """A snapshot that compares by content, to the last bit."""
-    if isinstance(value, _DOORS):
+    """A snapshot that compares by content, to the last bit, in this process or in another."""
+    if isinstance(value, tuple(QUERIES)):
         return type(value).__name__
     if isinstance(value, BaseEstimator):  # its other state holds addresses
         return fingerprint([[tree.nodes.tolist() for tree in step] for step in value._predictors])
     if isinstance(value, bytes):
         return hashlib.sha256(value).hexdigest()
+    if value is None or isinstance(value, str | int | float | np.generic | torch.dtype):
+        return repr(value)
     if isinstance(value, dict):
-        return [(key, fingerprint(item)) for key, item in value.items()]
-    if isinstance(value, list | tuple):
+        return [(fingerprint(key), fingerprint(item)) for key, item in value.items()]
+    if isinstance(value, list | tuple | range):
         return [fingerprint(item) for item in value]
-    if hasattr(value, "__array__"):
+    if isinstance(value, set | frozenset):
+        return sorted(repr(fingerprint(item)) for item in value)
+    if isinstance(value, np.ndarray | torch.Tensor | pa.Array):
         array = np.asarray(value.detach() if isinstance(value, torch.Tensor) else value)
         return array.shape, str(array.dtype), fingerprint(array.tobytes())
     if isinstance(value, torch.nn.Module):  # torch keys hooks by a count of all that it has made
         hooks = {"_state_dict_hooks": list(value._state_dict_hooks.values())}
         return type(value).__name__, fingerprint(vars(value) | hooks)
-    if hasattr(value, "__dict__"):
-        return type(value).__name__, fingerprint(vars(value))
-    return repr(value)
+    if hasattr(value, "__qualname__"):  # a function or a class
+        return value.__qualname__
+    if dataclasses.is_dataclass(value):
+        parts = {part.name: getattr(value, part.name) for part in dataclasses.fields(value)}
+        return type(value).__name__, fingerprint(parts)
+    if isinstance(value, slice):
+        return fingerprint((value.start, value.stop, value.step))
+    return type(value).__name__, fingerprint(vars(value))

@@ -1,35 +1,29 @@
-"""What each mechanism assumes of its true answers on two neighbouring tables.
+"""What each mechanism assumes of its exact answers on two neighbouring tables.
 
-A check takes the mechanism's arguments in both fits, by name. It returns how far the true answers
-moved, as a share of what was declared. A new mechanism needs a check here.
+A check takes the mechanism and both answers. It returns how far they are apart, as a share of what
+the mechanism declared. A new mechanism needs a check here.
 """
 
 import numpy as np
 
-
-def _gaussian(ours, theirs):
-    return np.linalg.norm(ours["sums"] - theirs["sums"]) / ours["sensitivity"]
+from dpsynth.private.mechanisms import GaussianMechanism, NoisyMax, Thresholding
 
 
-def _threshold(ours, theirs):
-    first, second = (
-        dict(zip(arguments["keys"].to_pylist(), arguments["counts"], strict=True))
-        for arguments in (ours, theirs)
-    )
+def _gaussian(mechanism, ours, theirs):
+    return np.linalg.norm(ours - theirs) / mechanism.sensitivity
+
+
+def _thresholding(mechanism, ours, theirs):
+    first, second = dict(ours), dict(theirs)
     shared = np.linalg.norm([first[key] - second[key] for key in first.keys() & second.keys()])
     lone = sum((first | second)[key] for key in first.keys() ^ second.keys())
     # A key that came twice would get two chances to pass.
-    repeated = len(first) < len(ours["keys"]) or len(second) < len(theirs["keys"])
-    return np.inf if repeated else max(shared, lone) / ours["max_rows"]
+    repeated = len(first) < len(ours) or len(second) < len(theirs)
+    return np.inf if repeated else max(shared, lone) / mechanism.max_rows
 
 
-def _noisy_max(ours, theirs):
-    return np.abs(ours["votes"] - theirs["votes"]).max(initial=0)
+def _noisy_max(mechanism, ours, theirs):
+    return np.abs(ours - theirs).max(initial=0)
 
 
-MOVEMENT = {
-    "gaussian": _gaussian,
-    "threshold": _threshold,
-    "noisy_max": _noisy_max,
-    "scheduled": _gaussian,
-}
+MOVEMENT = {GaussianMechanism: _gaussian, Thresholding: _thresholding, NoisyMax: _noisy_max}

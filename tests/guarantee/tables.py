@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from accounting import Cost
-from dpsynth.private.partitions import Bins, Labels
+from dpsynth.io.reading.opening import open_parts
+from dpsynth.private.expressions import Bins, Labels
+from dpsynth.private.mechanisms import Accountant
+from dpsynth.private.rows import View
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.opening import open_parts
 
 CITIES = ["Leeds", "York", "Hull"]
 SCHEMA = {
@@ -92,9 +94,8 @@ def _spelt(value):
 
 def door(columns, budget=None, person=None, max_rows=1):
     """A private table of these columns, with no ledger behind it."""
-    table = PrivateTable(open_parts(pd.DataFrame(columns)), [], budget or Cost(1e15, 0.5), person)
-    table.limit_rows(max_rows)
-    return table
+    accountant = Accountant(budget or Cost(1e15, 0.5))
+    return PrivateTable(open_parts(pd.DataFrame(columns)), View([], person, max_rows), accountant)
 
 
 def bins(column, labels):

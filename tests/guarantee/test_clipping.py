@@ -12,13 +12,12 @@ from torch import nn
 
 from accounting import SubsampledGaussian
 from dpsynth import RowModel
-from dpsynth.methods import NETWORKS, generator_class
-from dpsynth.models.generator import LossOf
+from dpsynth.methods.neural.layouts import lay_out
+from dpsynth.methods.neural.models.generator import LossOf
 from dpsynth.private.clipping import clip_and_sum, trainable
 from dpsynth.private.gradients import one_hot
-from dpsynth.training.layouts import lay_out
 from tests.encoding.fits import task_of
-from tests.guarantee.methods import history_network
+from tests.guarantee.methods import NETWORKS, history_network
 from tests.guarantee.tables import SCHEMA, bins, door, patients
 
 WIDTHS = (4, 4, 4)
@@ -136,7 +135,7 @@ def test_the_door_takes_each_kind_and_answers_at_the_weights_given(make):
     cells = dict(zip("xyz", codes.T, strict=True)) | {"who": np.repeat(list("abcdef"), sizes)}
     table = door(cells, person="who", max_rows=8)
     columns = [bins(name, "0123") for name in "xyz"]
-    gradients = table.enrol(columns, loss, SubsampledGaussian(1e-7, 1.0, 1), 0.0)
+    gradients = table.start_dpsgd(columns, loss, SubsampledGaussian(1e-7, 1.0, 1), 0.0)
     for weight in trainable(loss):
         weight.data += 0.3 * torch.randn_like(weight)
     rows = one_hot(codes, WIDTHS)
@@ -151,7 +150,7 @@ def task(target):
 
 
 def model_and_rows(method, count, target=None, **choices):
-    kind, widths = generator_class(method).choosing(choices), task(target).widths
+    kind, widths = NETWORKS[method].choosing(choices), task(target).widths
     return kind(lay_out(task(target), kind.encoding)), one_hot(random_codes(count, widths), widths)
 
 

@@ -1,6 +1,10 @@
 """The private table bounds each person's part itself, and never spends more than was charged."""
 
 import math
+import os
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,38 +13,46 @@ import pytest
 
 import accounting
 from accounting import Cost, LaplaceVotes, Ledger, calibrate_noise
-from dpsynth import BudgetExceededError, Synthesizer, fitting
-from dpsynth.private import noise
-from dpsynth.private.columns import Quantity
-from dpsynth.private.keys import Texts
-from dpsynth.private.lags import Lagged
+from dpsynth import BudgetExceededError, Synthesizer
+from dpsynth.methods.neural import real_gradients
+from dpsynth.private import noise, session
+from dpsynth.private.expressions import (
+    Apply,
+    Crossed,
+    GroupSize,
+    Labels,
+    Lagged,
+    Lookup,
+    Previous,
+    Quantity,
+    Ranges,
+    Text,
+    Whole,
+)
 from dpsynth.private.mechanisms import OverspendError
-from dpsynth.private.partitions import Labels, Whole
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.notation import Notation
-from dpsynth.training import real_gradients
+from dpsynth.private.vectors import Stacked
+from dpsynth.schema.notation import Notation
+from tests.encoding.fits import fit
+from tests.guarantee import replay
 from tests.guarantee.methods import METHODS
 from tests.guarantee.tables import bins, door, patients, visits
 
 EXACT = 1e14  # a cost at which the noise rounds to zero
 
 
-def teachers_who_score(*scores):
-    """A row whose label is the nth letter gives the nth scores."""
-    table = np.array(scores, dtype=np.float32)
-    columns = [bins("x", "abcdef"[: len(table)])]
-    return SimpleNamespace(
-        columns=columns, queries=table.shape[1], score=lambda codes: table[codes[:, 0]]
-    )
+def scores(*rows):
+    """A row whose label is the nth letter has the nth of these vectors."""
+    letters = bins("x", "abcdef"[: len(rows)])
+    return Stacked([Lookup(letters, values) for values in np.array(rows, dtype=float).T])
 
 
 QUERIES = {
     "count": lambda table, cost: table.count(Whole(), cost),
-    "count_losses": lambda table, cost: table.count_losses(3, cost),
-    "count_people": lambda table, cost: table.count_people([1, 2], cost),
-    "keys": lambda table, cost: table.keys(Texts("x"), Cost(cost, 1e-9)),
-    "vote": lambda table, cost: table.vote(teachers_who_score([1, 0]), cost),
-    "convene": lambda table, cost: table.convene(
+    "keys": lambda table, cost: table.keys(Text("x"), Cost(cost, 1e-9)),
+    "sum": lambda table, cost: table.sum(scores([1, 0]), 1, cost),
+    "l1_error": lambda table, cost: table.l1_error(scores([1, 0]), np.zeros(2), 1, cost),
+    "start_pate": lambda table, cost: table.start_pate(
         [bins("x", "a")], 2, LaplaceVotes(math.sqrt(cost) / 20, 100)
     ),
 }
@@ -60,9 +72,9 @@ def test_an_overspend_is_refused_before_anything_is_drawn(query, draws):
 
 def test_delta_cannot_be_overspent_either():
     table = door({"x": ["a"]}, Cost(1.0, 1e-6))
-    table.keys(Texts("x"), Cost(0.1, 6e-7))
+    table.keys(Text("x"), Cost(0.1, 6e-7))
     with pytest.raises(OverspendError):
-        table.keys(Texts("x"), Cost(0.1, 6e-7))
+        table.keys(Text("x"), Cost(0.1, 6e-7))
 
 
 @pytest.mark.parametrize("cost", [0.0, -1.0, math.nan, math.inf])
@@ -73,21 +85,78 @@ def test_a_senseless_cost_buys_nothing(cost, draws):
     assert (draws, table.spent) == ([], Cost(0.0))
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, 3e38])
-def test_a_teacher_whose_score_is_no_number_counts_as_zero(bad):
-    teachers = teachers_who_score([3, 0, -3], [1, bad, 2])
-    alone, both = (door({"x": list(rows)}).vote(teachers, EXACT).values for rows in ("a", "ab"))
-    assert alone == pytest.approx([0.5**0.5, 0, -(0.5**0.5)], abs=0.002)
-    assert both.tolist() == alone.tolist()
+def test_there_is_no_query_that_replay_does_not_watch():
+    for kind, watched in replay.QUERIES.items():
+        public = {name for name in vars(kind) if not name.startswith("_")}
+        assert public - {"remaining", "spent", "events", "max_rows"} == set(watched)
 
 
-@pytest.mark.parametrize("size", [1e-44, 1e-23, 1e-11, 1e-3, 1.0, 1e17, 1e30])
-def test_no_persons_vote_is_longer_than_one(size):
-    scores = size * np.random.default_rng(0).standard_t(2, size=(2, 8192))
+def test_views_leave_their_table_as_it_was_and_share_its_budget():
+    table = door({"who": ["p"] * 9, "day": range(9)}, Cost(2.5 * EXACT), person="who", max_rows=2)
+    views = table.capped(5), table.ordered(Quantity("day", Notation("integer"))).thinned(0.5)
+    assert views[0].count(Whole(), EXACT).values.tolist() == [5]
+    assert table.count(Whole(), EXACT).values.tolist() == [2]
+    for view in (table, *views, table.limited(Cost(9 * EXACT))):
+        with pytest.raises(OverspendError):
+            view.count(Whole(), EXACT)
+
+
+def test_a_limited_view_spends_no_more_than_its_limit():
+    table = door({"x": ["a"]}, Cost(1.0))
+    table.limited(Cost(0.5)).count(Whole(), 0.4)
+    with pytest.raises(OverspendError):
+        table.limited(Cost(0.5)).count(Whole(), 0.55)
+    assert table.spent.mu_squared == pytest.approx(0.4)
+
+
+class Peeking(Whole):
+    def evaluate(self, rows):
+        raise AssertionError("It ran on real rows.")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        Peeking(),
+        Crossed(Whole(), Peeking()),
+        Labels("x", (print,)),
+        Ranges(GroupSize(), np.array([print])),
+        SimpleNamespace(size=1, evaluate=print),
+    ],
+)
+def test_no_callers_code_can_be_sent_as_a_query(query):
+    table = door({"x": ["a"]})
+    with pytest.raises(TypeError, match="plain data"):
+        table.count(query, 1)
+    assert table.spent == Cost(0.0)
+
+
+@pytest.mark.parametrize("bad", [math.inf, -math.inf, 1e200])
+def test_a_person_whose_vector_has_no_length_counts_as_zero(bad):
+    vector = scores([3, 0, -3], [1, bad, 2])
+    alone, both = (door({"x": list(rows)}).sum(vector, 1, EXACT).values for rows in ("a", "ab"))
+    assert alone == pytest.approx([0.5**0.5, 0, -(0.5**0.5)], abs=1e-5)
+    assert both == pytest.approx(alone, abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e-23, 1e-3, 1.0, 1e17, 1e150, 1e307])
+def test_no_persons_vector_is_longer_than_the_bound(size):
+    vector = scores(*size * np.random.default_rng(0).uniform(-1, 1, size=(2, 50)))
     table = door({"who": ["p"] * 9, "x": list("aaaaabbbb")}, person="who", max_rows=9)
-    length = np.linalg.norm(table.vote(teachers_who_score(*scores), EXACT).values)
-    assert length == 0 or 0.99 < length <= 1
-    assert length > 0 or not 1e-9 < size < 1e9
+    length = np.linalg.norm(table.sum(vector, 3, EXACT).values)
+    (error,) = table.l1_error(vector, np.zeros(50), 3, EXACT).values
+    for found in (length, error):
+        assert found == pytest.approx(3, abs=1e-4) if 1 <= size < 1e153 else abs(found) < 3
+
+
+def test_expressions_compose():
+    rows = {"who": list("ppq"), "day": [86_400 * day for day in (9, 2, 5)], "x": [8, 2, 4]}
+    day, x = (Quantity(name, Notation("number")) for name in ("day", "x"))
+    weekday = Apply("remainder", Apply("floor", Apply("divide", day, 86_400)), 7)
+    growth = Apply("subtract", Apply("log", x), Previous(Apply("log", x)))
+    table = door(rows, person="who", max_rows=2).ordered(day)
+    sums = table.sum(Stacked([weekday, growth]), 100, EXACT).values
+    assert sums == pytest.approx([2 + 2 + 5, math.log(4)], abs=1e-3)
 
 
 def test_the_cap_keeps_rows_by_chance_and_not_by_position():
@@ -99,8 +168,21 @@ def test_the_cap_keeps_rows_by_chance_and_not_by_position():
 
 def test_rows_with_no_identifier_are_each_a_person():
     table = door({"who": ["a", None, "", "NA", " a "]}, person="who", max_rows=5)
+    by_size = Ranges(GroupSize(), np.array([2, 3]))
     assert table.count(Whole(), EXACT).values.tolist() == [5]
-    assert table.count_people([1, 2, 3], EXACT).values.tolist() == [3, 1, 0]
+    assert table.capped(1).count(by_size, EXACT).values.tolist() == [0, 3, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "declared"), [("Null", {}), ("99", {"missingValues": ["99"], "fields": []})]
+)
+def test_a_person_whose_identifier_looks_missing_is_still_capped(name, declared):
+    cells = {
+        "who": [*map(str, range(100, 1100)), *[name] * 150],
+        "dx": ["flu"] * 1000 + ["hiv"] * 150,
+    }
+    model = fit(cells, schema=declared or None, person="who", max_rows_per_person=1)
+    assert set(model.sample(2000).dx) - {"(other)"} == {"flu"}
 
 
 @pytest.fixture
@@ -113,7 +195,7 @@ def opened(monkeypatch):
         tables.append((PrivateTable(*arguments), entries))
         return tables[-1][0]
 
-    monkeypatch.setattr(fitting, "PrivateTable", open_table)
+    monkeypatch.setattr(session, "PrivateTable", open_table)
     return tables
 
 
@@ -151,7 +233,7 @@ def test_the_order_of_rows_that_share_a_time_says_nothing():
     people = 4000
     rows = {"who": np.repeat(np.arange(people), 2), "day": 1, "way": ["a", "b"] * people}
     table = door(rows, person="who")
-    table.follow(Quantity("day", Notation("integer")))
+    table = table.ordered(Quantity("day", Notation("integer")))
     firsts = table.count(Lagged(bins("way", "ab"), 0), 1e12).values
     assert firsts[:2] / people == pytest.approx([0.5, 0.5], abs=0.05)
 
@@ -162,5 +244,30 @@ def test_no_coin_is_tossed_again_for_another_row_after_thinning(monkeypatch):
     table = door({"who": np.repeat(np.arange(50), 4), "way": "a"}, person="who")
     for _ in range(2):
         table.count(bins("way", "ab"), 1)
-        table.thin(0.9)
+        table = table.thinned(0.9)
     assert len(set(keys)) == len(keys) == 4
+
+
+def test_a_session_shows_its_rows_only_to_an_audit_that_the_ledger_has_noted():
+    config, seen = Synthesizer(epsilon=1).prepare(pd.DataFrame(patients(20))), []
+    with pytest.raises(PermissionError):
+        config.open_session(hold_back=True).audit(print)
+    config.open_session(hold_back=True, audited=True).audit(
+        lambda *rows: seen.extend(rows) or 1 / 0
+    )
+    assert sum(parts.head(10**9)[0].rows for parts in seen) == 20
+    assert [entry.kind for entry in Ledger().accounts()[0].entries] == ["charge", "charge", "audit"]
+
+
+def test_fingerprints_are_the_same_in_another_process():
+    value = "[{'one', 'two', 'three', 'four'}, torch.nn.ReLU(), lambda: 0, Labels('x', ('a',))]"
+    program = f"""import torch
+from dpsynth.private.expressions import Labels
+from tests.guarantee.replay import fingerprint
+print(fingerprint({value}))"""
+    command, root = [sys.executable, "-c", program], Path(__file__).parents[2]
+    first, second = (
+        subprocess.check_output(command, cwd=root, env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first == second != b""

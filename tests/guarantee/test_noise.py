@@ -2,7 +2,6 @@
 
 import math
 import random
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,9 @@ from scipy import stats
 from accounting import Cost, LaplaceVotes
 from dpsynth import Synthesizer
 from dpsynth.private import noise
-from dpsynth.private.keys import Texts
-from dpsynth.private.partitions import Labels
+from dpsynth.private.expressions import Apply, GroupSize, Labels, Ranges, Text
+from dpsynth.private.teachers import QuadraticVotes
+from dpsynth.private.vectors import Stacked
 from tests.guarantee.methods import METHODS
 from tests.guarantee.replay import fingerprint, record
 from tests.guarantee.tables import Table, bins, door, patients
@@ -46,20 +46,25 @@ def test_counts(max_rows):
 
 def test_counts_of_people_do_not_pay_for_their_rows():
     table = door({"who": ["a"]}, person="who", max_rows=4)
-    noisy = table.count_people(range(2, DRAWS + 2), 1 / 50**2)
+    noisy = table.capped(1).count(Ranges(GroupSize(), np.arange(2, DRAWS + 2)), 1 / 50**2)
     assert table.spent.mu_squared == pytest.approx(1 / 50**2)
-    assert_normal(noisy.values, 50)
+    assert_normal(noisy.values[2:], 50)
 
 
-def test_votes():
+def test_sums():
     table = door({"x": ["a"]})
-    silent = SimpleNamespace(
-        columns=[bins("x", "ab")], queries=DRAWS, score=lambda codes: np.zeros((1, DRAWS))
-    )
-    noisy = table.vote(silent, 1 / 3**2)
+    silent = QuadraticVotes([bins("x", "ab")], np.zeros((2, DRAWS)))
+    noisy = table.sum(silent, 5, 1 / 3**2).over(5)
     assert table.spent.mu_squared == pytest.approx(1 / 3**2)
-    assert noisy.sigma == pytest.approx(3)
+    assert noisy.sigma == pytest.approx(3, rel=0.002)
     assert_normal(noisy.values, 3)
+
+
+def test_l1_errors():
+    table, nothing = door({"x": ["a"]}), Stacked([Apply("absolute", 0)])
+    draws = [table.l1_error(nothing, np.zeros(1), 5, 1 / 3**2).values[0] for _ in range(2000)]
+    assert table.spent.mu_squared == pytest.approx(2000 / 3**2)
+    assert np.std(draws) == pytest.approx(15, rel=0.1)  # six standard errors
 
 
 @pytest.mark.parametrize("max_rows", [1, 4])
@@ -67,7 +72,7 @@ def test_keys(max_rows):
     """Each key is so common that the threshold cuts none of the noise off."""
     table = door({"x": np.repeat([f"key {n}" for n in range(200)], 500)}, max_rows=max_rows)
     cost = Cost((max_rows / 30) ** 2, 1e-3)
-    answers = [table.keys(Texts("x"), cost) for _ in range(DRAWS // 200)]
+    answers = [table.keys(Text("x"), cost) for _ in range(DRAWS // 200)]
     assert table.spent.mu_squared == pytest.approx(len(answers) * cost.mu_squared)
     assert table.spent.delta == pytest.approx(len(answers) * cost.delta)
     assert_normal(np.concatenate([list(answer.counts.values()) for answer in answers]) - 500, 30)
@@ -75,7 +80,7 @@ def test_keys(max_rows):
 
 def test_the_noisy_max_adds_laplace_noise_of_scale_one_over_lambda_to_both_tallies():
     """With no real rows, all 30 teachers say "fake", so only the noise can say "real"."""
-    teachers = door({"x": []}).convene([bins("x", "ab")], 30, LaplaceVotes(0.05, 100_000))
+    teachers = door({"x": []}).start_pate([bins("x", "ab")], 30, LaplaceVotes(0.05, 100_000))
     upsets = teachers.vote(np.zeros((1, 1), int), np.zeros((100_000, 1), int)).mean()
 
     def fits(chance):  # by Hoeffding's inequality, the right chance fails once in 1e19
@@ -100,8 +105,8 @@ def test_two_fits_share_no_noise_whatever_is_seeded(method):
     table, fits = Table.of(patients(1500)), []
     for _ in range(2):
         seed_everything()
-        releases = record(table, method=method).of("gaussian")
-        draws = [(r.answer.values - r.arguments["sums"]).ravel() for r in releases]
+        releases = record(table, method=method).of("count", "sum")
+        draws = [(r.answer - r.exact).ravel() for r in releases]
         fits.append({fingerprint(each)[2] for each in draws if np.count_nonzero(each) >= 10})
     assert len(fits[0]) >= 3
     assert not fits[0] & fits[1]

@@ -30,10 +30,10 @@ class Tally(nn.Module):
         return self.layer(rows)[:, 0]
 
 
-def enrol(cells, schedule, loss=None, labels="ab", table=None):
+def start_dpsgd(cells, schedule, loss=None, labels="ab", table=None):
     loss = loss or Tally(len(labels))
     table = table or door({"x": list(cells)})
-    gradients = table.enrol([bins("x", labels)], loss, schedule, 0.0)
+    gradients = table.start_dpsgd([bins("x", labels)], loss, schedule, 0.0)
     return lambda bound=2.0: gradients.step(loss.state_dict(), bound).numpy()
 
 
@@ -46,14 +46,14 @@ def test_the_noise_is_the_multiplier_times_the_bound(cells, rate, max_rows, boun
     loss = Tally(2)
     loss.unused = nn.Linear(DRAWS, 1, bias=False)
     table = door({"x": list(cells), "who": list(cells)}, person="who", max_rows=max_rows)
-    step = enrol(cells, SubsampledGaussian(3.0, rate, 2), loss, table=table)
+    step = start_dpsgd(cells, SubsampledGaussian(3.0, rate, 2), loss, table=table)
     first, second = (step(bound)[2:] for _ in range(2))
     assert_normal(first, 3 * bound)
     assert_normal(first - second, 3 * bound * math.sqrt(2))
 
 
 def test_no_step_goes_past_the_schedule(draws):
-    step = enrol("ab", SubsampledGaussian(1.0, 1e-15, 3))  # empty batches count too
+    step = start_dpsgd("ab", SubsampledGaussian(1.0, 1e-15, 3))  # empty batches count too
     for _ in range(3):
         step()
     draws.clear()
@@ -64,17 +64,17 @@ def test_no_step_goes_past_the_schedule(draws):
 
 def test_the_whole_schedule_is_paid_for_before_its_first_step(draws):
     table, schedule = door({"x": ["a"]}, Cost(1.0)), SubsampledGaussian(10.0, 1.0, 60)
-    enrol("a", schedule, table=table)
+    start_dpsgd("a", schedule, table=table)
     assert (table.events, table.spent.mu_squared) == ((schedule,), pytest.approx(0.6))
     with pytest.raises(OverspendError):
-        enrol("a", schedule, table=table)
+        start_dpsgd("a", schedule, table=table)
     assert draws == []
 
 
 @pytest.mark.parametrize("bound", [0.0, -1.0, math.nan, math.inf])
 def test_a_senseless_bound_buys_nothing(bound, draws):
     with pytest.raises(ValueError, match="bound"):
-        enrol("ab", SubsampledGaussian(1.0, 1.0, 1))(bound)
+        start_dpsgd("ab", SubsampledGaussian(1.0, 1.0, 1))(bound)
     assert draws == []
 
 
@@ -83,7 +83,7 @@ def test_weights_that_are_no_numbers_give_noise_alone():
         def forward(self, rows, draws):
             return super().forward(rows, draws).square()
 
-    step = enrol("ab", SubsampledGaussian(SILENT, 1.0, 1), loss := Squared(2))
+    step = start_dpsgd("ab", SubsampledGaussian(SILENT, 1.0, 1), loss := Squared(2))
     loss.layer.weight.data.fill_(math.nan)
     assert step() == pytest.approx(0, abs=1e-3)
 
@@ -100,7 +100,7 @@ def test_each_person_tosses_a_coin_of_their_own():
 def test_the_door_draws_people_afresh_at_the_schedules_rate_with_all_their_rows():
     cells = {"who": np.repeat(np.arange(10_000), 2), "x": list("ab") * 10_000}
     table = door(cells, person="who", max_rows=2)
-    step = enrol("", SubsampledGaussian(SILENT, 0.2, 12), table=table)
+    step = start_dpsgd("", SubsampledGaussian(SILENT, 0.2, 12), table=table)
     with_a, with_b = np.rint(2 * np.array([step() for _ in range(12)])).T
     assert with_a.tolist() == with_b.tolist()
     assert with_a == pytest.approx(2000, abs=7 * 40)
@@ -130,7 +130,7 @@ def test_real_rows_leave_no_trace_in_the_callers_module_or_in_torchs_generator()
 
     loss = Careless(2)
     before, state = fingerprint(copy.deepcopy(loss)), torch.get_rng_state()
-    step = enrol("aab" * 100, SubsampledGaussian(SILENT, 1.0, 1), loss)
+    step = start_dpsgd("aab" * 100, SubsampledGaussian(SILENT, 1.0, 1), loss)
     with torch.no_grad():
         assert step() == pytest.approx([200, 100], abs=0.01)
     assert fingerprint(loss) == before
@@ -146,6 +146,6 @@ def test_a_person_on_whom_the_loss_fails_counts_as_zero_and_spoils_no_one_else()
             return super().forward(rows, draws)
 
     loss = Fragile(2)
-    step = enrol("a" * 300 + "b" + "a" * 200, SubsampledGaussian(SILENT, 1.0, 1), loss)
+    step = start_dpsgd("a" * 300 + "b" + "a" * 200, SubsampledGaussian(SILENT, 1.0, 1), loss)
     loss.layer.weight.data.fill_(7)
     assert step() == pytest.approx([500, 0], abs=0.01)

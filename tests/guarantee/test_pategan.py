@@ -9,12 +9,11 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from accounting import LaplaceVotes
 from dpsynth import Synthesizer
-from dpsynth.private.mechanisms import Mechanisms
-from dpsynth.private.quadratic_teachers import QuadraticTeachers
+from dpsynth.private.mechanisms import Accountant
+from dpsynth.private.teachers import QuadraticVotes
 from tests.guarantee.methods import METHODS
 from tests.guarantee.replay import check_neighbour, record, replay
 from tests.guarantee.tables import OUTLIER, Table, bins, door, patients
@@ -56,25 +55,25 @@ def test_real_labels_are_not_the_generators_conditions(method):
 
 @pytest.fixture
 def debits(monkeypatch):
-    events, debit = [], Mechanisms.debit
+    events, debit = [], Accountant.debit
     monkeypatch.setattr(
-        Mechanisms, "debit", lambda self, *given: events.append(given[0]) or debit(self, *given)
+        Accountant, "debit", lambda self, *given: events.append(given[0]) or debit(self, *given)
     )
     return events
 
 
 def test_every_gaussian_vote_is_charged(debits):
     trace = record(PATIENTS, method=METHODS["pategan from scratch"])
-    assert sum(what == "the call to PrivateTable.vote" for what, _ in trace.seen) == 2
+    assert len(trace.of("sum")) == 2
     assert len(debits) == len(trace.releases)
 
 
 def test_every_laplace_vote_is_charged_at_the_scale_that_it_used(debits):
-    votes = record(PATIENTS, method=METHODS["pategan laplace"]).of("noisy_max")
+    votes = record(PATIENTS, method=METHODS["pategan laplace"]).of("vote")
     [schedule] = [event for event in debits if isinstance(event, LaplaceVotes)]
     assert len(votes) > 1
     assert sum(len(vote.answer) for vote in votes) == schedule.count > 0
-    assert {vote.arguments["inverse_scale"] for vote in votes} == {schedule.inverse_scale}
+    assert {vote.mechanism.inverse_scale for vote in votes} == {schedule.inverse_scale}
 
 
 @every_pategan
@@ -97,7 +96,7 @@ def test_in_the_worst_case_a_vote_reveals_no_more_than_two_lambda():
     practice, ones = np.zeros((4, 3), int), np.ones((schedule.count, 3), int)
     chances = []
     for cells in ([0, 0, 0, 0], [0, 0, 0, 0, 1]):
-        teachers = door(dict.fromkeys("abc", cells)).convene(columns, 2, schedule)
+        teachers = door(dict.fromkeys("abc", cells)).start_pate(columns, 2, schedule)
         chances.append(teachers.vote(practice, ones).mean())
     # One teacher of two changes its mind, for a loss of 0.59 ± 0.01.
     assert 0.4 < math.log(chances[1] / chances[0]) < schedule.epsilon_per_vote
@@ -106,10 +105,12 @@ def test_in_the_worst_case_a_vote_reveals_no_more_than_two_lambda():
 def test_quadratic_teachers_score_each_pair_of_different_columns():
     random = np.random.default_rng(0)
     likeness, codes = random.normal(size=(9, 5)), random.integers(3, size=(20, 3))
-    teachers = QuadraticTeachers([bins(name, "012") for name in "abc"], torch.tensor(likeness))
+    teachers = QuadraticVotes([bins(name, "012") for name in "abc"], likeness)
     parts = [likeness[3 * column + codes[:, column]] for column in range(3)]
     expected = sum(parts[i] * parts[j] for i in range(3) for j in range(3) if i != j)
-    np.testing.assert_allclose(teachers.score(codes), expected, atol=1e-12)
+    np.testing.assert_allclose(
+        teachers.of_rows(codes), expected - expected.mean(axis=1, keepdims=True), atol=1e-12
+    )
 
 
 def test_from_scratch_it_learns_a_strong_dependency():

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import torch
 
-from dpsynth import fitting
-from dpsynth.private import gradients, probe, shard_teachers
-from dpsynth.private.columns import Columns, Quantity
+from dpsynth.fit import fitting
+from dpsynth.private import gradients, probe, rows, teachers
+from dpsynth.private.columns import Columns
+from dpsynth.private.expressions import Quantity, Ranges, Whole
 from dpsynth.private.gradients import NoisyGradients
-from dpsynth.private.partitions import Ranges, Whole
-from dpsynth.private.people import People
-from dpsynth.private.sums import Sums
+from dpsynth.private.rows import Rows
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.notation import Notation
+from dpsynth.schema.notation import Notation
+from tests.guarantee import replay
 from tests.guarantee.methods import METHODS, NETWORK_FITS, OwnRowModel
 from tests.guarantee.replay import LeakError, check_neighbour, record
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
@@ -35,66 +35,75 @@ def columns_of(table):
     return Columns(table._parts.head(10**9)[0], [])
 
 
-def plant_in_census(monkeypatch, leak):
-    take_census = fitting.take_census
-    monkeypatch.setattr(
-        fitting, "take_census", lambda table, *rest: leak(table, take_census(table, *rest))
-    )
+def plant_in_count(monkeypatch, leak):
+    count_rows = fitting.count_rows
+
+    def leaking(*given):
+        table, count = count_rows(*given)
+        return table, leak(table, count)
+
+    monkeypatch.setattr(fitting, "count_rows", leaking)
 
 
 def test_an_unnoised_maximum_as_a_bound(monkeypatch):
-    def leak(table, census):
+    def leak(table, count):
         age = Quantity("age", Notation("integer"))
-        oldest = np.nanmax(columns_of(table).values(age)[0])
-        table.count(Ranges(age, 1.0, np.array([int(oldest)])), 1e-6)
-        return census
+        oldest = np.nanmax(columns_of(table).numbers("age", age.notation))
+        table.count(Ranges(age, np.array([int(oldest)]), 1.0), 1e-6)
+        return count
 
-    plant_in_census(monkeypatch, leak)
+    plant_in_count(monkeypatch, leak)
     assert_caught("the call to PrivateTable.count differs")
 
 
 def test_the_true_row_count(monkeypatch):
-    plant_in_census(monkeypatch, lambda table, census: replace(census, rows=columns_of(table).rows))
+    plant_in_count(monkeypatch, lambda table, count: replace(count, rows=len(columns_of(table))))
     assert_caught("the receipt differs")
 
 
 def test_the_true_row_count_from_a_query_that_skips_the_noise(monkeypatch):
-    def leak(table, census):
+    def leak(table, count):
         table.size()
-        return census
+        return count
 
-    monkeypatch.setattr(PrivateTable, "size", lambda table: columns_of(table).rows, raising=False)
-    plant_in_census(monkeypatch, leak)
+    monkeypatch.setattr(PrivateTable, "size", lambda table: len(columns_of(table)), raising=False)
+    monkeypatch.setitem(replay.QUERIES, PrivateTable, ("size",))
+    plant_in_count(monkeypatch, leak)
     assert_caught("the answer of .* differs")
 
 
 def test_a_doubled_sensitivity(monkeypatch):
-    def leak(table, census):
-        table._mechanisms.gaussian(2 * table._total(Sums.count, Whole()), table.max_rows, 1e-6)
-        return census
+    def leak(table, count):
+        table._gaussian(2 * table._total(Rows.histogram, Whole()), table.max_rows, 1e-6)
+        return count
 
-    plant_in_census(monkeypatch, leak)
-    assert_caught(r"\(gaussian\) moved 2 times")
+    plant_in_count(monkeypatch, leak)
+    assert_caught(r"\(count\) moved 2 times")
 
 
 def test_a_cap_on_rows_that_is_not_enforced(monkeypatch):
-    roster = People.roster
-    monkeypatch.setattr(People, "roster", lambda people, cap, coins: roster(people, 1000, coins))
+    rank_within = rows.rank_within
+
+    def all_first(*given):
+        order, ranks = rank_within(*given)
+        return order, 0 * ranks
+
+    monkeypatch.setattr(rows, "rank_within", all_first)
     table = Table.of(visits(500))
     neighbour = table.plus(*[OUTLIER | {"patient_id": "new"}] * 1000, at=0)
-    assert_caught("moved 500 times", table, neighbour, max_rows_per_person=2)
+    assert_caught("moved 1000 times", table, neighbour, max_rows_per_person=2)
 
 
 def test_contiguous_shards(monkeypatch):
     in_order = SimpleNamespace(coins=lambda count: np.arange(count) / count)
-    monkeypatch.setattr(shard_teachers, "noise", in_order)
+    monkeypatch.setattr(teachers, "noise", in_order)
     settings = {"aggregator": "laplace", "teachers": 333, "queries": 256, "rounds": 6}
     method = METHODS["pategan laplace"] | {"settings": settings}
-    assert_caught(r"\(noisy_max\) moved", method=method)
+    assert_caught(r"\(vote\) moved", method=method)
 
 
 DPSGD = {"method": NETWORK_FITS["tvae dpsgd"] | {"warm_start": 0}, "schema": SCHEMA}
-MOVED_TOO_FAR = r"\(scheduled\) moved"
+MOVED_TOO_FAR = r"\(step\) moved"
 clipped = pytest.mark.usefixtures("everyone_is_clipped")
 
 
@@ -122,10 +131,8 @@ def test_clipping_each_row_and_not_each_person(monkeypatch):
 
 
 def test_a_sampling_rate_from_the_true_count(monkeypatch):
-    plant_in_census(
-        monkeypatch, lambda table, census: replace(census, people=columns_of(table).rows)
-    )
-    assert_caught("the call to PrivateTable.enrol differs", **DPSGD)
+    plant_in_count(monkeypatch, lambda table, count: replace(count, people=len(columns_of(table))))
+    assert_caught("the call to PrivateTable.start_dpsgd differs", **DPSGD)
 
 
 def test_a_sampling_rate_from_the_true_count_behind_the_door(monkeypatch):

@@ -12,10 +12,15 @@ from torch import nn
 import dpsynth
 from accounting import Cost, SubsampledGaussian
 from dpsynth import InputError, Layout, Synthesizer
-from dpsynth.methods import NETWORKS, generator_class
-from dpsynth.models.generator import LossOf
+from dpsynth.methods.neural.models.generator import LossOf
 from dpsynth.private.probe import probe
-from tests.guarantee.methods import BRIEF_SETTINGS, OwnGenerator, OwnRowModel, history_network
+from tests.guarantee.methods import (
+    BRIEF_SETTINGS,
+    NETWORKS,
+    OwnGenerator,
+    OwnRowModel,
+    history_network,
+)
 from tests.guarantee.tables import SCHEMA, bins, door, patients
 
 FRAME = pd.DataFrame(patients(1500))
@@ -199,7 +204,7 @@ def test_the_door_probes_for_itself_before_it_debits():
     table, layout = door({"x": ["a"]}), Layout.one_hot([2])
     loss = LossOf(row_model_with(FAULTS["less the mean"][0])(layout))
     with pytest.raises(InputError, match=MIXES):
-        table.enrol([bins("x", "ab")], loss, SubsampledGaussian(1.0, 0.5, 1), 0.0)
+        table.start_dpsgd([bins("x", "ab")], loss, SubsampledGaussian(1.0, 0.5, 1), 0.0)
     assert table.spent == Cost(0.0)
 
 
@@ -222,7 +227,7 @@ def test_the_built_in_losses_pass_on_any_shape_of_table(method, columns, widest)
     layout = replace(Layout.one_hot(widths.tolist()), shares=shares, target=0)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        model = generator_class(method)(layout)
+        model = NETWORKS[method](layout)
         main = LossOf(model) if isinstance(model, dpsynth.RowModel) else model.critic()
         for loss in filter(None, [main, model.predictor()]):
             probe(loss, layout.widths)
@@ -233,7 +238,7 @@ def test_the_built_in_losses_pass_on_any_shape_of_table(method, columns, widest)
 def test_autodiffs_other_variants_pass(variant, widths):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        kind = generator_class("autodiff").choosing({"variant": variant})
+        kind = NETWORKS["autodiff"].choosing({"variant": variant})
         probe(LossOf(kind(Layout.one_hot(widths))), widths)
 
 

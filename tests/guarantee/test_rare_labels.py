@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from accounting import Cost
-from dpsynth.private.keys import Texts
+from dpsynth.private.expressions import Text
 from tests.guarantee.tables import door
 
 DELTA = 0.05
@@ -24,7 +24,7 @@ def test_the_chance_that_any_of_a_persons_own_labels_is_released(
     table = door({"who": owners, "x": texts}, Cost(100, 0.99), "who", max_rows)
     exposed = 0
     for _ in range(QUERIES):
-        noisy = table.keys(Texts("x"), Cost(0.25, DELTA))
+        noisy = table.keys(Text("x"), Cost(0.25, DELTA))
         exposed += len({label.partition("/")[0] for label in noisy.counts})
 
     kept_labels = min(labels, max_rows)
@@ -37,10 +37,10 @@ def test_the_chance_that_any_of_a_persons_own_labels_is_released(
 
 
 def test_released_labels_do_not_follow_the_order_of_the_rows():
-    noisy = door({"x": ["z", "z", "m", "m", "a", "a"]}).keys(Texts("x"), Cost(1e6, 1e-9))
+    noisy = door({"x": ["z", "z", "m", "m", "a", "a"]}).keys(Text("x"), Cost(1e6, 1e-9))
     assert list(noisy.counts.items()) == [("a", 2), ("m", 2), ("z", 2)]
 
 
 def test_without_noise_one_persons_label_is_still_held_back():
     table = door({"who": [*"aaa", *"bbbc"], "x": [*"xxx", *"yyyy"]}, person="who", max_rows=3)
-    assert table.keys(Texts("x"), Cost(1e12, 1e-9)).counts == {"y": 4}
+    assert table.keys(Text("x"), Cost(1e12, 1e-9)).counts == {"y": 4}

@@ -1,13 +1,11 @@
 """One person's line may get a file refused. It may never change how the others are read."""
 
-from contextlib import suppress
-
 import pandas as pd
 import pytest
 
 from dpsynth import InputError
+from dpsynth.io.reading import delimited, read_table
 from dpsynth.private.columns import Columns
-from dpsynth.tables.reading import delimited, read_table
 
 CITIES = "city,âge\n".encode() + "Zürich,40\nBern,51\n".encode() * 100
 SURVEY = b"id,smoker,diabetic,age,city\n" + b"1,yes,no,40,Leeds\n2,no,no,51,York\n" * 70
@@ -33,6 +31,14 @@ CASES = {
     "keys in another order": ("jsonl", RECORDS, b'{"b": 1, "a": 2}\n' * 30, ()),
     "an undeclared key": ("jsonl", RECORDS, b'{"a": 1, "b": 2, "c": 3}\n', ("a",)),
 }
+REFUSED = {
+    "a byte of another encoding",
+    "a quote that another person closes",
+    "another separator",
+    "keys in another order",
+    "an undeclared key",
+}
+"""These fail a format check. The rest must be read."""
 
 
 def rows_of(table):
@@ -40,17 +46,21 @@ def rows_of(table):
 
 
 @pytest.mark.parametrize("first", [True, False])
-@pytest.mark.parametrize(("suffix", "others", "person", "declared"), CASES.values(), ids=CASES)
-def test_everyone_else_reads_the_same(tmp_path, suffix, others, person, declared, first):
+@pytest.mark.parametrize("name", CASES)
+def test_everyone_else_reads_the_same(tmp_path, name, first):
+    suffix, others, person, declared = CASES[name]
     path = tmp_path / f"table.{suffix}"
     path.write_bytes(others)
     without = read_table(path, expected=declared)
     at = others.index(b"\n") + 1 if first else len(others)
     path.write_bytes(others[:at] + person + others[at:])
-    with suppress(InputError):
-        added = read_table(path, expected=declared)
-        assert added.names == without.names
-        assert (rows_of(added)[1:] if first else rows_of(added)[:-1]) == rows_of(without)
+    if name in REFUSED:
+        with pytest.raises(InputError):
+            read_table(path, expected=declared)
+        return
+    added = read_table(path, expected=declared)
+    assert added.names == without.names
+    assert (rows_of(added)[1:] if first else rows_of(added)[:-1]) == rows_of(without)
 
 
 def test_a_cell_that_stops_a_loader_parsing_a_column_changes_no_other():

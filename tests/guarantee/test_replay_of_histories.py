@@ -32,8 +32,8 @@ NEIGHBOURS = {
 def check(original, neighbour, **options):
     trace = check_neighbour(original, neighbour, **options)
     assert trace.receipt.method == "timeautodiff"
-    assert max(trace.movements("gaussian")) == pytest.approx(1)
-    assert min(trace.movements("scheduled")) > 0.99
+    assert max(trace.movements("count")) == pytest.approx(1)
+    assert min(trace.movements("step")) > 0.99
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import pytest
 
 from accounting import SubsampledGaussian
-from dpsynth import methods
-from dpsynth.private.mechanisms import Mechanisms
-from tests.guarantee.methods import EVERY_FIT, HISTORY_FIT, NETWORK_FITS, name_on_receipt
+from dpsynth import registry
+from dpsynth.private.mechanisms import Accountant
+from tests.guarantee.methods import EVERY_FIT, HISTORY_FIT, NETWORK_FITS, NETWORKS, name_on_receipt
 from tests.guarantee.replay import check_neighbour, fingerprint, record, replay
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
 
@@ -24,6 +24,10 @@ def calls(trace, query):
     return sum(what == f"the call to PrivateTable.{query}" for what, _ in trace.seen)
 
 
+def votes(trace):
+    return sum("QuadraticVotes" in str(query) for _, query in trace.seen)
+
+
 def check(table, neighbour, **options):
     """Replay, and make sure that the method and trainer asked for are the ones that ran."""
     trace, method = (
@@ -31,16 +35,16 @@ def check(table, neighbour, **options):
         options["method"],
     )
     assert trace.receipt.method == name_on_receipt(method)
-    assert calls(trace, {"pate": "vote", "dpsgd": "enrol"}[method["privacy"]])
+    assert calls(trace, "start_dpsgd") if method["privacy"] == "dpsgd" else votes(trace)
     if method["privacy"] == "dpsgd":
-        assert min(trace.movements("scheduled")) > 0.99
+        assert min(trace.movements("step")) > 0.99
     return trace
 
 
 def test_no_method_or_trainer_is_left_out():
     tested = {(fit["method"], fit.get("privacy")) for fit in EVERY_FIT.values()}
-    for name in set(methods.METHODS) - {"auto", HISTORY_FIT["method"]}:  # see the histories' replay
-        trainers = methods.NETWORKS[name].trainers if name in methods.NETWORKS else [None]
+    for name in set(registry.METHODS) - {HISTORY_FIT["method"]}:  # see the histories' replay
+        trainers = NETWORKS[name].trainers if name in NETWORKS else [None]
         assert {(name, trainer) for trainer in trainers} <= tested
 
 
@@ -66,7 +70,7 @@ def test_a_person_with_many_rows_after_a_warm_start(method):
 def test_an_auxiliary_predictor(method, target, warm_start):
     options = {"method": method | {"warm_start": warm_start}, "schema": SCHEMA, "target": target}
     trace = check(PATIENTS, PATIENTS.plus(OUTLIER, at=0), **options)
-    assert calls(trace, "enrol") == (2 if method["privacy"] == "dpsgd" else 0)
+    assert calls(trace, "start_dpsgd") == (2 if method["privacy"] == "dpsgd" else 0)
 
 
 @pytest.mark.usefixtures("everyone_is_clipped")
@@ -82,17 +86,17 @@ def test_no_condition_penalty_moment_or_bound_reads_real_rows(name):
     options = {"method": NETWORK_FITS[name] | {"warm_start": 0}, "target": "smoker"}
     strangers = Table.of([row | {"city": "Hull", "smoker": True} for row in patients(300, seed=1)])
     trace = replay(record(PATIENTS, **options), strangers, **options)
-    assert max(trace.movements("scheduled")) > 1
+    assert max(trace.movements("step")) > 1
 
 
 def test_every_step_is_charged_at_the_rate_and_noise_that_it_used(monkeypatch):
-    events, debit = [], Mechanisms.debit
+    events, debit = [], Accountant.debit
     monkeypatch.setattr(
-        Mechanisms, "debit", lambda self, *given: events.append(given[0]) or debit(self, *given)
+        Accountant, "debit", lambda self, *given: events.append(given[0]) or debit(self, *given)
     )
     trace = record(PATIENTS, method=NETWORK_FITS["tablegan dpsgd"], schema=SCHEMA, target="smoker")
     paid = [e for e in events if isinstance(e, SubsampledGaussian) for _ in range(e.steps)]
-    multipliers = [release.arguments["multiplier"] for release in trace.of("scheduled")]
+    multipliers = [release.mechanism.noise_multiplier for release in trace.of("step")]
     rates = [rate for what, rate in trace.seen if what == "the sampling rate"]
     assert len(paid) == 6
     assert multipliers == [schedule.noise_multiplier for schedule in paid]

@@ -1,6 +1,7 @@
 """The whole release passes record and replay: its verdict, its rows and its card."""
 
 import io
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,9 +10,10 @@ import pytest
 
 import dpsynth
 from accounting import DEFAULT_DELTA, fit_mu
-from dpsynth.job import Job
+from dpsynth.fit.config import FitConfig
 from dpsynth.private.table import PrivateTable
-from dpsynth.releasing import releaser, sides
+from dpsynth.releasing import gate, releaser
+from dpsynth.releasing.criteria import Split
 from tests.audits.populations import careers
 from tests.guarantee.methods import METHODS, NETWORK_FITS
 from tests.guarantee.replay import LeakError, check_neighbour, record, replay
@@ -107,10 +109,10 @@ def test_a_person_whose_row_equals_a_synthetic_one():
     for held in (False, True):
         trace = check_neighbour(original, neighbour, held=held, **options)
         moves = [
-            (ours.arguments["sums"] - theirs.arguments["sums"]).tolist()
-            for ours, theirs in zip(trace.of("gaussian"), original.of("gaussian"), strict=True)
+            (ours.exact - theirs.exact).tolist()
+            for ours, theirs in zip(trace.of("count"), original.of("count"), strict=True)
         ]
-        assert [1, 0, 0, 0, 0] in moves  # as close as can be
+        assert [0, 1, 0, 0, 0, 0] in moves  # as close as can be
         assert [1, 0] in moves  # and a copy
 
 
@@ -131,8 +133,8 @@ def test_the_empty_table_survives_whatever_the_noise_says():
 def test_a_true_count_planted_on_the_card_is_caught(monkeypatch):
     make_card = releaser.make_card
 
-    def careless(rules, job, *rest):
-        return make_card(rules, job, *rest) | {"members": job.raw.head(10**9)[0].rows}
+    def careless(rules, config, *rest):
+        return make_card(rules, config, *rest) | {"rows": config.source._parts.head(10**9)[0].rows}
 
     monkeypatch.setattr(releaser, "make_card", careless)
     original = record(PATIENTS, **USUAL)
@@ -140,14 +142,15 @@ def test_a_true_count_planted_on_the_card_is_caught(monkeypatch):
         replay(original, PATIENTS.plus(OUTLIER, at=0), **USUAL)
 
 
-def test_a_side_that_forgets_the_row_limit_is_caught(monkeypatch):
-    class Careless(PrivateTable):
-        def limit_rows(self, max_rows):
-            super().limit_rows(1000)
+def test_a_split_that_forgets_the_row_limit_is_caught(monkeypatch):
+    def careless(table, weights):
+        table = Careless(table._parts, replace(table._view, max_rows=1000), table._accountant)
+        return Split(table, weights)
 
+    class Careless(PrivateTable):
         max_rows = 2
 
-    monkeypatch.setattr(sides, "PrivateTable", Careless)
+    monkeypatch.setattr(gate, "Split", careless)
     options = USUAL | {"schema": SCHEMA, "max_rows_per_person": 2}
     neighbour = VISITS.plus(*[OUTLIER | {"patient_id": "new"}] * 1000, at=300)
     with pytest.raises(LeakError, match="times its sensitivity"):
@@ -156,26 +159,23 @@ def test_a_side_that_forgets_the_row_limit_is_caught(monkeypatch):
 
 @pytest.mark.parametrize("method", [METHODS["marginal"], NETWORK_FITS["tvae dpsgd"]])
 def test_neither_side_spends_more_than_the_ledger_was_charged(method, monkeypatch, tmp_path):
-    doors, charges, open_door, charge = {}, [], PrivateTable.__init__, Job.charge
+    sessions, open_session = [], FitConfig.open_session
 
-    def opening(door, raw, *rest):
-        people = raw.head(10**9)[0].cells["patient_id"].to_pylist()
-        doors.setdefault(frozenset(people), []).append(door)
-        open_door(door, raw, *rest)
+    def opening(config, **options):
+        sessions.append(open_session(config, **options))
+        return sessions[-1]
 
-    def charging(job, **limits):
-        charges.append(charge(job, **limits))
-        return charges[-1]
-
-    monkeypatch.setattr(PrivateTable, "__init__", opening)
-    monkeypatch.setattr(Job, "charge", charging)
+    monkeypatch.setattr(FitConfig, "open_session", opening)
     (policy := tmp_path / "policy.toml").write_text(POLICY)
     dpsynth.release(VISITS.frame(), epsilon=8, out=tmp_path / "out", policy=policy, **method)
 
-    (charged,), (members, held_back) = charges, doors
-    assert charged.mu_squared == fit_mu(8, DEFAULT_DELTA) ** 2
+    (session,) = sessions
+    assert session.charge.mu_squared == fit_mu(8, DEFAULT_DELTA) ** 2
+    members, held_back = (
+        set(parts.head(10**9)[0].cells["patient_id"].to_pylist()) for parts in session._sides
+    )
     assert not members & held_back
     assert len(members | held_back) == 700
-    for side in doors.values():
-        assert 0.9 < sum(door.spent.mu_squared for door in side) / charged.mu_squared <= 1
-        assert sum(door.spent.delta for door in side) <= charged.slack
+    for table in (session.members, session.held_back):
+        assert 0.9 < table.spent.mu_squared / session.charge.mu_squared <= 1
+        assert table.spent.delta <= session.charge.slack

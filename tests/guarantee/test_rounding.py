@@ -9,11 +9,10 @@ from torch import nn
 
 from accounting import SubsampledGaussian
 from dpsynth import RowModel
-from dpsynth.methods import NETWORKS
-from dpsynth.models.generator import LossOf
+from dpsynth.methods.neural.models.generator import LossOf
 from dpsynth.private import clipping, noise
 from dpsynth.private.gradients import NoisyGradients
-from tests.guarantee.methods import history_network
+from tests.guarantee.methods import NETWORKS, history_network
 from tests.guarantee.test_clipping import model_and_rows, random_codes, stirred, task
 
 pytestmark = pytest.mark.skipif(
@@ -26,7 +25,7 @@ METHODS = [name for name, method in NETWORKS.items() if "dpsgd" in method.traine
 
 
 class Noiseless:
-    def scheduled(self, ticks, *_):
+    def release(self, mechanism, ticks):
         return ticks
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dpsynth.job import HELD_BACK
-from dpsynth.model import Model
+from dpsynth.fit.config import HELD_BACK
 from dpsynth.private import noise
+from dpsynth.sampling.model import Model
 
 BRIEF = {"steps": 3, "components": 4}
 BRIEF_OPTIONS = "--set steps=3 --set components=4"

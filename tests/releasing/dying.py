@@ -12,8 +12,8 @@ from tests.releasing.attempts import BRIEF, LOOSE, fix_noise, stays
 
 # What is about to be called, and how many ledger entries there are by then.
 STEPS = {
-    "dpsynth.job.Job.charge": 0,
-    "dpsynth.fitting.fit": 1,
+    "accounting.Ledger.charge": 0,
+    "dpsynth.fit.fitting.fit": 1,
     "dpsynth.releasing.gate.measure": 1,
     "dpsynth.releasing.releaser._note": 1,
     "dpsynth.releasing.releaser.write_table": 2,
@@ -27,8 +27,8 @@ STEPS = {
 def die_at(step, folder):
     patch = pytest.MonkeyPatch()
     fix_noise(patch)
-    patch.setattr("dpsynth.training.marginals.rounds._STEPS", 3)
-    patch.setattr("dpsynth.training.marginals.rounds._LAST_STEPS", 3)
+    patch.setattr("dpsynth.methods.marginal.method._STEPS", 3)
+    patch.setattr("dpsynth.methods.marginal.method._LAST_STEPS", 3)
     patch.setattr(step, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
     (folder / "policy.toml").write_text(LOOSE)
     release(

@@ -79,7 +79,7 @@ def test_in_a_browser_it_fits_and_hostile_names_stay_text(attempt, size):
     card.curator = '</td><iframe src=x>{long}'
     """
     outcome = attempt(real, policy, dataset="</title><video src=x>", person="<b>who")
-    seen = browser.survey((outcome.folder / "card.html").read_text("utf-8"), size)
+    seen = browser.measure_columns((outcome.folder / "card.html").read_text("utf-8"), size)
     assert not {"script", "img", "iframe", "video", "u"} & set(seen["tags"])
     assert not {"src", "onerror"} & set(seen["attributes"])
     for text in (HOSTILE, "<b>who", "<i>w", "<u>", "</td><iframe", "</title><video"):

@@ -8,13 +8,15 @@ import pyarrow as pa
 import pytest
 
 import dpsynth
-from dpsynth.private.dividing import hold_back
-from dpsynth.private.mechanisms import NoisyCounts
+from accounting import Cost
+from dpsynth.private import noise
+from dpsynth.private.mechanisms import Accountant, NoisyCounts
+from dpsynth.private.rows import View, with_coin_in
+from dpsynth.private.table import PrivateTable
 from dpsynth.releasing import accuracy, leaks
-from dpsynth.releasing.policy import load_policy
-from dpsynth.releasing.rules import Statistic
-from dpsynth.releasing.sides import Side
-from dpsynth.releasing.yardstick import Yardstick
+from dpsynth.releasing.criteria import Split
+from dpsynth.releasing.policy import Statistic, load_policy
+from dpsynth.releasing.reference import Reference
 from tests.releasing.attempts import (
     BRIEF,
     LOOSE,
@@ -120,17 +122,21 @@ def test_copies_and_closeness(exactly, monkeypatch):
     )
     assert found["exact copies"] == pytest.approx(ours - theirs) != 0
 
-    yardstick = asked[0][1]
-    nearness, labels = yardstick.nearness, yardstick.reading[1].labels
+    reference = asked[0][1]
+    nearest, labels = reference.nearness.value, reference.columns["ward"].partition.labels
 
     def within_radii(side):
         days = (pd.to_datetime(side.admitted) - pd.Timestamp(0)).dt.total_seconds()
-        cells = side.assign(
+        values = side.assign(
             ward=side.ward.map(labels.index) + 2, admitted=days, smoker=side.smoker + 2
         )
-        points, others = map(nearness.embedding, (cells.to_numpy(float), yardstick.rows))
+        cells = [
+            np.where(np.isnan(column), 0, 1 + np.searchsorted(ranges.cuts, column, "right"))
+            for ranges, column in zip(nearest.columns, values.to_numpy(float).T, strict=True)
+        ]
+        points, others = map(nearest.coordinates, (np.transpose(cells), nearest.reference))
         least = np.array([np.square(others - point).sum(axis=1).min() for point in points])
-        return (least[:, None] <= nearness.squared_radii).mean(axis=0)
+        return (least[:, None] <= reference.nearness.cuts).mean(axis=0)
 
     excesses = within_radii(members) - within_radii(held_back)
     assert found["closest record"] == pytest.approx(excesses[0])
@@ -178,24 +184,27 @@ def test_intervals_cover_as_often_as_they_claim(monkeypatch):
     fix_noise(monkeypatch)
     real = stays(1500)[["age", "ward"]]
     synthesizer = dpsynth.Synthesizer(epsilon=4, settings=BRIEF)
-    job = synthesizer.prepare(real)
-    decoder = synthesizer.run(job)._fitted.decoder
+    config = synthesizer.prepare(real)
+    decoder = synthesizer.run(config, config.open_session())._fitted.decoder
     others = stays(400, seed=1).query("age > 35 or age == 20")[["age", "ward"]][:120]
-    yardstick = Yardstick(
-        pa.Table.from_pandas(others, preserve_index=False), decoder, job.fields, {}
+    reference = Reference(
+        pa.Table.from_pandas(others, preserve_index=False), decoder, config.fields, {}
     )
     limits, mean = load_policy(None).rules.privacy, Statistic(name="mean", mean="age", max_error=1)
     weights = dict.fromkeys(("closeness", "copies", "rows", "one-way", "mean"), 1)
 
     def criteria(mu_squared):
-        parts = hold_back(job.raw, job.fields, None, 0.2)
-        sides = [Side(job, raw, 1, mu_squared, weights) for raw in parts]
-        everyone = Side(job, job.raw, 1, mu_squared, weights)
+        view, key, parts = View(config.fields), noise.secret_key(), config.source._parts
+        halves = (with_coin_in(parts, view, key, *span) for span in ((0.2, 1), (0, 0.2)))
+        everyone, *sides = (
+            Split(PrivateTable(rows, view, Accountant(Cost(mu_squared))), weights)
+            for rows in (parts, *halves)
+        )
         return [
-            leaks.closeness(limits, yardstick, sides)[1],
-            *leaks.copies(limits, yardstick, sides),
-            *accuracy.marginal_errors({"one-way": 0.5}, yardstick, everyone),
-            accuracy.statistic_error(mean, yardstick, everyone, everyone.cost("mean")),
+            leaks.closeness(limits, reference, sides)[1],
+            *leaks.copies(limits, reference, sides),
+            *accuracy.marginal_errors({"one-way": 0.5}, reference, everyone),
+            accuracy.statistic_error(mean, reference, everyone, everyone.cost("mean")),
         ]
 
     # These rows owe nothing to either side, so neither is truly closer.

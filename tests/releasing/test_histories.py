@@ -2,15 +2,20 @@
 
 import math
 from importlib import resources
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import dpsynth
-from dpsynth import fitting
+from accounting import Cost
+from dpsynth.fit import fitting
+from dpsynth.private.mechanisms import Accountant
+from dpsynth.private.rows import View
+from dpsynth.private.table import PrivateTable
 from dpsynth.progress import silent
-from dpsynth.releasing import gate, sides
+from dpsynth.releasing import gate
 from dpsynth.releasing.histories import CORRELATIONS, LENGTHS, TRANSITIONS
 from dpsynth.releasing.policy import load_policy
 from tests.audits.populations import careers
@@ -25,10 +30,10 @@ NAMES = LENGTHS, TRANSITIONS, CORRELATIONS
 def fitted(tmp_path_factory):
     ledger = dpsynth.Ledger(tmp_path_factory.mktemp("histories") / "ledger.sqlite")
     ledger.set_budget("careers", math.inf)
-    job = dpsynth.Synthesizer(epsilon=math.inf, warm_start=0, settings={"steps": 1}).prepare(
+    config = dpsynth.Synthesizer(epsilon=math.inf, warm_start=0, settings={"steps": 1}).prepare(
         REAL, person="who", time="year", max_rows_per_person=6, ledger=ledger, dataset="careers"
     )
-    return job, fitting.fit(job, job.charge(), silent)
+    return config, fitting.fit(config, config.open_session(), silent)
 
 
 @pytest.fixture
@@ -38,8 +43,13 @@ def judge(fitted, monkeypatch, tmp_path):
 
     def judge(synthetic, mu_squared=0.7, policy="approvals.required = 0"):
         (path := tmp_path / "policy.toml").write_text(policy)
-        (job, model), rows = fitted, pa.Table.from_pandas(synthetic, preserve_index=False)
-        criteria = gate.measure(load_policy(path).rules, job, job.raw, model, rows, mu_squared)
+        (config, model), rows = fitted, pa.Table.from_pandas(synthetic, preserve_index=False)
+        members, held_back = (
+            PrivateTable(config.source._parts, View(config.fields, "who"), Accountant(charge))
+            for charge in [Cost(mu_squared)] * 2
+        )
+        session = SimpleNamespace(members=members, held_back=held_back, charge=Cost(mu_squared))
+        criteria = gate.measure(load_policy(path).rules, config, session, model, rows)
         return {criterion.name: criterion for criterion in criteria if criterion.name in NAMES}
 
     return judge
@@ -95,9 +105,9 @@ def test_a_limit_of_one_is_not_measured(judge):
 
 
 def test_without_a_time_they_take_none_of_the_budget(attempt, monkeypatch):
-    weighed, side = set(), sides.Side
+    weighed, side = set(), gate.Split
     monkeypatch.setattr(
-        gate, "Side", lambda *a: weighed.update(filter(a[-1].get, a[-1])) or side(*a)
+        gate, "Split", lambda *a: weighed.update(filter(a[-1].get, a[-1])) or side(*a)
     )
     outcome = attempt(stays(500), LOOSE, schema=SCHEMA)
     assert weighed == {"closeness", "copies", "rows", "one-way", "two-way"}

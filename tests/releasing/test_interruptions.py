@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import dpsynth
-from dpsynth import Ledger, LedgerError, fitting
-from dpsynth.job import Job
+from dpsynth import Ledger, LedgerError
+from dpsynth.fit import fitting
 from dpsynth.releasing import releaser
 from tests.postgres import SECRET
 from tests.releasing.attempts import LOOSE, stays
@@ -39,7 +39,7 @@ def test_a_kill_at_each_step(tmp_path, attempt):
 
 @pytest.mark.parametrize(
     ("owner", "step", "kinds"),
-    [(Job, "charge", []), (fitting, "fit", ["charge"]), (releaser, "_note", ["charge"])],
+    [(Ledger, "charge", []), (fitting, "fit", ["charge"]), (releaser, "_note", ["charge"])],
     ids=["before the charge", "during the fit", "before the verdict"],
 )
 def test_a_server_stopped_mid_release(attempt, postgres, monkeypatch, tmp_path, owner, step, kinds):

@@ -7,7 +7,7 @@ import pytest
 
 import dpsynth
 from dpsynth import BudgetExceededError, InputError, Ledger, simulated
-from dpsynth.job import Job
+from dpsynth.fit.config import FitConfig
 from dpsynth.releasing.policy import load_policy
 from tests.releasing.attempts import BRIEF, LOOSE, SCHEMA, stays, unmet
 
@@ -144,13 +144,13 @@ def test_every_attempt_is_in_the_ledger(attempt):
 
 
 def test_the_policy_s_total_holds_when_another_fit_slips_in(attempt, monkeypatch):
-    holding_back = Job.holding_back
+    open_session = FitConfig.open_session
 
-    def overtaken(job, audited):
-        job.charge()
-        return holding_back(job, audited)
+    def overtaken(config, **options):
+        open_session(config)
+        return open_session(config, **options)
 
-    monkeypatch.setattr(Job, "holding_back", overtaken)
+    monkeypatch.setattr(FitConfig, "open_session", overtaken)
     with pytest.raises(BudgetExceededError):
         attempt(STAYS, "budget.max_total_epsilon = 5")
     assert history() == [("charge", None), ("release", "over budget")]
@@ -160,13 +160,15 @@ def test_the_policy_s_total_holds_when_another_fit_slips_in(attempt, monkeypatch
 def test_a_refusal_does_not_make_later_fits_demand_a_dataset(attempt, dataset):
     refused = attempt(STAYS, "budget.max_epsilon = 1", dataset=dataset)
     for table in (STAYS, STAYS.add_prefix("other_")):
-        dpsynth.Synthesizer(epsilon=1).prepare(table).charge()
+        dpsynth.Synthesizer(epsilon=1).prepare(table).open_session()
     assert Ledger().account(refused.dataset).spent_epsilon == 1
 
 
 def test_nor_does_removing_the_forbidden_column_as_advised(attempt):
     attempt(STAYS, "scope.forbidden_columns = ['cost']")
-    dpsynth.Synthesizer(epsilon=1, settings=BRIEF).prepare(STAYS.drop(columns="cost")).charge()
+    dpsynth.Synthesizer(epsilon=1, settings=BRIEF).prepare(
+        STAYS.drop(columns="cost")
+    ).open_session()
 
 
 @pytest.mark.parametrize(("name", "approvals"), [("internal", 0), ("strict", 2)])

@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from dpsynth import Ledger, Synthesizer
+from dpsynth.io.parts import Part
 from dpsynth.private import noise
-from dpsynth.private.mechanisms import Mechanisms
-from dpsynth.tables.parts import Part
 from tests.guarantee import replay
 from tests.guarantee.methods import BRIEF_SETTINGS, METHODS
-from tests.guarantee.sensitivities import MOVEMENT
 from tests.guarantee.tables import Table, visits
 
 MARGINAL = METHODS["marginal"]
@@ -31,10 +30,13 @@ privacy = { max_membership_advantage = 0.9, max_closeness_excess = 0.9, max_copy
 accuracy = { max_one_way_error = 0.9, max_two_way_error = 0.99 }
 """
 PEOPLE = 400
-# Each person's three rows are far apart, and each pads their identifier differently.
+# Each person's three rows are far apart, and each pads their identifier differently. None share
+# a time, since the coins that break ties depend on the part.
 VISITS = Table.of(
     [
-        record | {"patient_id": ("{}", " {}", "{}\t ")[at // PEOPLE].format(record["patient_id"])}
+        record
+        | {"patient_id": ("{}", " {}", "{}\t ")[at // PEOPLE].format(record["patient_id"])}
+        | {"admitted": record["admitted"] + timedelta(366 * (at // PEOPLE))}
         for at, record in enumerate(visits(PEOPLE))
     ]
 )
@@ -52,12 +54,7 @@ def traced(data, original=None, method=MARGINAL, **options):
     """Fit with the noisy answers of `original`, which fails unless the queries are the same."""
     trace, synthesizer = replay.Trace(original), Synthesizer(epsilon=8.0, **method)
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
-        for mechanism in MOVEMENT:
-            real = getattr(Mechanisms, mechanism)
-            patch.setattr(Mechanisms, mechanism, replay._releasing(trace, mechanism, real))
-        for query, real in replay._public(replay.PrivateTable):
-            if callable(real) and query != "enrol":  # the model file speaks for its network
-                patch.setattr(replay.PrivateTable, query, replay._asking(trace, real))
+        replay.watch(patch, trace)
         patch.setattr(noise, "secret_key", itertools.count(1).__next__)
         ledger, model = Ledger(Path(name, "ledger.sqlite")), Path(name, "model")
         synthesizer.fit(data, ledger=ledger, **options).save(model)
@@ -73,7 +70,7 @@ def check_same(original, data, **options):
     A step of DP-SGD is left out, since whom it draws depends on the order of the people.
     """
     trace = traced(data, original, **options)
-    moved = max(trace.movements("gaussian") + trace.movements("threshold"))
+    moved = max(trace.movements("count", "sum", "l1_error", "keys"))
     assert moved < 1e-3, moved
 
 

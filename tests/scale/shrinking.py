@@ -1,13 +1,13 @@
 """Limits so low that small tables take the paths of long ones."""
 
-from dpsynth import budgeting
-from dpsynth.tables import limits, shelf
-from dpsynth.tables.reading import delimited
+from dpsynth.fit import budget
+from dpsynth.io import limits, spill_cache
+from dpsynth.io.reading import delimited
 
 
 def in_parts(patch, rows=200, memory=20_000):
     patch.setattr(limits, "PART_ROWS", rows)
-    patch.setattr(shelf, "MOST_BYTES", memory)
+    patch.setattr(spill_cache, "MOST_BYTES", memory)
 
 
 def in_blocks(patch, size, foot=1):
@@ -16,8 +16,8 @@ def in_blocks(patch, size, foot=1):
 
 
 def thinning(patch, rows=500):
-    patch.setattr(budgeting, "_AMPLE_CLARITY", 0)
-    patch.setattr(budgeting, "_AMPLE_ROWS", rows)
+    patch.setattr(budget, "_AMPLE_SNR", 0)
+    patch.setattr(budget, "_AMPLE_ROWS", rows)
 
 
 def cells_of(parts):

@@ -5,10 +5,10 @@ import gzip
 import pytest
 
 from dpsynth.errors import InputError
-from dpsynth.tables import limits
-from dpsynth.tables.reading import read_table
-from dpsynth.tables.reading.raw import joined
-from dpsynth.tables.reading.sources import read_batches
+from dpsynth.io import limits
+from dpsynth.io.reading import read_table
+from dpsynth.io.reading.raw import joined
+from dpsynth.io.reading.sources import read_batches
 from tests.scale.shrinking import in_blocks
 
 HEADER = "name,age,note\n"

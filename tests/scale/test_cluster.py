@@ -15,9 +15,9 @@ import dpsynth
 from dpsynth import Ledger, Synthesizer
 from dpsynth.cli.main import main
 from dpsynth.errors import InputError
-from dpsynth.tables import cluster
-from dpsynth.tables.opening import open_parts
-from dpsynth.tables.reading import parquet
+from dpsynth.io import cluster
+from dpsynth.io.reading import parquet
+from dpsynth.io.reading.opening import open_parts
 from tests.guarantee.tables import SCHEMA
 from tests.scale.comparing import (
     BY_PERSON,
@@ -84,7 +84,7 @@ def test_a_killed_worker_changes_neither_the_result_nor_the_charge(client, path,
         """After one part has answered a query of the thinned table, and while others are at it."""
         for result in in_order(client, work, parts):
             yield result
-            if not killed and "Sums.products" in repr(work):
+            if not killed and "Products(" in repr(work):
                 (holder,) = client.who_has(parts[-1:])[parts[-1].key]
                 killed.append(client.run(os.getpid, workers=[holder])[holder])
                 os.kill(killed[0], signal.SIGKILL)
@@ -191,8 +191,8 @@ def test_no_workers(path):
 @pytest.fixture
 def doomed(monkeypatch):
     """A cluster to break, and little patience with it."""
-    monkeypatch.setattr("dpsynth.tables.waiting.PATIENCE_SECONDS", 0.5)
-    monkeypatch.setattr("dpsynth.tables.waiting._POLL_SECONDS", 0.05)
+    monkeypatch.setattr("dpsynth.io.waiting.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("dpsynth.io.waiting._POLL_SECONDS", 0.05)
     options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp://"}
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # or closing takes 30

@@ -17,9 +17,9 @@ import sqlalchemy as sql
 from dpsynth import Ledger, Synthesizer
 from dpsynth.cli.main import main
 from dpsynth.errors import InputError
-from dpsynth.tables.opening import open_parts
-from dpsynth.tables.reading import database as reader
-from dpsynth.tables.reading import read_table
+from dpsynth.io.reading import database as reader
+from dpsynth.io.reading import read_table
+from dpsynth.io.reading.opening import open_parts
 from tests.guarantee.tables import Table
 from tests.postgres import SECRET
 from tests.scale.comparing import BY_PERSON, MARGINAL, VISITS, as_parquet, check_same, traced

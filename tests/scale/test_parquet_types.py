@@ -12,8 +12,8 @@ import pytest
 
 from dpsynth import Synthesizer
 from dpsynth.errors import InputError
-from dpsynth.tables.reading import read_table
-from dpsynth.tables.stored import restore
+from dpsynth.io.reading import read_table
+from dpsynth.schema.stored import restore
 from tests.scale.comparing import BY_ROW, MARGINAL, check_same, traced
 
 

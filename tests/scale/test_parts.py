@@ -6,9 +6,11 @@ import pytest
 
 import dpsynth
 from accounting import Cost
-from dpsynth.private.dividing import hold_back, thinned
+from dpsynth.io.reading.opening import open_parts
+from dpsynth.private import noise
+from dpsynth.private.mechanisms import Accountant
+from dpsynth.private.rows import View, gather, with_coin_in
 from dpsynth.private.table import PrivateTable
-from dpsynth.tables.opening import open_parts
 from tests.guarantee.tables import OUTLIER, SCHEMA, bins, door
 from tests.scale.comparing import (
     BY_PERSON,
@@ -68,8 +70,10 @@ def test_a_thinned_fit_keeps_to_its_sensitivities(path, tmp_path, monkeypatch, u
     in_parts(monkeypatch)
     thinning(monkeypatch)
     toss_by_name(monkeypatch)
-    rates, thin = [], PrivateTable.thin
-    monkeypatch.setattr(PrivateTable, "thin", lambda t, rate: rates.append(rate) or thin(t, rate))
+    rates, thin = [], PrivateTable.thinned
+    monkeypatch.setattr(
+        PrivateTable, "thinned", lambda t, rate: rates.append(rate) or thin(t, rate)
+    )
     added = [OUTLIER | {"patient_id": "new"}] * (1 if unit is BY_ROW else 500)
     neighbour = as_parquet(VISITS.plus(*added, at=50), tmp_path / "more.parquet")
     moved = traced(neighbour, traced(path, **unit), **unit).movements()
@@ -80,10 +84,10 @@ def test_a_thinned_fit_keeps_to_its_sensitivities(path, tmp_path, monkeypatch, u
 
 def test_people_are_thinned_and_held_back_whole(path, monkeypatch):
     in_parts(monkeypatch)
-    sides = (
-        *hold_back(open_parts(path), [], "patient_id", 0.5),
-        thinned(open_parts(path), [], "patient_id", 0.5),
-    )
+    view, key = View([], "patient_id"), noise.secret_key()
+    everyone = gather(open_parts(path), view)
+    spans = (key, 0.5, 1), (key, 0, 0.5), (noise.secret_key(), 0, 0.5)
+    sides = [with_coin_in(everyone, view, *span) for span in spans]
     members, held, kept = (
         pd.Series(cells_of(side)["patient_id"]).str.strip().value_counts() for side in sides
     )
@@ -95,18 +99,18 @@ def test_people_are_thinned_and_held_back_whole(path, monkeypatch):
 def test_each_part_tosses_coins_of_its_own(tmp_path, monkeypatch):
     in_parts(monkeypatch)
     pd.DataFrame({"place": np.arange(400) % 200}).to_parquet(tmp_path / "t.parquet")
-    kept = thinned(open_parts(tmp_path / "t.parquet"), [], None, 0.5)
+    kept = with_coin_in(open_parts(tmp_path / "t.parquet"), View([]), noise.secret_key(), 0, 0.5)
     assert set(pd.Series(cells_of(kept)["place"]).value_counts()) == {1, 2}
 
 
 def test_the_cap_holds_over_parts(path, monkeypatch):
     in_parts(monkeypatch)
-    table = PrivateTable(open_parts(path), [], Cost(1e15, 0.5), "patient_id")
-    table.limit_rows(2)
+    view = View([], "patient_id", 2)
+    table = PrivateTable(gather(open_parts(path), view), view, Accountant(Cost(1e15, 0.5)))
     assert table.count(bins("city", ["any"]), 1e12).values.tolist() == [2 * PEOPLE]
 
 
-@pytest.mark.parametrize("name", ["roster", "tally", "codes"])
+@pytest.mark.parametrize("name", ["kept", "held", "values", "owners", "rows"])
 def test_a_column_may_share_its_name_with_something_cached(name):
     table = door({"id": ["a", "a", "b"], name: ["x", "x", "y"]}, person="id")
     assert table.count(bins(name, ["x", "y"]), 1e12).values.tolist() == [1, 1]

@@ -10,9 +10,8 @@ import pytest
 
 from dpsynth import Ledger, Synthesizer
 from dpsynth.errors import InputError
-from dpsynth.job import Job
-from dpsynth.tables import shelf
-from dpsynth.tables.opening import open_parts
+from dpsynth.io import spill_cache
+from dpsynth.io.reading.opening import open_parts
 from tests.scale.comparing import BY_PERSON, check_same, traced
 from tests.scale.shrinking import in_parts, thinning
 
@@ -73,20 +72,20 @@ def test_a_full_disk_is_found_before_the_charge(path, monkeypatch, disk, copies)
 def test_a_disk_that_fills_after_the_charge_costs_nothing(path, monkeypatch, disk):
     in_parts(monkeypatch)
     thinning(monkeypatch)
-    original, charge = traced(path, **BY_PERSON), Job.charge
+    original, charge = traced(path, **BY_PERSON), Ledger.charge
 
-    def filling(job):
+    def filling(ledger, **request):
         disk.room = 100
-        return charge(job)
+        return charge(ledger, **request)
 
-    monkeypatch.setattr(Job, "charge", filling)
+    monkeypatch.setattr(Ledger, "charge", filling)
     check_same(original, path, **BY_PERSON)
     assert disk.refusals > 1
 
 
 def test_values_come_back_from_disk_and_memory_stays_bounded(monkeypatch):
-    monkeypatch.setattr(shelf, "MOST_BYTES", 2000)
-    kept = shelf.Shelf()
+    monkeypatch.setattr(spill_cache, "MOST_BYTES", 2000)
+    kept = spill_cache.SpillCache()
     for at in range(20):
         kept.put(at, np.full(100, at))
     for at in [*range(20), *range(19, -1, -1)]:

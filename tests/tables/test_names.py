@@ -3,8 +3,8 @@
 import pytest
 
 from dpsynth.errors import InputError
-from dpsynth.tables.names import names_a_code, names_a_name, names_a_person, names_an_identifier
-from dpsynth.unit import Unit, choose_unit
+from dpsynth.schema.names import names_a_code, names_a_name, names_a_person, names_an_identifier
+from dpsynth.schema.unit import Unit, choose_unit
 
 
 @pytest.mark.parametrize(

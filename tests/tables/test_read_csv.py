@@ -6,8 +6,8 @@ import traceback
 import pytest
 
 from dpsynth.errors import InputError
-from dpsynth.tables import limits
-from dpsynth.tables.reading import read_header, read_table
+from dpsynth.io import limits
+from dpsynth.io.reading import read_header, read_table
 
 CLEAN = 'name,city,age\nJosé,"Zürich, ZH",007\nZoë,None,\nAnn,Leeds,41\n'
 TABLE = {
@@ -294,7 +294,7 @@ def test_bad_paths(save, tmp_path):
 
 def test_reading_a_csv_file_imports_no_frame_library(save):
     script = (
-        "import sys; from dpsynth.tables.reading import read_table; read_table(sys.argv[1]);"
+        "import sys; from dpsynth.io.reading import read_table; read_table(sys.argv[1]);"
         "assert not {'pandas', 'polars', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, save(CLEAN)], check=True)

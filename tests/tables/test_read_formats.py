@@ -7,8 +7,8 @@ import pytest
 import xlsxwriter
 
 from dpsynth.errors import InputError
-from dpsynth.tables import limits
-from dpsynth.tables.reading import read_header, read_table
+from dpsynth.io import limits
+from dpsynth.io.reading import read_header, read_table
 
 ROWS = [["code", "age", "seen"], ["007", 41, dt.date(2024, 1, 31)], [8, None, True]]
 TEXTS = {"code": ["007", "8"], "age": ["41", None], "seen": ["2024-01-31", "true"]}

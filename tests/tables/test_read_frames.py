@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from dpsynth.errors import InputError
-from dpsynth.tables.reading import read_table
+from dpsynth.io.reading import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

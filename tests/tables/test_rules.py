@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from dpsynth import InputError, Ledger, Synthesizer
-from dpsynth.tables.rules import read_rule, write_rule
-from dpsynth.tables.schema import load_schema
+from dpsynth.schema.rules import read_rule, write_rule
+from dpsynth.schema.table_schema import load_schema
 
 Entry = dict[str, Any]
 

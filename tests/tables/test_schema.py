@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from dpsynth.errors import InputError
-from dpsynth.tables.fields import Field
-from dpsynth.tables.schema import load_schema, template
+from dpsynth.schema.fields import Field
+from dpsynth.schema.table_schema import load_schema, template
 
 
 def read(**entry: Any) -> Field:

@@ -10,9 +10,9 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from dpsynth.errors import InputError
-from dpsynth.tables.atomic import atomically, check_writable
-from dpsynth.tables.reading import read_table
-from dpsynth.tables.writing import as_text, check_output, to_frame, write_table
+from dpsynth.io.paths import atomically, check_writable
+from dpsynth.io.reading import read_table
+from dpsynth.io.writing import as_text, check_output, to_frame, write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,18 +10,17 @@ from scipy.integrate import quad
 
 import dpsynth
 from dpsynth import InputError, Layout, Synthesizer
-from dpsynth.methods import generator_class
-from dpsynth.models import schedules
-from dpsynth.models.autodiff import AutoDiff
-from dpsynth.models.layout import SCALAR
-from dpsynth.models.row_diffusion import RowDiffusion
-from dpsynth.models.schedules import cosine, variance_exploding, variance_preserving
-from dpsynth.models.scores import SAMPLERS, LatentScore, TimeEmbedded, TimeGated
-from dpsynth.models.stasy import Stasy
+from dpsynth.methods.neural.layouts import lay_out
+from dpsynth.methods.neural.models import schedules
+from dpsynth.methods.neural.models.autodiff import AutoDiff
+from dpsynth.methods.neural.models.layout import SCALAR
+from dpsynth.methods.neural.models.row_diffusion import RowDiffusion
+from dpsynth.methods.neural.models.schedules import cosine, variance_exploding, variance_preserving
+from dpsynth.methods.neural.models.scores import SAMPLERS, LatentScore, TimeEmbedded, TimeGated
+from dpsynth.methods.neural.models.stasy import Stasy
 from dpsynth.private.gradients import one_hot
-from dpsynth.training.layouts import lay_out
 from tests.encoding.fits import fit, task_of
-from tests.guarantee.methods import BRIEF_SETTINGS, shorten
+from tests.guarantee.methods import BRIEF_SETTINGS, NETWORKS, shorten
 
 POINTS = 20_000
 CHANCE = 0.02  # so many draws stray further from their distribution once in four million tries
@@ -110,7 +109,7 @@ def task():
 
 
 def build(method):
-    kind = generator_class(method)
+    kind = NETWORKS[method]
     return kind(lay_out(task(), kind.encoding))
 
 
@@ -142,7 +141,7 @@ class Twins(torch.nn.Module):
 @pytest.mark.parametrize("method", ["tabddpm", "stasy"])
 def test_an_exact_network_gives_columns_that_agree(method):
     shares = np.array([0.7, 0.2, 0.1])
-    model = generator_class(method)(Layout.one_hot([3, 3], np.tile(shares, 2)))
+    model = NETWORKS[method](Layout.one_hot([3, 3], np.tile(shares, 2)))
     model.network = Twins(model)
     first, second = model(torch.randn(POINTS, model.noise_size)).chunk(2, dim=1)
     assert (first.T @ second / POINTS).numpy() == pytest.approx(np.diag(shares), abs=CHANCE + 0.01)

@@ -6,10 +6,10 @@ import torch
 from scipy.linalg import block_diag
 from torch.nn.functional import conv_transpose2d
 
-from dpsynth.models.constants import Blocks
-from dpsynth.models.generator import Batch
-from dpsynth.models.squares import Doubling
-from dpsynth.training.features import Features
+from dpsynth.methods.neural.features import Features
+from dpsynth.methods.neural.models.constants import Blocks
+from dpsynth.methods.neural.models.generator import Batch
+from dpsynth.methods.neural.models.squares import Doubling
 from tests.training.test_products import COLUMNS
 
 RANDOM = np.random.default_rng(0)

@@ -71,7 +71,7 @@ def test_a_correlation_is_kept_and_none_is_invented(fitted):
 
 
 def test_a_table_too_wide_to_pair_every_feature_keeps_each_columns_shares(monkeypatch):
-    monkeypatch.setattr("dpsynth.training.marginals.directions._MOST_PAIRED", 1)
+    monkeypatch.setattr("dpsynth.methods.marginal.directions._MOST_PAIRED", 1)
     random = np.random.default_rng(0)
     values = random.normal(size=(ROWS, 1)) + 0.2 * random.normal(size=(ROWS, 6))
     real = pd.DataFrame(values.round(3)).add_prefix("x")
@@ -108,15 +108,15 @@ def test_the_papers_teachers_learn_a_strong_dependency():
 def test_a_target_draws_budget_to_its_own_pairs(monkeypatch):
     from dpsynth.private.table import PrivateTable
 
-    queries, sum_products = [], PrivateTable.sum_products
+    queries, sum_products = [], PrivateTable.sum
 
-    def recording(table, query, cost):
+    def recording(table, query, *rest):
         queries.append(query)
-        return sum_products(table, query, cost)
+        return sum_products(table, query, *rest)
 
-    monkeypatch.setattr(PrivateTable, "sum_products", recording)
+    monkeypatch.setattr(PrivateTable, "sum", recording)
     coins = pd.DataFrame(np.random.default_rng(0).random((ROWS, 5)) < 0.5, columns=list("abcde"))
     Synthesizer(epsilon=1, settings={"rounds": 1, "steps": 1}).fit(coins, target="c")
     about_target = (queries[0].terms[1].factors == 3).any(axis=0)
-    weights = queries[0].weights[5:]
+    weights = queries[0].weights[1]
     assert weights[about_target].min() > 1.3 * weights[~about_target].max()

@@ -9,13 +9,13 @@ import pytest
 import torch
 from torch import nn
 
-from dpsynth.methods import generator_class
-from dpsynth.models.generator import LossOf, even_noise
-from dpsynth.models.layout import LABEL, MODE
+from dpsynth.methods.neural.descent import Descent
+from dpsynth.methods.neural.layouts import lay_out
+from dpsynth.methods.neural.models.generator import LossOf, even_noise
+from dpsynth.methods.neural.models.layout import LABEL, MODE
 from dpsynth.private.gradients import one_hot
-from dpsynth.training.descent import Descent
-from dpsynth.training.layouts import lay_out
 from tests.encoding.fits import task_of
+from tests.guarantee.methods import NETWORKS
 
 ROWS, RARE = 4000, 0.03
 CONDITIONAL = ["ctgan", "ctabgan", "ctabgan-plus"]
@@ -41,7 +41,7 @@ def task(target=None):
 
 
 def build(method, target=None):
-    kind = generator_class(method)
+    kind = NETWORKS[method]
     return kind(lay_out(task(target), kind.encoding))
 
 

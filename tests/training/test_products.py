@@ -10,15 +10,14 @@ from scipy.linalg import block_diag
 
 from accounting import Cost
 from dpsynth.encoding.binning import BinnedColumn
-from dpsynth.private.partitions import Bins, Labels
+from dpsynth.methods.marginal.beliefs import Beliefs
+from dpsynth.methods.marginal.blocks import BlockDiagonal
+from dpsynth.methods.marginal.directions import Directions
+from dpsynth.methods.marginal.estimation import Estimator, Pull
+from dpsynth.methods.marginal.measuring import _water_fill
+from dpsynth.private.expressions import Bins, Labels
 from dpsynth.private.products import Products, Terms, features_of
-from dpsynth.private.table import PrivateTable
-from dpsynth.tables.opening import open_parts
-from dpsynth.training.marginals.beliefs import Beliefs
-from dpsynth.training.marginals.blocks import BlockDiagonal
-from dpsynth.training.marginals.directions import Directions
-from dpsynth.training.marginals.estimation import Estimator, Pull
-from dpsynth.training.marginals.measuring import _water_fill
+from tests.guarantee.tables import door
 
 LABELS = ("p", "q", "r")
 COLUMNS = [
@@ -45,12 +44,10 @@ FACTORS = np.hstack([terms.factors for terms in TERMS])
 
 def ask(codes, weights, cost=1e18):
     frame = pd.DataFrame(np.array(LABELS)[codes], columns=list("abc"))
-    table = PrivateTable(open_parts(frame), [], Cost(1e19))
+    table = door(frame, Cost(1e19))
     ends = np.cumsum([terms.wanted.sum() for terms in TERMS])[:-1]
     bins = [column.bins for column in COLUMNS]
-    return table.sum_products(
-        Products(bins, DIRECTIONS.bases, TERMS, np.split(weights, ends)), cost
-    )
+    return table.sum(Products(bins, DIRECTIONS.bases, TERMS, np.split(weights, ends)), 1, cost)
 
 
 def test_the_door_sums_each_rows_clipped_vector():

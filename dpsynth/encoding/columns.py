@@ -1,0 +1,147 @@
+"""Spends part of a fit's budget on one noisy histogram for each column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from accounting import Cost
+from dpsynth.encoding.column_budget import ColumnBudget
+from dpsynth.encoding.discovery import Discovery
+from dpsynth.encoding.findings import ColumnOrigin, Measured
+from dpsynth.encoding.histograms import Placeholder
+from dpsynth.encoding.kinds import Tally, count_kinds
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
+from dpsynth.encoding.row_count import RowCount
+from dpsynth.private.expressions import MISSING, OTHER, Labels, Quantity
+from dpsynth.private.table import PrivateTable
+from dpsynth.progress import Progress
+from dpsynth.schema.fields import Field
+from dpsynth.schema.notation import Notation
+from dpsynth.schema.rules import Rule, in_order
+from dpsynth.schema.stored import value_type_of
+
+STAGE = "Measuring each column"
+_FRAME_SPELLINGS = ("%Y-%m-%d", "%H:%M:%S")
+
+
+@dataclass(frozen=True)
+class PublicFacts:
+    """What is public about a table."""
+
+    fields: Sequence[Field]
+    rules: Sequence[Rule]
+    stored_types: Mapping[str, pa.DataType]
+    is_frame: bool
+
+
+@dataclass(frozen=True)
+class Finding:
+    field: Field
+    found: Measured | Placeholder
+    origin: ColumnOrigin
+
+
+def weight(field: Field) -> float:
+    """How much a column needs, against one whose labels are listed."""
+    if field.unique:
+        return 0.1
+    if field.labels or field.type == "boolean":
+        return 1.0
+    if field.minimum is None or field.maximum is None:
+        return 3.0
+    narrow = field.type == "integer" and field.maximum - field.minimum < MOST_UNIT_CELLS
+    return 1.5 if narrow else 2.5
+
+
+def measure_columns(
+    table: PrivateTable, source: PublicFacts, census: RowCount, budget: Cost, progress: Progress
+) -> list[Finding]:
+    fields = source.fields
+    unit = budget.mu_squared / sum(map(weight, fields))
+    allowances = {
+        field: ColumnBudget(table, census, Cost(unit * weight(field), budget.delta / len(fields)))
+        for field in fields
+    }
+    kinds = {field: count_kinds(field, allowances[field]) for field in fields}
+    table_kinds = Tally.pooled(kinds.values())
+    starts = {rule.columns[1]: rule.columns[0] for rule in in_order(source.rules)}
+    place = {name: place for place, name in enumerate(starts)}
+    findings: dict[str, Finding] = {}
+    for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
+        discovery = Discovery(field, allowances[field], kinds[field], table_kinds)
+        found = discovery.measure(_quantity(findings.get(starts.get(field.name, ""))))
+        origin = _origin(field, found, discovery.notes)
+        findings[field.name] = Finding(field, _held(found, field, source), origin)
+        progress(STAGE, len(findings), len(fields))
+    return [findings[field.name] for field in fields]
+
+
+def _held(
+    found: Measured | Placeholder, field: Field, source: PublicFacts
+) -> Measured | Placeholder:
+    """Give values back as the source held them, as far as that is public or has been paid for."""
+    notation = found.notation if isinstance(found, Placeholder) else found.histogram.notation
+    if (stored := source.stored_types.get(field.name)) is not None:
+        as_declared = field.type and field.type == value_type_of(stored)
+        kept = str(stored) if as_declared else None
+        notation = replace(notation, held_as_text=not field.type, stored=kept)
+    elif source.is_frame and notation.pattern and not field.type:
+        # A frame's own dates and times are spelled in ISO order, so any other was text.
+        notation = replace(notation, held_as_text=not notation.pattern.startswith(_FRAME_SPELLINGS))
+    if isinstance(found, Placeholder):
+        return replace(found, notation=Notation() if notation.held_as_text else notation)
+    return replace(found, histogram=replace(found.histogram, notation=notation))
+
+
+def _quantity(finding: Finding | None) -> Quantity | None:
+    if finding is None or isinstance(finding.found, Placeholder):
+        return None
+    return finding.found.quantity
+
+
+def _origin(field: Field, found: Measured | Placeholder, notes: list[str]) -> ColumnOrigin:
+    facts = {"type": bool(field.type)}
+    if isinstance(found, Placeholder):
+        return ColumnOrigin(field.name, found.notation.type, *_split(facts), 0, True, tuple(notes))
+    mass = found.histogram.mass
+    if isinstance(found.partition, Labels):
+        facts["labels"] = bool(field.labels) or field.type == "boolean"
+    else:
+        facts["bounds"] = field.minimum is not None and field.maximum is not None
+        facts["format"] = bool(field.pattern)
+    facts |= {"gaps": field.required, "counts": False}
+    total = max(mass.sum(), 1e-9)
+    if found.guessed:
+        notes.append(
+            "Noise hid where its values lie, so one stand-in takes their place. Declare its bounds."
+        )
+    if field.unique:
+        notes.append("It is declared unique, but its synthetic values may repeat.")
+    if found.unlisted_share:
+        notes.append(
+            f"About {_percent(found.unlisted_share)} of its cells hold a label that the schema "
+            "does not list, and were taken as missing."
+        )
+    if found.doubtful_share:
+        notes.append(
+            f"Perhaps {_percent(found.doubtful_share)} of its cells hold labels too rare to learn, "
+            "which were left out. List its labels in a schema to keep them."
+        )
+    if field.required and mass[MISSING]:
+        notes.append(
+            f"It is required, but about {_percent(mass[MISSING] / total)} of its cells are missing "
+            "or unreadable. They are filled from the rest of the column."
+        )
+    pooled = float(mass[OTHER] / total) if isinstance(found.partition, Labels) else 0.0
+    value_type = found.histogram.notation.type
+    return ColumnOrigin(field.name, value_type, *_split(facts), pooled, False, tuple(notes))
+
+
+def _percent(share: float) -> str:
+    return f"{max(share, 0.01):.0%}"
+
+
+def _split(facts: Mapping[str, bool]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The facts that were declared, and those that were paid for."""
+    return tuple(f for f in facts if facts[f]), tuple(f for f in facts if not facts[f])

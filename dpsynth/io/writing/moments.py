@@ -1,0 +1,105 @@
+"""strftime for whole columns. Arrow's own is slow, and lacks fractions and unpadded numbers."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dpsynth.io.reading.columns import Clock, spell_each
+from dpsynth.io.reading.spelling import offset_text
+from dpsynth.schema.strptime import SPACE_PADDED
+
+_DIRECTIVE = re.compile(r"(%(?:[1-9]f|:z|-?[A-Za-z]|%))")
+_ISO_SPANS = {
+    "%Y": (0, 4),
+    "%y": (2, 4),
+    "%m": (5, 7),
+    "%d": (8, 10),
+    "%H": (11, 13),
+    "%M": (14, 16),
+    "%S": (17, 19),
+}
+_SECONDS = {"d": 86_400, "H": 3600, "M": 60, "S": 1}
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+
+
+def moment_texts(moments: pa.Array, pattern: str | None) -> pa.Array:
+    distinct = moments.dictionary_encode()
+    clock = Clock.of(distinct.dictionary)
+    iso = clock.local.cast(pa.string())
+    pieces = _DIRECTIVE.split(pattern or _iso_pattern(moments.type, clock))
+    pieces[1::2] = [_expand(directive, clock, iso) for directive in pieces[1::2]]
+    blank_or_null = pc.binary_repeat(iso, 0)
+    return pc.binary_join_element_wise(blank_or_null, *pieces, "").take(distinct.indices)
+
+
+def duration_texts(durations: pa.Array, pattern: str) -> pa.Array:
+    """Microseconds by a pattern of `%-d`, `%H`, `%M`, `%S` and `%f`, whose first has no limit."""
+    micros = durations.cast(pa.int64()).fill_null(0).to_numpy()
+    # With days, as Python and pandas write them, only the days are negative.
+    has_days = "%-d" in pattern
+    signs = pa.array(np.where((micros < 0) & (not has_days), "-", ""))
+    rest = micros if has_days else np.abs(micros)
+    pieces = _DIRECTIVE.split(pattern)
+    for at, directive in list(enumerate(pieces))[1::2]:
+        if directive.endswith("f"):
+            width = int(directive[1:-1] or 6)
+            unit = 10 ** (6 - width)
+        else:
+            width, unit = 1 if "-" in directive else 2, _SECONDS[directive[-1]] * 10**6
+        count, rest = np.divmod(rest, unit)
+        digits = pa.array(count, mask=np.asarray(durations.is_null())).cast(pa.string())
+        pieces[at] = pc.ascii_lpad(digits, width, "0")
+    texts = pc.binary_join_element_wise(signs, *pieces, "")
+    return pc.replace_substring_regex(texts, r"^(-\d+ days) ", r"\1 +")
+
+
+def _iso_pattern(kind: pa.DataType, clock: Clock) -> str:
+    if pa.types.is_date(kind):
+        return "%Y-%m-%d"
+    time = "%H:%M:%S"
+    if clock.nanoseconds.any():
+        time += ".%9f" if (clock.nanoseconds % 1000).any() else ".%f"
+    if pa.types.is_time(kind):
+        return time
+    return f"%Y-%m-%d {time}%:z" if kind.tz else f"%Y-%m-%d {time}"
+
+
+def _expand(directive: str, clock: Clock, iso: pa.Array) -> pa.Array:
+    if directive in _ISO_SPANS:
+        return pc.utf8_slice_codeunits(iso, *_ISO_SPANS[directive])
+    if directive in SPACE_PADDED:
+        return pc.replace_substring_regex(_expand(SPACE_PADDED[directive], clock, iso), "^0", " ")
+    match tuple(directive[1:]):
+        case ("-", letter):
+            return _expand(f"%{letter}", clock, iso).cast(pa.int32()).cast(pa.string())
+        case (*digit, "f"):
+            width = int(digit[0]) if digit else 6
+            fractions = pa.array(clock.nanoseconds // 10 ** (9 - width))
+            return pc.ascii_lpad(fractions.cast(pa.string()), width, "0")
+        case (":", "z"):
+            return spell_each(clock.offsets, offset_text)
+        case ("z",):
+            return spell_each(clock.offsets, lambda seconds: offset_text(seconds).replace(":", ""))
+        case ("Z",):  # a declared pattern's times are all in UTC
+            return pa.scalar("UTC")
+        case ("s",):
+            return clock.local.cast(pa.int64()).cast(pa.string())
+        case ("I",):
+            return spell_each(_hours(clock), lambda hour: f"{hour % 12 or 12:02}")
+        case ("p",):
+            return spell_each(_hours(clock), lambda hour: "AM" if hour < 12 else "PM")
+        case ("b" | "B" as letter,):
+            names = pa.array([name if letter == "B" else name[:3] for name in _MONTHS])
+            return names.take(pc.subtract(pc.month(clock.local), 1))
+        case _:
+            return pc.strftime(clock.local, directive, locale="C")
+
+
+def _hours(clock: Clock) -> NDArray[np.int64]:
+    return np.asarray(pc.hour(clock.local).fill_null(0))

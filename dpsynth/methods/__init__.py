@@ -1,0 +1,1 @@
+"""The synthesizers. Each is a `base.Method`, named in `dpsynth/registry.py`."""

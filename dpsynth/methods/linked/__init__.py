@@ -1,0 +1,1 @@
+"""Methods whose rows belong together: people's histories."""

@@ -1,0 +1,1 @@
+"""The default method: measure the marginals that are least certain, refit, and repeat."""

@@ -1,0 +1,1 @@
+"""The networks' trainers: the warm start, PATE and DP-SGD."""

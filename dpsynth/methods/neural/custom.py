@@ -1,0 +1,97 @@
+"""Tries out a user's own generator on an artificial table, before any budget is spent."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from dpsynth.encoding.links import Link
+from dpsynth.errors import InputError
+from dpsynth.methods.base import Options, Task, Trained
+from dpsynth.methods.neural.encodings import ENCODINGS
+from dpsynth.methods.neural.method import Neural
+from dpsynth.methods.neural.models.generator import Generator, LossOf, RowModel
+from dpsynth.methods.neural.models.layout import LABEL, SCALAR, Layout
+from dpsynth.private.clipping import trainable
+from dpsynth.private.devices import choose_device, running_on
+from dpsynth.private.probe import probe
+
+_WIDTHS = (3, 2, 5, 4)
+_ROWS = 7
+
+
+class Custom(Neural):
+    """A user's own generator. Its outputs are kept, so that opening the model needs no code."""
+
+    def configure(self, options: Options, called: str | None = None) -> None:
+        # Tried where it will train, so that a tensor left on the CPU costs no budget.
+        with running_on(choose_device(options.device, needs_torch=True)):
+            kind = check_generator(self.generator)
+        if options.privacy == "pate" and not getattr(kind, "matches_moments", True):
+            raise InputError(f"{kind.__name__} cannot be trained through its rows. Use dpsgd.")
+        super().configure(options, kind.__name__)
+
+    def finished(
+        self, generator: Generator, links: list[Link], task: Task, random: np.random.Generator
+    ) -> Trained:
+        trust = (
+            f"{self.generator.__name__} is your own code, which the guarantee takes on trust: it "
+            "must keep nothing of the rows that it sees, and have learnt nothing of them before."
+        )
+        return Trained(self.name, generator.mixture(random, round(task.rows)), links, [trust])
+
+
+def check_generator(kind: object) -> type[Generator]:
+    if not (isinstance(kind, type) and issubclass(kind, Generator)):
+        raise InputError(
+            f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}."
+        )
+    if kind.encoding not in ENCODINGS:
+        raise InputError(f"{kind.__name__}.encoding must be one of: {', '.join(ENCODINGS)}.")
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        try:
+            _try_out(kind)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{kind.__name__} failed on an artificial table, so no budget was spent. "
+                f"Mend this first: {type(error).__name__}: {error}"
+            ) from error
+    return kind
+
+
+def _try_out(kind: type[Generator]) -> None:
+    layout = _artificial_layout(kind.encoding)
+    generator = copy.deepcopy(kind(layout))
+    logits = generator.logits(torch.randn(_ROWS, generator.noise_size))
+    if logits.shape != (_ROWS, layout.bins) or not logits.isfinite().all():
+        raise InputError(
+            f"{kind.__name__}.logits must give layout.bins finite numbers for each row of noise."
+        )
+    trains_through_logits = not isinstance(generator, RowModel) or generator.matches_moments
+    if not trainable(generator) or (trains_through_logits and not logits.requires_grad):
+        raise InputError(f"{kind.__name__}.logits must depend on weights that can be trained.")
+    generator.mixture(np.random.default_rng(0))
+    batch = generator.batch(torch.randn(_ROWS, generator.noise_size))
+    if (predictor := generator.predictor()) is not None:
+        probe(predictor, _WIDTHS)
+    if isinstance(generator, RowModel):
+        probe(LossOf(generator), _WIDTHS)
+    else:
+        critic = generator.critic()
+        probe(critic, _WIDTHS)
+        critic.verdicts(batch.chances, batch.context)
+
+
+def _artificial_layout(encoding: str) -> Layout:
+    """The last column is a number, which an encoding shortens: `size` is then not `bins`."""
+    layout = replace(Layout.one_hot(_WIDTHS), target=0)
+    if encoding == "one-hot":
+        return layout
+    labels = layout.bins - _WIDTHS[-1]
+    scalars = np.append(np.zeros(labels), np.linspace(-1, 1, _WIDTHS[-1]))
+    vectors = np.column_stack([layout.vectors[:, :labels], scalars])
+    kinds = np.array([LABEL] * labels + [SCALAR])
+    return replace(layout, vectors=vectors, places=vectors, kinds=kinds)

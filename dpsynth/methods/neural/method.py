@@ -1,0 +1,103 @@
+"""Any generator as a method: a warm start on marginals, and then PATE or DP-SGD."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from dpsynth.arrays import Floats
+from dpsynth.encoding.links import Link
+from dpsynth.errors import InputError
+from dpsynth.methods.base import Method, Options, Task, Trained
+from dpsynth.methods.marginal.method import Marginal, fit_mixture
+from dpsynth.methods.neural.models.generator import Generator
+from dpsynth.methods.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
+from dpsynth.private.devices import choose_device, running_on
+from dpsynth.sampling.samplers import Sampler
+
+DEFAULT_WARM_START = 0.8
+
+
+class NetworkMethod(Method):
+    """What all methods that train a network share: a trainer, a warm start and a device."""
+
+    neural = True
+    most_columns = 400
+
+    def choose_trainer(self, options: Options, trainers: Sequence[str], advice: str = "") -> str:
+        """Take the options of a network. The first of `trainers` is the default."""
+        if options.privacy not in (None, *trainers):
+            raise InputError(
+                f"{self.name} trains only under {trainers[0]}. Leave out --privacy{advice}."
+            )
+        self.warm_start = DEFAULT_WARM_START if options.warm_start is None else options.warm_start
+        self.device = choose_device(options.device, needs_torch=True)
+        return options.privacy or trainers[0]
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Whatever mode and random state the caller has, which are left as they were."""
+        with running_on(self.device), torch.inference_mode(False), torch.enable_grad():
+            yield
+
+
+class Neural(NetworkMethod):
+    """Trains a subclass of `Generator`."""
+
+    def __init__(self, name: str, options: Options | None, generator: type[Generator]) -> None:
+        self.generator = generator
+        super().__init__(name, options)
+
+    def configure(self, options: Options, called: str | None = None) -> None:
+        """Shares the settings between the trainer and the generator."""
+        kind, given = self.generator, options.settings
+        trainer = self.choose_trainer(options, kind.trainers, ", or use ctgan")
+        settings = PateSettings if trainer == "pate" else DpsgdSettings
+        called = f"{called or self.name} under {trainer}"
+        self.settings = read_settings(settings, given, called, kind.choices)
+        self.generator = kind.choosing(
+            {key: str(given[key]) for key in kind.choices if key in given}
+        )
+
+    def train(self, task: Task, random: np.random.Generator) -> Trained:
+        if len(task.columns) < 2:  # a network has nothing to relate
+            return Marginal.by_default().train(task, random)
+        with self.training():
+            generator, links = self._train(task, random)
+            return self.finished(generator, links, task, random)
+
+    def finished(
+        self, generator: Generator, links: list[Link], task: Task, random: np.random.Generator
+    ) -> Trained:
+        """What is kept of a trained generator."""
+        return Trained(self.name, generator.cpu(), links)
+
+    def restore(
+        self, tensors: Mapping[str, Floats], widths: Sequence[int], document: Mapping[str, Any]
+    ) -> Sampler:
+        return self.generator.from_tensors(tensors, widths)
+
+    def _train(self, task: Task, random: np.random.Generator) -> tuple[Generator, list[Link]]:
+        from dpsynth.methods.neural import dpsgd, pate, warm_start  # not needed for sampling
+        from dpsynth.methods.neural.free_loss import FreeLoss
+        from dpsynth.methods.neural.layouts import lay_out
+
+        generator, start = self.generator(lay_out(task, self.generator.encoding)), None
+        links: list[Link] = []
+        if self.warm_start > 0:
+            cost = self.warm_start * task.table.remaining.mu_squared
+            start, links = fit_mixture(task, MarginalSettings(), cost, random)
+            task.end_stage("warm start on marginals")
+        free = FreeLoss(generator, task, start, random)
+        if self.warm_start > 0:
+            generator = warm_start.imitate(generator, free, task, random)
+        if self.warm_start < 1 and isinstance(self.settings, PateSettings):
+            generator = pate.train(generator, free, task, self.settings, random)
+            task.end_stage("teachers' votes")
+        elif self.warm_start < 1:
+            generator = dpsgd.train(generator, free, task, self.settings, random)
+            task.end_stage("noisy gradients")
+        generator.eval().match_shares(random)
+        return generator, links

@@ -1,1 +1,0 @@
-"""One synthesizer a file: networks and losses. No rows, no noise, no budget."""

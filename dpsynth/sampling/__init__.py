@@ -1,0 +1,1 @@
+"""The fitted model, and how it draws rows. All of it is post-processing."""

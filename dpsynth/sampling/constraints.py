@@ -1,0 +1,190 @@
+"""Makes drafted rows obey the schema's rules."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from dpsynth.arrays import Bools, Floats, Ints
+from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.histograms import LabelHistogram
+from dpsynth.io.writing import as_text
+from dpsynth.sampling.decoder import Decoder, Draft
+from dpsynth.schema.notation import NUMBER_TYPES
+from dpsynth.schema.rules import Combinations, EmptyUnless, NotAfter, Rule, UniqueKey, in_order
+
+
+class Enforcer:
+    """Repairs what has one natural repair. Rows that still break a rule are for dropping."""
+
+    def __init__(self, rules: Sequence[Rule], decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._orders = [rule.columns for rule in in_order(rules) if comparable(rule, decoder)]
+        self._gaps = [rule for rule in rules if isinstance(rule, EmptyUnless)]
+        self._allowed = {
+            rule: np.column_stack(
+                list(map(self._read, rule.columns, zip(*rule.allowed, strict=True)))
+            )
+            for rule in rules
+            if isinstance(rule, Combinations)
+        }
+
+    def enforce(self, draft: Draft, random: np.random.Generator) -> Bools:
+        """Repair the draft in place, and say which of its rows now obey every rule."""
+        settled: set[str] = set()
+        for combinations in self._allowed:
+            self._recombine(combinations, settled, draft, random)
+            settled.update(combinations.columns)
+        self._empty(draft)
+        # Dropping is the gentler cure, but not when the model has failed to learn the order.
+        if self._disordered(draft).mean() > 0.5:
+            self._reorder(draft)
+            self._empty(draft)
+        broken = self._disordered(draft)
+        for combinations in self._allowed:
+            broken |= self._forbidden(combinations, draft)
+        return ~broken
+
+    def _read(self, name: str, texts: Sequence[str]) -> Floats:
+        return np.array(list(map(self._decoder.values_of(name).read, texts)), dtype=np.float64)
+
+    def _empty(self, draft: Draft) -> None:
+        for rule in self._gaps * len(self._gaps):  # one rule's gaps may call for another's
+            emptied, decider = rule.columns
+            draft[emptied][~np.isin(draft[decider], self._read(decider, rule.values))] = np.nan
+
+    def _disordered(self, draft: Draft) -> Bools:
+        late = np.zeros(len(next(iter(draft.values()))), dtype=bool)
+        for first, second in self._orders:
+            late |= draft[first] > draft[second]
+        return late
+
+    def _reorder(self, draft: Draft) -> None:
+        """Raise each second column to its first. Where it cannot go so high, lower the first."""
+        for first, second in self._orders:
+            late = draft[first] > draft[second]
+            draft[second][late] = self._nearest(second, draft[first][late], direction=1)
+        for first, second in reversed(self._orders):
+            late = draft[first] > draft[second]
+            draft[first][late] = self._nearest(first, draft[second][late], direction=-1)
+
+    def _nearest(self, name: str, values: Floats, direction: int) -> Floats:
+        """The column's next possible values upward (1) or downward (-1), or else its last."""
+        column = self._decoder.columns[name]
+        assert isinstance(column, Codebook)
+        if ruling := self._decoder.ruling(column):
+            ticks = direction * np.ceil(direction * values / ruling.step - 1e-6)
+            return ruling.clamp(ruling.value_at(ticks), *column.limits)
+        assert isinstance(column.histogram, LabelHistogram)
+        listed = np.sort(direction * np.array(column.histogram.labels))
+        nearest = np.searchsorted(listed, direction * values).clip(max=len(listed) - 1)
+        return np.asarray(direction * listed[nearest])
+
+    def _forbidden(self, rule: Combinations, draft: Draft) -> Bools:
+        allowed = self._allowed[rule]
+        rows = np.column_stack([draft[name] for name in rule.columns])
+        identity = _identities(np.vstack([allowed, rows]))
+        listed = np.isin(identity[len(allowed) :], identity[: len(allowed)])
+        return np.asarray(~listed & ~np.isnan(rows).any(axis=1))
+
+    def _recombine(
+        self, rule: Combinations, settled: set[str], draft: Draft, random: np.random.Generator
+    ) -> None:
+        """Keep one column, and draw the others afresh to suit it.
+
+        That is one which an earlier rule has `settled`, or else the broadest, such as the state.
+        """
+        breadth = [len(np.unique(values)) for values in self._allowed[rule].T]
+        anchor = int(np.lexsort((breadth, [name not in settled for name in rule.columns]))[0])
+        allowed = self._allowed[rule][np.argsort(self._allowed[rule][:, anchor])]
+        masses = list(map(self._mass, rule.columns, allowed.T))
+        weights = np.prod(np.delete(masses, anchor, axis=0), axis=0)
+        _, group = np.unique(allowed[:, anchor], return_inverse=True)
+        ends = np.append(0, np.cumsum(weights / np.bincount(group, weights)[group]))
+        broken = np.flatnonzero(self._forbidden(rule, draft))
+        kept = draft[rule.columns[anchor]][broken]
+        low, high = (np.searchsorted(allowed[:, anchor], kept, side) for side in ("left", "right"))
+        spot = ends[low] + random.random(len(broken)) * (ends[high] - ends[low])
+        chosen = (np.searchsorted(ends, spot, side="right") - 1).clip(max=len(allowed) - 1)
+        for name, values in zip(rule.columns, allowed[chosen].T, strict=True):
+            draft[name][broken] = values
+
+    def _mass(self, name: str, values: Floats) -> Floats:
+        histogram = self._decoder.values_of(name)
+        if not isinstance(histogram, LabelHistogram):
+            return np.ones(len(values))
+        mass = dict(zip(histogram.value_of_cell.tolist(), histogram.mass.tolist(), strict=True))
+        return np.array([1 + mass.get(value, 0) for value in values.tolist()])
+
+
+def comparable(rule: NotAfter, decoder: Decoder) -> bool:
+    """Whether both columns turned out to hold numbers, dates, times of day or durations."""
+    columns = [decoder.columns[name] for name in rule.columns]
+    types = {c.histogram.notation.type if isinstance(c, Codebook) else None for c in columns}
+    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",))
+    return any(types <= set(family) for family in families)
+
+
+def _identities(rows: Floats) -> Ints:
+    """One integer for each distinct row."""
+    identity = np.zeros(len(rows), dtype=np.int64)
+    for column in rows.T:
+        values, codes = np.unique(column, return_inverse=True)
+        _, identity = np.unique(identity * len(values) + codes, return_inverse=True)
+    return identity
+
+
+# MERGED: Keeps the schema's keys unique across all the parts of a synthetic table.
+_LEAST_DRAW = 20_000
+_MOST_DRAWS_FOR_A_ROW = 100
+
+
+def keys_at_risk(rules: Sequence[Rule], distinct: Collection[set[str]]) -> list[UniqueKey]:
+    """The keys that may repeat, given the sets of columns in which no two drawn rows agree."""
+    keys = [rule for rule in rules if isinstance(rule, UniqueKey)]
+    return [key for key in keys if not any(names <= set(key.columns) for names in distinct)]
+
+
+def without_repeats(
+    draw: Callable[[range], pa.Table], keys: Sequence[UniqueKey], rows: int, part_rows: int
+) -> Iterator[pa.Table]:
+    """Parts that hold `rows` rows with distinct keys, or fewer if the keys' values run out."""
+    seen = [_Seen(key) for key in keys]
+    drawn = done = 0
+    while done < rows:
+        count = min(max(rows - done, _LEAST_DRAW), part_rows)
+        part = draw(range(drawn, drawn + count))
+        for each in seen:
+            part = part.filter(each.new_in(part))
+        yield part.slice(0, rows - done)
+        drawn, done = drawn + count, done + len(part)
+        if done < rows and len(part) * _MOST_DRAWS_FOR_A_ROW < count:
+            logging.getLogger("dpsynth").warning(
+                "The key %s ran out of distinct values, so there are %s rows and not %s.",
+                " or ".join(str(list(key.columns)) for key in keys),
+                f"{done:,}",
+                f"{rows:,}",
+            )
+            return
+
+
+class _Seen:
+    """The hashes of one key's values so far. A collision costs only another draw."""
+
+    def __init__(self, key: UniqueKey) -> None:
+        self._columns = key.columns
+        self._hashes = np.zeros(1, np.uint64)
+
+    def new_in(self, part: pa.Table) -> Bools:
+        """Which rows bring a new value, as it is written. As in SQL, one with a gap always does."""
+        from pandas.util import hash_pandas_object
+
+        texts = {name: as_text(part[name], part.field(name)) for name in self._columns}
+        frame = pa.table(texts).to_pandas()
+        hashes, firsts = np.unique(hash_pandas_object(frame, index=False), return_index=True)
+        fresh = self._hashes[np.searchsorted(self._hashes, hashes, "right") - 1] != hashes
+        self._hashes = np.sort(np.append(self._hashes, hashes[fresh]), kind="stable")
+        new: Bools = frame.isna().any(axis=1).to_numpy(copy=True)
+        new[firsts[fresh]] = True
+        return new

@@ -1,0 +1,120 @@
+"""What a trained model must do to give rows, and the mixture through which most models do it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dpsynth.arrays import Floats, Ints, choose, evenly
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from dpsynth.sampling.conditions import Conditions
+    from dpsynth.sampling.constraints import Enforcer
+    from dpsynth.sampling.decoder import Decoder, Draft
+
+
+class Sampler:
+    """A trained model. Most subclasses give only `mixture` and `tensors`.
+
+    One whose rows are not independent of one another replaces `draw`, `finish` and `distinct`.
+    """
+
+    time: str | None = None
+    """The column that orders each person's rows, if they are histories."""
+
+    def tensors(self) -> dict[str, Floats]:
+        """The weights that a model file keeps."""
+        raise NotImplementedError
+
+    def details(self) -> dict[str, Any]:
+        """Further keys for the model file's JSON document."""
+        return {}
+
+    def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
+        """The distribution from which to draw the next batch, of about that many rows."""
+        raise NotImplementedError
+
+    def draw(
+        self,
+        count: int,
+        conditions: "Conditions",
+        enforcer: "Enforcer",
+        random: np.random.Generator,
+    ) -> "tuple[Draft, float]":
+        """Those of about `count` rows that pass, and the chance of the bins that they came from."""
+        mixture = self.mixture(random, count).given(conditions.likelihoods)
+        codes = mixture.sample(count, random)
+        draft = conditions.decoder.draft(codes, conditions.values_for(codes, random), random)
+        kept = conditions.met(draft, enforcer.enforce(draft, random))
+        if not kept.all():
+            draft = {name: values[kept] for name, values in draft.items()}
+        return draft, float(mixture.weights.sum())
+
+    def finish(
+        self, decoder: "Decoder", draft: "Draft", rows_before: int, people_before: int
+    ) -> "tuple[pa.Table, int]":
+        """The rows in the user's own types, and how many people they are of."""
+        table = decoder.finish(draft, rows_before)
+        return table, len(table)
+
+    def distinct(self, numbered: Collection[str]) -> list[set[str]]:
+        """The sets of columns in which no two rows agree, given those with serial numbers."""
+        return [{name} for name in numbered]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Sampler):
+    """Within a component the columns are independent: `chances[column][component, bin]`."""
+
+    weights: Floats
+    chances: Sequence[Floats]
+
+    @classmethod
+    def independent(cls, shares: Sequence[Floats]) -> "Mixture":
+        return cls(np.ones(1), [share[None, :] for share in shares])
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Mixture":
+        return cls(tensors["weights"], [tensors[f"chances.{at}"] for at in range(len(widths))])
+
+    def tensors(self) -> dict[str, Floats]:
+        chances = {f"chances.{at}": chances for at, chances in enumerate(self.chances)}
+        return {"weights": self.weights, **chances}
+
+    def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
+        return self
+
+    def given(self, likelihoods: Mapping[int, Floats]) -> "Mixture":
+        """The rows that meet a condition. The weights then sum to its chance."""
+        weights, chances = self.weights.astype(np.float64), list(self.chances)
+        for column, likelihood in likelihoods.items():
+            joint = chances[column] * likelihood + 1e-300 * (likelihood > 0)
+            weights *= joint.sum(axis=1)
+            chances[column] = joint / joint.sum(axis=1, keepdims=True)
+        return Mixture(weights, chances)
+
+    def sample(self, count: int, random: np.random.Generator) -> Ints:
+        """Codes for `count` rows in random order, spread more evenly than independent draws."""
+        components = evenly(self.weights, count, random)
+        order = random.permutation(count)
+        codes = np.empty((count, len(self.chances)), dtype=np.int16, order="F")
+        sizes = np.bincount(components, minlength=len(self.weights))
+        positions = np.arange(count, dtype=np.float64)
+        for column, stride in enumerate(_strides(len(self.chances))):
+            uniform = positions * stride + np.repeat(random.random(len(sizes)), sizes)
+            uniform -= np.floor(uniform)
+            drawn = choose(self.chances[column], components, uniform)
+            codes[:, column] = drawn.astype(np.int16).take(order)
+        return codes
+
+
+def _strides(count: int) -> Floats:
+    """Square roots of primes, whose multiples fill the unit cube evenly and never in step."""
+    numbers = np.arange(2, 16 + 12 * count)
+    is_prime = np.ones(len(numbers), dtype=bool)
+    for factor in range(2, int(numbers[-1] ** 0.5) + 1):
+        is_prime[factor * factor - 2 :: factor] = False
+    return np.asarray(np.sqrt(numbers[is_prime][:count]) % 1)

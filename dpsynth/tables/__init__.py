@@ -1,1 +1,0 @@
-"""Schemas, and tables on their way in and out."""

@@ -1,1 +1,0 @@
-"""Trainers. Each drives any model that suits it, and asks the private table for what it needs."""

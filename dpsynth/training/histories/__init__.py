@@ -1,1 +1,0 @@
-"""Learns people's histories: their shape first, and then what their rows hold."""
