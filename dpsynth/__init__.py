@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from accounting import BudgetExceededError, Ledger, LedgerError
     from dpsynth.auditing import audit, audit_method
     from dpsynth.errors import InputError
-    from dpsynth.fit.plan import plan
+    from dpsynth.fit.budget import plan
     from dpsynth.fit.receipt import Receipt
     from dpsynth.methods.neural.models.critic import Critic
     from dpsynth.methods.neural.models.generator import Generator, RowModel
@@ -57,7 +57,7 @@ _HOMES = {
     "InputError": "dpsynth.errors",
     **dict.fromkeys(("audit", "audit_method"), "dpsynth.auditing"),
     **dict.fromkeys(("Release", "release"), "dpsynth.releasing.releaser"),
-    "plan": "dpsynth.fit.plan",
+    "plan": "dpsynth.fit.budget",
     "Receipt": "dpsynth.fit.receipt",
 }
 

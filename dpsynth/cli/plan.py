@@ -19,9 +19,9 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Show what a budget is likely to buy. This reads no data and spends nothing."""
-    from dpsynth.fit import plan
+    from dpsynth.fit import budget
 
-    forecast = plan.plan(
+    forecast = budget.plan(
         schema, rows=rows, epsilon=epsilon, delta=delta, max_rows_per_person=max_rows_per_person
     )
     for note in forecast.notes:

@@ -12,6 +12,8 @@ _EPSILONS = ("epsilon", "moments_epsilon", "spent_epsilon", "cap_epsilon")
 
 @dataclass(frozen=True)
 class Stage:
+    """One step of a fit, and what it spent."""
+
     name: str
     share: float
     """Of the fit's budget, in μ²."""
@@ -19,6 +21,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Receipt:
+    """What a fit did and what it cost. docs/usage.md explains each field."""
+
     method: str
     epsilon: float
     delta: float
@@ -47,6 +51,7 @@ class Receipt:
 
     @property
     def all_notes(self) -> list[str]:
+        """The fit's notes, and then each column's."""
         by_column = [f"{column.name}: {note}" for column in self.columns for note in column.notes]
         return [*self.notes, *by_column]
 
@@ -57,6 +62,7 @@ class Receipt:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Receipt":
+        """The inverse of `to_dict`."""
         nested: dict[str, Any] = {
             "stages": tuple(Stage(**stage) for stage in stored["stages"]),
             "columns": tuple(ColumnOrigin(**_frozen(column)) for column in stored["columns"]),

@@ -93,6 +93,7 @@ def _as_values(texts: pa.StringArray) -> pa.StringArray:
 
 
 def as_bools(array: pa.BooleanArray) -> Bools:
+    """An Arrow array without nulls, as a NumPy one."""
     return np.asarray(array.to_numpy(zero_copy_only=False), dtype=bool)
 
 

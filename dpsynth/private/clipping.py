@@ -19,6 +19,8 @@ _CANCELLATION = 1e-4  # of a Gram matrix's trace: more than rounding can take fr
 
 
 class Clipped(NamedTuple):
+    """The sum of some clipped gradients."""
+
     total: Tensor
     """For all of `trainable(module)`, end to end."""
     lengths: Tensor
@@ -26,11 +28,12 @@ class Clipped(NamedTuple):
 
 
 def trainable(module: nn.Module) -> list[nn.Parameter]:
+    """The weights that take gradients."""
     return [weight for weight in module.parameters() if weight.requires_grad]
 
 
 def own_weights(layer: nn.Module) -> list[nn.Parameter]:
-    """Those that it trains. Opacus's recurrent layers also list their parts' as their own."""
+    """The weights that a layer trains. Opacus's recurrent layers also list their parts'."""
     weights = [weight for weight in layer.parameters(recurse=False) if weight.requires_grad]
     if not weights:
         return weights
@@ -39,10 +42,12 @@ def own_weights(layer: nn.Module) -> list[nn.Parameter]:
 
 
 def layers_of(module: nn.Module) -> list[nn.Module]:
+    """The layers that have weights of their own to train."""
     return [layer for layer in module.modules() if own_weights(layer)]
 
 
 def is_linear(layer: nn.Module) -> bool:
+    """Whether the layer computes just what `nn.Linear` does."""
     return type(layer).forward is nn.Linear.forward
 
 

@@ -18,6 +18,7 @@ DEVICES = ("auto", "cpu", "cuda")
 
 
 def check_device(device: object) -> None:
+    """Refuse a name that is not one of `DEVICES`."""
     if device not in DEVICES:
         raise InputError(f"There is no device {device!r}. Choose from: {', '.join(DEVICES)}.")
 
@@ -78,6 +79,7 @@ def forked_random_state() -> AbstractContextManager[None]:
 
 
 def random_state() -> "Tensor":
+    """The state of torch's generators, on the host and on the device in use."""
     import torch
 
     return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus_in_use())])

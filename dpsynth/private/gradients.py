@@ -34,6 +34,7 @@ _ROW_MULTIPLE = 32  # two AVX-512 vectors, so that no row falls in a loop's scal
 
 
 def one_hot(codes: Ints, widths: Sequence[int]) -> Tensor:
+    """Rows of bins, as the one-hots of all their columns side by side."""
     bins = torch.as_tensor(codes + np.cumsum([0, *widths[:-1]]))
     return torch.zeros(len(codes), sum(widths)).scatter_(1, bins, 1.0)
 

@@ -9,6 +9,7 @@ from dpsynth.arrays import Floats, Ints
 
 
 def secret_key() -> int:
+    """A fresh key from the operating system."""
     return secrets.randbits(128)
 
 

@@ -25,6 +25,7 @@ _TRIES = 6
 
 
 def probe(loss: RowLoss, widths: Sequence[int]) -> None:
+    """Raise `InputError` unless clipping bounds each person under this loss, on made-up rows."""
     _check_layers(loss)
     original, random = loss, np.random.default_rng(0)
     loss = copy.deepcopy(original)

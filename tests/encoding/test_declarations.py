@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from dpsynth import BudgetExceededError, InputError, Ledger, Synthesizer, load
-from dpsynth.fit.plan import plan
+from dpsynth.fit.budget import plan
 from dpsynth.sampling.constraints import without_repeats
 from dpsynth.schema.rules import UniqueKey
 from tests.encoding.fits import field, fit, notes, schema, through_csv, written

@@ -16,8 +16,8 @@ def in_blocks(patch, size, foot=1):
 
 
 def thinning(patch, rows=500):
-    patch.setattr(budget, "_AMPLE_SNR", 0)
-    patch.setattr(budget, "_AMPLE_ROWS", rows)
+    patch.setattr(budget, "AMPLE_SNR", 0)
+    patch.setattr(budget, "AMPLE_ROWS", rows)
 
 
 def cells_of(parts):

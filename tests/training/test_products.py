@@ -16,7 +16,7 @@ from dpsynth.methods.marginal.directions import Directions
 from dpsynth.methods.marginal.estimation import Estimator, Pull
 from dpsynth.methods.marginal.measuring import _water_fill
 from dpsynth.private.expressions import Bins, Labels
-from dpsynth.private.products import Products, Terms, features_of
+from dpsynth.private.vectors import Products, Terms, features_of
 from tests.guarantee.tables import door
 
 LABELS = ("p", "q", "r")
@@ -78,13 +78,12 @@ def test_a_columns_features_tell_all_its_bins_apart():
 
 
 @pytest.mark.parametrize("strip", [2, 96])
-def test_the_written_gradient_is_autograds(strip, monkeypatch):
-    monkeypatch.setattr("dpsynth.private.products._STRIP", strip)
+def test_the_written_gradient_is_autograds(strip):
     random = np.random.default_rng(0)
     sizes = [terms.wanted.sum() for terms in TERMS]
     beliefs = [
         Beliefs(terms, random.normal(0, 0.1, size), random.uniform(0.01, 0.1, size), np.ones(size))
-        for terms, size in zip(map(replace, TERMS), sizes, strict=True)
+        for terms, size in zip([replace(terms, strip=strip) for terms in TERMS], sizes, strict=True)
     ]
     estimator = Estimator(COLUMNS, DIRECTIONS, 5, random)
     written = estimator.gradient([Pull(belief, floor=0, strength=1) for belief in beliefs])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.private.products import Terms
+from dpsynth.private.vectors import Terms
 
 # A marginal's terms have the prior variance size · promise ** decay, for some pair of these.
 SIZES = np.repeat(10.0 ** np.arange(-4.5, 0.1, 0.5), 4)

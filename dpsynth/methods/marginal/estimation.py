@@ -10,7 +10,7 @@ from dpsynth.methods.adam import Adam, settling
 from dpsynth.methods.marginal.beliefs import Beliefs
 from dpsynth.methods.marginal.blocks import BlockDiagonal
 from dpsynth.methods.marginal.directions import Directions
-from dpsynth.private.products import Terms
+from dpsynth.private.vectors import Terms
 from dpsynth.sampling.samplers import Mixture
 
 _LEARNING_RATE = 0.07

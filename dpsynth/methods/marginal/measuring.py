@@ -8,7 +8,7 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.methods.base import Task
 from dpsynth.methods.marginal.beliefs import Beliefs
 from dpsynth.methods.marginal.directions import Directions
-from dpsynth.private.products import Products, clipping, features_of
+from dpsynth.private.vectors import Products, clipping, features_of
 
 _TILT_DOUBT = 0.1
 

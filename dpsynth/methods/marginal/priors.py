@@ -11,7 +11,7 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.methods.base import Task
 from dpsynth.methods.marginal.beliefs import SIZES, Beliefs, PooledBeliefs
 from dpsynth.methods.marginal.directions import Directions
-from dpsynth.private.products import Terms
+from dpsynth.private.vectors import Terms
 
 _TARGET_IMPORTANCE = 6.0
 # The histograms' bins were cut where their own noisy counts suggested, which adds to their error.
