@@ -16,7 +16,7 @@ from measure import markdown
 from accounting import Cost, fit_mu
 from dpsynth.encoding.binning import bin_column
 from dpsynth.encoding.columns import PublicFacts, measure_columns
-from dpsynth.encoding.findings import Measured
+from dpsynth.encoding.histograms import Measurement
 from dpsynth.encoding.row_count import count_rows
 from dpsynth.fit.budget import BudgetPlan
 from dpsynth.io.reading.opening import open_parts
@@ -39,9 +39,9 @@ def encode(path: str) -> None:
     budget_plan = BudgetPlan(fields, count.kept_rows, budget)
     cost = Cost(budget_plan.histogram_share * budget, 1e-9)
     for finding in measure_columns(table, PublicFacts(fields, (), {}, False), count, cost, silent):
-        if isinstance(finding.found, Measured):
+        if isinstance(finding.measurement, Measurement):
             _, column = bin_column(
-                finding.field, finding.found, budget_plan.resolution(neural=False)
+                finding.field, finding.measurement, budget_plan.resolution(neural=False)
             )
             table._codes([column.bins])
 

@@ -18,7 +18,7 @@ from dpsynth.methods.base import Options
 from dpsynth.private.session import Session, Source
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.registry import choose_method
-from dpsynth.sampling.conditions import Where
+from dpsynth.sampling.constraints import Where
 from dpsynth.sampling.model import Model, check_sampling
 from dpsynth.sampling.model_file import load_model, save_model
 from dpsynth.schema.table_schema import SchemaSource, load_schema

@@ -27,8 +27,7 @@ from dpsynth.io.writing.lines import guarded_names
 from dpsynth.private.devices import choose_device
 from dpsynth.private.session import Session
 from dpsynth.sampling.model import Model
-from dpsynth.schema.declarations import require_column
-from dpsynth.schema.fields import Field
+from dpsynth.schema.fields import Field, require_column
 from dpsynth.schema.names import names_a_name, names_an_identifier
 from dpsynth.schema.table_schema import SchemaSource, load_schema
 from dpsynth.schema.unit import Unit, choose_unit

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from dpsynth.cli.console import say, show_table
 
 if TYPE_CHECKING:
-    from dpsynth.encoding.findings import ColumnOrigin
+    from dpsynth.encoding.histograms import ColumnOrigin
     from dpsynth.fit.receipt import Receipt
 
 

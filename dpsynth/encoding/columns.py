@@ -6,20 +6,18 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from accounting import Cost
-from dpsynth.encoding.column_budget import ColumnBudget
 from dpsynth.encoding.discovery import Discovery
-from dpsynth.encoding.findings import ColumnOrigin, Measured
-from dpsynth.encoding.histograms import Placeholder
-from dpsynth.encoding.kinds import Tally, count_kinds
+from dpsynth.encoding.histograms import ColumnOrigin, Measurement, Placeholder
+from dpsynth.encoding.noisy_counts import ColumnBudget
+from dpsynth.encoding.notations import KindCounts, count_kinds
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
 from dpsynth.encoding.row_count import RowCount
 from dpsynth.private.expressions import MISSING, OTHER, Labels, Quantity
 from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
-from dpsynth.schema.fields import Field
+from dpsynth.schema.fields import Field, value_type_of
 from dpsynth.schema.notation import Notation
-from dpsynth.schema.rules import Rule, in_order
-from dpsynth.schema.stored import value_type_of
+from dpsynth.schema.table_schema import Rule, in_order
 
 STAGE = "Measuring each column"
 _FRAME_SPELLINGS = ("%Y-%m-%d", "%H:%M:%S")
@@ -36,13 +34,13 @@ class PublicFacts:
 
 
 @dataclass(frozen=True)
-class Finding:
+class MeasuredColumn:
     field: Field
-    found: Measured | Placeholder
+    measurement: Measurement | Placeholder
     origin: ColumnOrigin
 
 
-def weight(field: Field) -> float:
+def budget_weight(field: Field) -> float:
     """How much a column needs, against one whose labels are listed."""
     if field.unique:
         return 0.1
@@ -55,31 +53,31 @@ def weight(field: Field) -> float:
 
 
 def measure_columns(
-    table: PrivateTable, source: PublicFacts, census: RowCount, budget: Cost, progress: Progress
-) -> list[Finding]:
+    table: PrivateTable, source: PublicFacts, count: RowCount, budget: Cost, progress: Progress
+) -> list[MeasuredColumn]:
     fields = source.fields
-    unit = budget.mu_squared / sum(map(weight, fields))
-    allowances = {
-        field: ColumnBudget(table, census, Cost(unit * weight(field), budget.delta / len(fields)))
-        for field in fields
+    unit = budget.mu_squared / sum(map(budget_weight, fields))
+    costs = {
+        field: Cost(unit * budget_weight(field), budget.delta / len(fields)) for field in fields
     }
-    kinds = {field: count_kinds(field, allowances[field]) for field in fields}
-    table_kinds = Tally.pooled(kinds.values())
+    budgets = {f: ColumnBudget(table, costs[f], count.kept_rows, count.sigma) for f in fields}
+    kinds = {field: count_kinds(field, budgets[field]) for field in fields}
+    table_kinds = KindCounts.pooled(kinds.values())
     starts = {rule.columns[1]: rule.columns[0] for rule in in_order(source.rules)}
     place = {name: place for place, name in enumerate(starts)}
-    findings: dict[str, Finding] = {}
+    measured: dict[str, MeasuredColumn] = {}
     for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
-        discovery = Discovery(field, allowances[field], kinds[field], table_kinds)
-        found = discovery.measure(_quantity(findings.get(starts.get(field.name, ""))))
+        discovery = Discovery(field, budgets[field], kinds[field], table_kinds)
+        found = discovery.measure(_quantity(measured.get(starts.get(field.name, ""))))
         origin = _origin(field, found, discovery.notes)
-        findings[field.name] = Finding(field, _held(found, field, source), origin)
-        progress(STAGE, len(findings), len(fields))
-    return [findings[field.name] for field in fields]
+        measured[field.name] = MeasuredColumn(field, _held(found, field, source), origin)
+        progress(STAGE, len(measured), len(fields))
+    return [measured[field.name] for field in fields]
 
 
 def _held(
-    found: Measured | Placeholder, field: Field, source: PublicFacts
-) -> Measured | Placeholder:
+    found: Measurement | Placeholder, field: Field, source: PublicFacts
+) -> Measurement | Placeholder:
     """Give values back as the source held them, as far as that is public or has been paid for."""
     notation = found.notation if isinstance(found, Placeholder) else found.histogram.notation
     if (stored := source.stored_types.get(field.name)) is not None:
@@ -94,13 +92,13 @@ def _held(
     return replace(found, histogram=replace(found.histogram, notation=notation))
 
 
-def _quantity(finding: Finding | None) -> Quantity | None:
-    if finding is None or isinstance(finding.found, Placeholder):
+def _quantity(column: MeasuredColumn | None) -> Quantity | None:
+    if column is None or isinstance(column.measurement, Placeholder):
         return None
-    return finding.found.quantity
+    return column.measurement.quantity
 
 
-def _origin(field: Field, found: Measured | Placeholder, notes: list[str]) -> ColumnOrigin:
+def _origin(field: Field, found: Measurement | Placeholder, notes: list[str]) -> ColumnOrigin:
     facts = {"type": bool(field.type)}
     if isinstance(found, Placeholder):
         return ColumnOrigin(field.name, found.notation.type, *_split(facts), 0, True, tuple(notes))

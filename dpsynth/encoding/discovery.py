@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpsynth.encoding import labels, notations
-from dpsynth.encoding.column_budget import ColumnBudget
-from dpsynth.encoding.evidence import believed
-from dpsynth.encoding.findings import Measured
-from dpsynth.encoding.histograms import Placeholder
-from dpsynth.encoding.kinds import Tally
+from dpsynth.encoding.histograms import Measurement, Placeholder
+from dpsynth.encoding.noisy_counts import ColumnBudget, significant
+from dpsynth.encoding.notations import KindCounts
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
 from dpsynth.encoding.ranges import measure_ranges, middle_of, spread_of
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, Labels, Quantity, Ranges
@@ -19,7 +17,7 @@ from dpsynth.schema.fields import Field
 from dpsynth.schema.names import names_a_code, names_a_date, names_a_name, names_an_identifier
 from dpsynth.schema.notation import NUMBER_TYPES, TIME_TYPES, Notation
 
-Found = Measured | Placeholder
+Found = Measurement | Placeholder
 
 _LEAST_COVERAGE = 0.15
 _IDENTIFIER = "It was taken for an identifier or a name, and is filled with artificial values."
@@ -41,18 +39,18 @@ _SERIAL_DATES = (
 @dataclass
 class Discovery:
     field: Field
-    allowance: ColumnBudget
-    kinds: Tally
-    table_kinds: Tally
+    budget: ColumnBudget
+    kinds: KindCounts
+    table_kinds: KindCounts
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def measure(self, since: Quantity | None) -> Found:
         """`since` is what a rule says that the column does not come before."""
         field, kinds = self.field, self.kinds
         if field.type == "boolean":
-            return labels.measure_boolean(field, self.allowance)
+            return labels.measure_boolean(field, self.budget)
         if field.labels:
-            return labels.measure_listed(field, self.allowance)
+            return labels.measure_listed(field, self.budget)
         if field.type in TIME_TYPES:
             return self._as_quantity(is_time=True, since=since)
         if field.unique or (field.type in (None, "string") and names_a_name(field.name)):
@@ -67,7 +65,7 @@ class Discovery:
         return self._as_codes() or self._as_quantity(kinds.times > kinds.numbers, since)
 
     def _as_text(self) -> Found:
-        found = self._find_labels(self.allowance.left)
+        found = self._find_labels(self.budget.left)
         # A few common names or stock phrases do not make a column of them a set of categories.
         least = 0.5 if names_an_identifier(self.field.name) else _LEAST_COVERAGE
         if labels.coverage(found) < least:
@@ -86,7 +84,7 @@ class Discovery:
                 return self._as_dotted_codes()
             return self._as_text()
         if kinds.texts:
-            found = self._find_labels(self.allowance.left / 2)
+            found = self._find_labels(self.budget.left / 2)
             if labels.coverage(found) > 0.9 and self._keeps_texts(found):
                 return found
         return None
@@ -96,7 +94,7 @@ class Discovery:
 
         Measurements recur only where they crowd, with several values to each whole number.
         """
-        found = self._find_labels(self.allowance.left / 2)
+        found = self._find_labels(self.budget.left / 2)
         assert isinstance(found.partition, Labels)
         texts = [label.replace(",", ".") for label in found.partition.labels]
         values = [value for value in map(Notation("number").read, texts) if value is not None]
@@ -109,24 +107,24 @@ class Discovery:
         """Declared integers with a name like `store_id`: labels if they repeat enough."""
         if self._is_small_code():
             return None
-        found = labels.typed(self._find_labels(self.allowance.left), keep_pool=False)
-        released = found.histogram.mass.sum() / self.allowance.rows
+        found = labels.typed(self._find_labels(self.budget.left), keep_pool=False)
+        released = found.histogram.mass.sum() / self.budget.rows
         if found.histogram.notation.type == "integer" and released > 0.5:
             return found
         return self._placeholder(found.histogram.mass[MISSING])
 
-    def _as_quantity(self, is_time: bool, since: Quantity | None) -> Measured:
-        field, allowance = self.field, self.allowance
+    def _as_quantity(self, is_time: bool, since: Quantity | None) -> Measurement:
+        field, budget = self.field, self.budget
         if unread := self.kinds.texts + (self.kinds.numbers if is_time else self.kinds.times):
             self.notes.append(
-                f"About {min(max(unread / allowance.rows, 0.01), 1):.0%} of its cells are not "
+                f"About {min(max(unread / budget.rows, 0.01), 1):.0%} of its cells are not "
                 f"{'dates or times' if is_time else 'numbers'}, and were taken as missing."
             )
         find = notations.time_notation if is_time else notations.number_notation
-        notation = find(field, self.kinds, self.table_kinds, allowance, self.notes)
+        notation = find(field, self.kinds, self.table_kinds, budget, self.notes)
         quantity = Quantity(field.name, notation)
         if since is None or _precision(since.notation) != _precision(notation):
-            found = measure_ranges(quantity, field.minimum, field.maximum, allowance)
+            found = measure_ranges(quantity, field.minimum, field.maximum, budget)
             low, high = middle_of(found)
             if notation.type == "integer" and 1900_00_00 <= low <= high < 2100_00_00:
                 self.notes.append(_COMPACT_DATES)
@@ -134,8 +132,8 @@ class Discovery:
                 self.notes.append(_SERIAL_DATES)
             return found
         # A discharge is best told by the stay, but a visit is not best told by the birth before it.
-        direct = measure_ranges(quantity, field.minimum, field.maximum, allowance.part(0.4))
-        gap = measure_ranges(replace(quantity, since=since), 0, None, allowance.part(1))
+        direct = measure_ranges(quantity, field.minimum, field.maximum, budget.part(0.4))
+        gap = measure_ranges(replace(quantity, since=since), 0, None, budget.part(1))
         return gap if 2 * spread_of(gap) < spread_of(direct) else direct
 
     def _placeholder(self, missing: float | None = None) -> Placeholder:
@@ -143,19 +141,19 @@ class Discovery:
         identifies = missing is None or names_an_identifier(field.name)
         self.notes.append(_IDENTIFIER if identifies else _NO_COMMON_VALUES)
         if missing is None:
-            gaps = self.allowance.count(Labels(field.name, ()), self.allowance.left)
-            missing = believed(gaps, 1e-6)[MISSING]
+            gaps = self.budget.count(Labels(field.name, ()), self.budget.left)
+            missing = significant(gaps, 1e-6)[MISSING]
         notation = Notation()
         looks_numbered = field.type is None and kinds.of(Kind.WHOLE) and not kinds.spells_codes
         if field.type in NUMBER_TYPES or field.bounds or (looks_numbered and not kinds.texts):
             notation = Notation("integer", serials=field.serials)
-        share = 0.0 if field.required else min(float(missing) / self.allowance.rows, 1.0)
+        share = 0.0 if field.required else min(float(missing) / self.budget.rows, 1.0)
         return Placeholder(notation, share)
 
-    def _find_labels(self, cost: float) -> Measured:
-        return labels.find_labels(self.field.name, self.kinds, self.allowance, cost)
+    def _find_labels(self, cost: float) -> Measurement:
+        return labels.find_labels(self.field.name, self.kinds, self.budget, cost)
 
-    def _keeps_texts(self, found: Measured) -> bool:
+    def _keeps_texts(self, found: Measurement) -> bool:
         """Whether labels give back any of the words that numbers would lose."""
         return labels.typed(found, keep_pool=False) is found
 
@@ -164,11 +162,11 @@ class Discovery:
 
         With too few rows they might yet be serial numbers.
         """
-        if self.kinds.numbers > self.kinds.digits or self.allowance.rows < 4 * MOST_UNIT_CELLS:
+        if self.kinds.numbers > self.kinds.digits or self.budget.rows < 4 * MOST_UNIT_CELLS:
             return False
         quantity = Quantity(self.field.name, Notation("integer"))
         sizes = Ranges(quantity, np.array([MOST_UNIT_CELLS]), 1)
-        _, small, large = believed(self.allowance.count(sizes, self.allowance.price(1 / 50, 0.1)))
+        _, small, large = significant(self.budget.count(sizes, self.budget.price(1 / 50, 0.1)))
         return bool(small > 4 * large)
 
 

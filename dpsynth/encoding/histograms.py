@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER
+from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Labels, Quantity, Ranges
 from dpsynth.schema.notation import NUMBER_TYPES, Notation
 
 POOLED_LABEL = "(other)"
@@ -39,12 +39,12 @@ class LabelHistogram:
         return np.asarray(self.value_of_cell[cells])
 
     @property
-    def last_resort(self) -> Bools:
+    def fallback_cells(self) -> Bools:
         """The cells to draw from when a value is needed, and noise has hidden them all."""
         cells = np.arange(len(self.mass))
         return np.asarray(cells >= FIRST_LABEL if self.labels else cells == OTHER)
 
-    def chance_of(self, value: float) -> Floats:
+    def likelihoods(self, value: float) -> Floats:
         """For each cell, the chance that `draw` gives this value."""
         if math.isnan(value):
             return np.asarray(np.arange(len(self.mass)) == MISSING, dtype=np.float64)
@@ -93,12 +93,12 @@ class RangeHistogram:
         return values
 
     @property
-    def last_resort(self) -> Bools:
+    def fallback_cells(self) -> Bools:
         """The cell to draw from when a value is needed, and noise has hidden them all."""
         starts = self.edges[:-1]
         return np.append(False, starts == np.clip(0, starts[0], starts[-1]))
 
-    def chance_of(self, value: float) -> Floats:
+    def likelihoods(self, value: float) -> Floats:
         """For each cell, the chance that `draw` gives this value."""
         tick = np.rint(np.clip(value, *self.notation.limits) / self.step)
         possible = value in self.spikes or self.value_at(tick) == value
@@ -162,3 +162,36 @@ class Placeholder:
             return serials
         digits = pc.utf8_lpad(serials.cast(pa.string()), 6, "0")
         return pc.binary_join_element_wise("synthetic", digits, "-")
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """A histogram, with the partition whose cells it counts and each count's noise variance."""
+
+    histogram: Histogram
+    partition: Labels | Ranges
+    variance: Floats
+    unlisted_share: float = 0.0
+    """Roughly the share of rows whose label the schema does not list."""
+    doubtful_share: float = 0.0
+    """The share that released labels seem to leave over, if noise could also explain it."""
+    guessed: bool = False
+    """Noise hid where the values lie, so one stand-in takes their place."""
+
+    @property
+    def quantity(self) -> Quantity | None:
+        """What was read from each row, unless it was a label."""
+        value = self.partition.value if isinstance(self.partition, Ranges) else None
+        return value if isinstance(value, Quantity) else None
+
+
+@dataclass(frozen=True)
+class ColumnOrigin:
+    name: str
+    type: str
+    declared: tuple[str, ...]
+    paid_for: tuple[str, ...]
+    pooled_share: float = 0.0
+    """Roughly the share of rows whose label was too rare to release."""
+    artificial: bool = False
+    notes: tuple[str, ...] = ()

@@ -7,11 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.column_budget import ColumnBudget
-from dpsynth.encoding.evidence import CLEAR, PHANTOM, believed, strays, with_total
-from dpsynth.encoding.findings import Measured
-from dpsynth.encoding.histograms import LabelHistogram
-from dpsynth.encoding.kinds import Tally
+from dpsynth.encoding.histograms import LabelHistogram, Measurement
+from dpsynth.encoding.noisy_counts import (
+    Z_CLEAR,
+    Z_STRICT,
+    ColumnBudget,
+    project_to_simplex,
+    significant,
+    tolerance,
+)
+from dpsynth.encoding.notations import KindCounts
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Labels, Text
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.spellings import Kind
@@ -23,22 +28,22 @@ _SUGGESTIVE = 2.3
 """Standard deviations at which left-over rows earn a note, though not yet a pool."""
 
 
-def measure_listed(field: Field, allowance: ColumnBudget) -> Measured:
+def measure_listed(field: Field, budget: ColumnBudget) -> Measurement:
     labels, notation = field.labels or (), field.notation
     if notation.type == "string":
-        found = _measure(Labels(field.name, labels), labels, notation, allowance)
+        found = _measure(Labels(field.name, labels), labels, notation, budget)
         alike = len({_spelled_as(label).type for label in labels}) == 1
         return typed(found) if alike and field.type is None else found
     values = tuple(notation.read(label) or 0.0 for label in labels)
     reading = replace(notation, decimal_mark=field.decimal_mark or ".")
-    return _measure(Labels(field.name, labels, reading), values, notation, allowance)
+    return _measure(Labels(field.name, labels, reading), values, notation, budget)
 
 
-def measure_boolean(field: Field, allowance: ColumnBudget) -> Measured:
+def measure_boolean(field: Field, budget: ColumnBudget) -> Measurement:
     falses, trues = field.false_values, field.true_values
     if not (falses and trues):
         spellings = Labels(field.name, tuple(text for pair in USUAL_TRUTHS for text in pair))
-        counts = believed(allowance.count(spellings, allowance.price(1 / 40, most=0.3)))
+        counts = significant(budget.count(spellings, budget.price(1 / 40, most=0.3)))
         false, true = USUAL_TRUTHS[counts[FIRST_LABEL:].reshape(-1, 2).sum(axis=1).argmax()]
         falses, trues = (
             falses or ("false" if false in trues else false,),
@@ -48,16 +53,16 @@ def measure_boolean(field: Field, allowance: ColumnBudget) -> Measured:
     truths = dict.fromkeys(falses, 0.0) | dict.fromkeys(trues, 1.0)
     listed = {text: truth for text, truth in truths.items() if truth in allowed}
     notation = Notation("boolean", truth=(falses[0], trues[0]))
-    return _measure(Labels(field.name, tuple(listed)), tuple(listed.values()), notation, allowance)
+    return _measure(Labels(field.name, tuple(listed)), tuple(listed.values()), notation, budget)
 
 
-def find_labels(name: str, kinds: Tally, allowance: ColumnBudget, cost: float) -> Measured:
+def find_labels(name: str, kinds: KindCounts, budget: ColumnBudget, cost: float) -> Measurement:
     """Release the labels that pass the threshold. The rows that they leave over are the pool."""
-    found = allowance.keys(Text(name), cost)
+    found = budget.keys(Text(name), cost)
     counts = {str(label): count for label, count in found.counts.items()}
     missing = counts.pop("", kinds.of(Kind.MISSING))  # gaps may be too few to pass
     # Two earlier answers tell how many cells are filled. In a small table the second is sharper.
-    fills = [(allowance.rows - missing, allowance.rows_sigma**2 + bool(missing) * found.sigma**2)]
+    fills = [(budget.rows - missing, budget.rows_sigma**2 + bool(missing) * found.sigma**2)]
     if (filled := np.delete(kinds.counts, Kind.MISSING)).any():
         fills.append((filled.sum(), np.count_nonzero(filled) * kinds.sigma**2))
     pools = [
@@ -66,25 +71,25 @@ def find_labels(name: str, kinds: Tally, allowance: ColumnBudget, cost: float) -
     ]
     pool, pool_variance = max(pools, key=lambda each: each[0] / math.sqrt(each[1]))
     doubtful = 0.0
-    if (counts or missing) and pool < (CLEAR + 0.5) * math.sqrt(pool_variance) + 0.5:
-        if pool > max(_SUGGESTIVE * math.sqrt(pool_variance), 0.02 * allowance.rows):
-            doubtful = min(float(pool) / allowance.rows, 1.0)
+    if (counts or missing) and pool < (Z_CLEAR + 0.5) * math.sqrt(pool_variance) + 0.5:
+        if pool > max(_SUGGESTIVE * math.sqrt(pool_variance), 0.02 * budget.rows):
+            doubtful = min(float(pool) / budget.rows, 1.0)
         pool = 0
     mass = np.array([missing, pool, *counts.values()], dtype=np.float64)
     variance = np.full(len(mass), found.sigma**2)
     variance[OTHER] = pool_variance
     labels = tuple(counts)
     histogram = LabelHistogram(Notation(), mass, labels)
-    return Measured(histogram, Labels(name, labels), variance, doubtful_share=doubtful)
+    return Measurement(histogram, Labels(name, labels), variance, doubtful_share=doubtful)
 
 
-def coverage(found: Measured) -> float:
+def coverage(found: Measurement) -> float:
     """The share of the filled cells that hold a released label."""
     mass = found.histogram.mass
     return float(1 - mass[OTHER] / mass[OTHER:].sum()) if mass[OTHER] else 1.0
 
 
-def typed(found: Measured, keep_pool: bool = True) -> Measured:
+def typed(found: Measurement, keep_pool: bool = True) -> Measurement:
     """Labels that spell booleans or integers, but for a few strays, come back as such."""
     assert isinstance(found.partition, Labels)
     texts, mass = found.partition.labels, found.histogram.mass
@@ -93,7 +98,7 @@ def typed(found: Measured, keep_pool: bool = True) -> Measured:
     fits = [_spelled_as(text).type == notation.type for text in texts]
     kept = mass * np.array([True, False, *fits])
     lost = (mass - kept)[OTHER if keep_pool else FIRST_LABEL :].sum()
-    if notation.type == "string" or lost > strays(mass.sum()):
+    if notation.type == "string" or lost > tolerance(mass.sum()):
         return found
     # A stray's cell has no mass, and takes the commonest value so as to hold a valid one.
     spelled = [text if fit else commonest for text, fit in zip(texts, fits, strict=True)]
@@ -112,27 +117,27 @@ def _measure(
     partition: Labels,
     values: tuple[str, ...] | tuple[float, ...],
     notation: Notation,
-    allowance: ColumnBudget,
-) -> Measured:
-    noisy = allowance.count(partition, allowance.left)
-    mass = _estimate(noisy, allowance)
+    budget: ColumnBudget,
+) -> Measurement:
+    noisy = budget.count(partition, budget.left)
+    mass = _estimate(noisy, budget)
     unlisted = float(mass[OTHER])
     mass[MISSING], mass[OTHER] = mass[MISSING] + unlisted, 0
     variance = np.full(partition.size, noisy.sigma**2)
     histogram = LabelHistogram(notation, mass, values)
     # Later queries must count unlisted labels where the histogram now has them.
     partition = replace(partition, unlisted=MISSING)
-    return Measured(histogram, partition, variance, unlisted / max(mass.sum(), 1))
+    return Measurement(histogram, partition, variance, unlisted / max(mass.sum(), 1))
 
 
-def _estimate(noisy: NoisyCounts, allowance: ColumnBudget) -> Floats:
+def _estimate(noisy: NoisyCounts, budget: ColumnBudget) -> Floats:
     """Keep the clear counts, and share what they leave of the rows among the faint labels."""
     is_label = np.arange(len(noisy.values)) >= FIRST_LABEL
-    there = is_label | (noisy.values > PHANTOM * noisy.sigma)
+    there = is_label | (noisy.values > Z_STRICT * noisy.sigma)
     mass = np.where(there, noisy.values, 0.0)
-    excess = mass.sum() - allowance.rows
-    mass[there] -= excess / (there.sum() + (allowance.rows_sigma / noisy.sigma) ** 2)
-    faint = there & (mass < CLEAR * noisy.sigma)
+    excess = mass.sum() - budget.rows
+    mass[there] -= excess / (there.sum() + (budget.rows_sigma / noisy.sigma) ** 2)
+    faint = there & (mass < Z_CLEAR * noisy.sigma)
     if faint.any():
-        mass[faint] = with_total(mass[faint], max(mass[faint].sum(), noisy.sigma / 4))
+        mass[faint] = project_to_simplex(mass[faint], max(mass[faint].sum(), noisy.sigma / 4))
     return mass

@@ -2,15 +2,14 @@
 
 import itertools
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.column_budget import ColumnBudget
-from dpsynth.encoding.density import Density
-from dpsynth.encoding.evidence import CLEAR, bar, spread
-from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer
+from dpsynth.arrays import Bools, Floats, Ints
+from dpsynth.encoding.noisy_counts import Z_CLEAR, ColumnBudget, critical_z, hysteresis
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Density, Quantizer
 from dpsynth.private.expressions import MAX_TICK, MISSING
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.schema.notation import SECONDS_PER_DAY
@@ -22,41 +21,41 @@ _FAINT = 150
 _GENERATION = 20 * 365 * SECONDS_PER_DAY
 
 
-def locate(ruler: Quantizer, allowance: ColumnBudget) -> tuple[Quantizer, Density]:
+def locate(quantizer: Quantizer, budget: ColumnBudget) -> tuple[Quantizer, Density]:
     """Count on a public grid. If rows lie past its last tick, again with a coarser step."""
     while True:
-        most = 0.2 if ruler.bounded else 0.3
-        cost = max(allowance.price(1 / 60, most=0.3), allowance.price(1 / 250, most))
-        edges = _grid(ruler)
-        noisy = allowance.count(ruler.partition(edges), cost)
+        most = 0.2 if quantizer.bounded else 0.3
+        cost = max(budget.price(1 / 60, most=0.3), budget.price(1 / 250, most))
+        edges = _grid(quantizer)
+        noisy = budget.count(quantizer.partition(edges), cost)
         # Without bounds a false alarm is a value like 10**17, so it has to be far rarer.
-        mass = _located(noisy, 3e-3) if ruler.bounded else _located(noisy, 1e-6, in_threes=True)
+        mass = _located(noisy, 3e-3) if quantizer.bounded else _located(noisy, 1e-6, in_threes=True)
         far = np.maximum(-edges[:-1], edges[1:]) >= MAX_TICK
-        out_of_reach = max(-ruler.least, ruler.most) > MAX_TICK * ruler.step
+        out_of_reach = max(-quantizer.least, quantizer.most) > MAX_TICK * quantizer.step
         if not (out_of_reach and mass[far].sum() > 0.01 * mass.sum()):
             break
-        ruler = replace(ruler, step=float(f"{ruler.step * 1000:.0e}"))
-    filled = allowance.rows - noisy.values[MISSING]
-    doubt = math.hypot(allowance.rows_sigma, noisy.sigma * math.sqrt(1 + np.count_nonzero(mass)))
+        quantizer = replace(quantizer, step=float(f"{quantizer.step * 1000:.0e}"))
+    filled = budget.rows - noisy.values[MISSING]
+    doubt = math.hypot(budget.rows_sigma, noisy.sigma * math.sqrt(1 + np.count_nonzero(mass)))
     if not mass.any():
-        mass = _best_guess(noisy, edges, ruler.bounded)
+        mass = _best_guess(noisy, edges, quantizer.bounded)
         mass *= max(filled, noisy.sigma) / max(mass.sum(), 1e-9)
-    elif filled - mass.sum() > CLEAR * doubt:
+    elif filled - mass.sum() > Z_CLEAR * doubt:
         mass = _widened(mass, noisy)
-    return ruler, _bridged(Density(edges, mass), noisy)
+    return quantizer, _bridged(Density(edges, mass), noisy)
 
 
-def zoom(ruler: Quantizer, density: Density, allowance: ColumnBudget) -> Density:
+def zoom(quantizer: Quantizer, density: Density, budget: ColumnBudget) -> Density:
     """Count again in narrower ranges while one holds most of the rows, as years or latitudes do."""
     for _ in range(_MOST_ZOOMS):
-        ranges = density.mass[~density.points] if ruler.bounded else _rejoined(density)
+        ranges = density.mass[~density.points] if quantizer.bounded else _rejoined(density)
         # A faint column cannot afford to look twice unless one range holds nearly everything.
-        most = 0.4 if ranges.sum() > _FAINT * allowance.sigma else 0.75
+        most = 0.4 if ranges.sum() > _FAINT * budget.sigma else 0.75
         crowded = ranges.max(initial=0) > max(most * ranges.sum(), 0.05 * density.mass.sum())
         if few_ticks(density) or not crowded:
             break
-        edges = ruler.edges(cuts(density, _ZOOM, least_mass=0))
-        noisy = allowance.count(ruler.partition(edges), allowance.price(1 / 200, most=0.15))
+        edges = quantizer.edges(cuts(density, _ZOOM, least_mass=0))
+        noisy = budget.count(quantizer.partition(edges), budget.price(1 / 200, most=0.15))
         finer = density.reweighted(edges, _located(noisy, 1e-3))
         # Pieces too faint to see mean that the rows are spread out after all.
         if finer.mass[~finer.points].sum() < 0.7 * ranges.sum():
@@ -81,21 +80,24 @@ def cuts(density: Density, pieces: int, least_mass: float) -> Ints:
     pieces = max(2, round(pieces * math.sqrt(ranges.mass.sum() / density.mass.sum())))
     levels = np.concatenate([tails, np.arange(1, pieces) / pieces, 1 - tails])
     points = starts[ends - starts == 1]
-    return np.concatenate([ranges.quantiles(levels), density.shores, points, points + 1])
+    return np.concatenate([ranges.quantiles(levels), density.support_edges, points, points + 1])
 
 
-def _grid(ruler: Quantizer) -> Ints:
+def _grid(quantizer: Quantizer) -> Ints:
     """Logarithmic about zero, with even cells too between bounds."""
     doubling, near_zero = _DOUBLING, np.array([-1, 0, 1, 2])
-    if not ruler.bounded:
-        if ruler.quantity.notation.type in ("date", "datetime") and not ruler.quantity.since:
+    if not quantizer.bounded:
+        if (
+            quantizer.quantity.notation.type in ("date", "datetime")
+            and not quantizer.quantity.since
+        ):
             # Dates do not crowd around 1970, so narrow cells there would only hide births in noise.
-            doubling = doubling[doubling * ruler.step > _GENERATION]
-            return ruler.edges(-doubling, doubling)
-        return ruler.edges(-doubling, near_zero, doubling)
-    doubling = doubling[doubling > (ruler.high - ruler.low) / 2**14]
-    even = np.linspace(ruler.low, ruler.high, 9)
-    return ruler.edges(-doubling, near_zero, doubling, even, np.array([ruler.low + 1]))
+            doubling = doubling[doubling * quantizer.step > _GENERATION]
+            return quantizer.edges(-doubling, doubling)
+        return quantizer.edges(-doubling, near_zero, doubling)
+    doubling = doubling[doubling > (quantizer.high - quantizer.low) / 2**14]
+    even = np.linspace(quantizer.low, quantizer.high, 9)
+    return quantizer.edges(-doubling, near_zero, doubling, even, np.array([quantizer.low + 1]))
 
 
 def _rejoined(density: Density) -> Floats:
@@ -108,11 +110,11 @@ def _rejoined(density: Density) -> Floats:
 def _located(noisy: NoisyCounts, false_alarms: float, in_threes: bool = False) -> Floats:
     """Cells that are clear alone, or `in_threes` as a low hump is, and the likely ones beside."""
     counts = noisy.values[1:]
-    least = bar(len(counts), false_alarms) * noisy.sigma
+    least = critical_z(len(counts), false_alarms) * noisy.sigma
     seeds = counts > least
     if in_threes:
         seeds |= (_in_threes(counts) > least) & (counts > 2 * noisy.sigma)
-    return counts * spread(seeds, counts > 2 * noisy.sigma)
+    return counts * hysteresis(seeds, counts > 2 * noisy.sigma)
 
 
 def _in_threes(counts: Floats) -> Floats:
@@ -124,7 +126,7 @@ def _widened(mass: Floats, noisy: NoisyCounts) -> Floats:
     """Many rows are unaccounted for, so the faint cells near the clear ones get the benefit."""
     counts = noisy.values[1:]
     near = np.convolve(mass > 0, np.ones(3))[1:-1] > 0
-    return np.asarray(np.maximum(counts, 0) * spread(near, counts > noisy.sigma))
+    return np.asarray(np.maximum(counts, 0) * hysteresis(near, counts > noisy.sigma))
 
 
 def _bridged(density: Density, noisy: NoisyCounts) -> Density:
@@ -151,4 +153,88 @@ def _best_guess(noisy: NoisyCounts, edges: Ints, bounded: bool) -> Floats:
     doubt = 2.5 + np.log2(np.maximum(-edges[:-1], edges[1:])) / 12
     margin = np.maximum(heights, together) - doubt
     seeds = (margin > 0) & (margin == margin.max())
-    return np.asarray(np.maximum(heights, 0) * spread(seeds, heights > 1))
+    return np.asarray(np.maximum(heights, 0) * hysteresis(seeds, heights > 1))
+
+
+_MOST_SPIKES = 512
+_WORTH_ASKING = 10
+_NEIGHBOURING_TICKS = 3
+_TAIL_SCALES = 5
+
+
+@dataclass(frozen=True)
+class Spikes:
+    counts: dict[float, int]
+    sigma: float
+    threshold: float = 0
+
+    def gathered(self, quantizer: Quantizer, density: Density) -> Density:
+        """Move each spike's rows from the range that it lies in to a cell of its own."""
+        ticks = np.array(list(map(quantizer.tick, self.counts)), dtype=np.int64)
+        counts = np.array(list(self.counts.values()), dtype=np.float64)
+        cell = np.searchsorted(density.edges, ticks, side="right") - 1
+        taken = np.bincount(cell, counts, len(density.mass))
+        rest = density.mass - taken
+        # Nothing may be invented around a sentinel such as -1, or between codes.
+        bare = self._negligible(rest, taken, 1 + np.bincount(cell, minlength=len(rest)))
+        bare |= self._negligible(rest.sum(), taken.sum(), len(counts) + np.count_nonzero(rest))
+        rest = np.where(bare, 0, np.maximum(rest, 0.02 * density.mass))
+        spiked = Density(density.edges, rest).split(np.concatenate([ticks, ticks + 1]))
+        if not quantizer.bounded:
+            for at in np.unique(cell):
+                here = cell == at
+                spiked = self._tapered(
+                    spiked, density.edges[at : at + 2], ticks[here], counts[here]
+                )
+        np.add.at(spiked.mass, np.searchsorted(spiked.edges, ticks), counts)
+        return spiked
+
+    def _tapered(self, rest: Density, ends: Ints, ticks: Ints, counts: Floats) -> Density:
+        """Neighbouring spikes that only just pass are the crest of a hump, and the rest its tails.
+
+        Left spread between the grid's `ends`, those would be body temperatures of 25 to 51.
+        """
+        apart = np.abs(ticks[:, None] - ticks)
+        in_crest = ((apart > 0) & (apart <= _NEIGHBOURING_TICKS)).any(axis=1)
+        if not (counts[in_crest] < 2 * self.threshold).any():
+            return rest
+        crest = ticks[in_crest]
+        rows = rest.mass[slice(*np.searchsorted(rest.edges, ends))].sum()
+        # A tail that starts at the threshold's height needs this scale to hold all those rows.
+        scale = max(rows / self.threshold, 1)
+        reach = np.rint(scale * np.arange(2 * _TAIL_SCALES + 1) / 2).astype(np.int64)
+        fine = rest.split(np.append(crest.min() - reach, crest.max() + 1 + reach).clip(*ends))
+        inside = slice(*np.searchsorted(fine.edges, ends))
+        starts, widths = fine.edges[inside], fine.widths[inside]
+        distance = np.maximum(crest.min() - starts - widths, starts - crest.max() - 1).clip(0)
+        shape = widths * np.exp(-distance / scale) * (distance < reach[-1])
+        fine.mass[inside] = rows * shape / shape.sum()
+        return fine
+
+    def _negligible(self, rest: ArrayLike, spiked: ArrayLike, terms: ArrayLike) -> Bools:
+        """Whether `rest`, a sum of so many noisy `terms`, may be noise and is small anyway."""
+        most = np.minimum(Z_CLEAR * self.sigma * np.sqrt(terms), np.divide(spiked, 10))
+        return np.asarray(np.less(rest, most))
+
+
+def find_spikes(quantizer: Quantizer, density: Density, budget: ColumnBudget) -> Spikes:
+    cost = max(budget.price(1 / 60, most=0.25), budget.price(1 / 250, most=0.12))
+    sigma = budget.sigma * math.sqrt(budget.left / cost)
+    # A spike holds no more than its range does, so there may be none tall enough to be released.
+    if 0 < density.mass.max() < _WORTH_ASKING * sigma:
+        return Spikes({}, sigma)
+    spikes = _ask(quantizer, budget, cost)
+    # Several spikes that hold many of the rows suggest codes, of which more are worth column.
+    coded = len(spikes.counts) > 2 and sum(spikes.counts.values()) > 0.3 * density.mass.sum()
+    if coded and budget.left > 4 * cost:
+        return _ask(quantizer, budget, budget.left / 2)
+    return spikes
+
+
+def _ask(quantizer: Quantizer, budget: ColumnBudget, cost: float) -> Spikes:
+    found = budget.keys(quantizer.quantity, cost)
+    values = [
+        value for value in map(float, found.counts) if quantizer.least <= value <= quantizer.most
+    ]
+    commonest = sorted(values, key=lambda value: -found.counts[value])[:_MOST_SPIKES]
+    return Spikes({value: found.counts[value] for value in commonest}, found.sigma, found.threshold)

@@ -1,32 +1,101 @@
-"""Pays to learn how a column spells its numbers or times, as far as the schema leaves it open.
-
-`table` is the tally of all columns together: a file has one decimal mark, and one order of dates.
-"""
+"""Pays to learn what a column's cells look like: numbers, times or text."""
 
 import math
 import re
 import zoneinfo
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpsynth.encoding.column_budget import ColumnBudget
-from dpsynth.encoding.evidence import believed, believed_spellings
-from dpsynth.encoding.kinds import Tally
+from dpsynth.arrays import Floats
+from dpsynth.encoding.noisy_counts import ColumnBudget, significant, significant_spellings
 from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Kinds, Places, TimeLayouts
 from dpsynth.schema.fields import Field
 from dpsynth.schema.notation import Notation, ValueType
 
 
+@dataclass(frozen=True, eq=False)
+class KindCounts:
+    """How many cells are of each `Kind`, with zero for a count that noise could have made."""
+
+    counts: Floats
+    sigma: float = 0.0
+
+    @classmethod
+    def pooled(cls, columns: Iterable["KindCounts"]) -> "KindCounts":
+        return cls(np.sum([column.counts for column in columns], axis=0))
+
+    def of(self, *kinds: Kind) -> float:
+        return float(self.counts[list(kinds)].sum())
+
+    @property
+    def digits(self) -> float:
+        return self.of(Kind.CODE, Kind.LONG, Kind.WHOLE)
+
+    @property
+    def numbers(self) -> float:
+        return self.digits + self.of(Kind.POINT, Kind.COMMA, Kind.UNSURE_POINT, Kind.UNSURE_COMMA)
+
+    @property
+    def fractions(self) -> float:
+        """The numbers that are written with a decimal mark, or what may be one."""
+        return self.numbers - self.digits
+
+    @property
+    def times(self) -> float:
+        return self.of(Kind.TIME, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.DURATION)
+
+    @property
+    def texts(self) -> float:
+        return self.of(Kind.TEXT)
+
+    @property
+    def spells_codes(self) -> bool:
+        """Whether its digits are written as no amount would be: `007`, or a card's sixteen."""
+        return self.of(Kind.CODE) > 0.02 * self.numbers or self.of(Kind.LONG) > 0.9 * self.numbers
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The mark that unambiguous cells show, if any do."""
+        return self._likelier({Kind.POINT: ".", Kind.COMMA: ","})
+
+    @property
+    def date_order(self) -> str | None:
+        """`dm` or `md`, if any date shows whether its day or its month comes first."""
+        return self._likelier({Kind.DAY_FIRST: "dm", Kind.MONTH_FIRST: "md"})
+
+    def _likelier(self, answers: dict[Kind, str]) -> str | None:
+        return answers[max(answers, key=self.of)] if self.of(*answers) else None
+
+
+def count_kinds(field: Field, budget: ColumnBudget) -> KindCounts:
+    """All zeros, at no cost, if the declaration leaves nothing to ask."""
+    ungrouped = len(field.bounds) == 2 and max(map(abs, field.bounds)) < 1000
+    settled = field.labels or field.pattern or field.type in ("string", "boolean")
+    if settled or (field.type == "integer" and ungrouped):
+        return KindCounts(np.zeros(len(Kind)))
+    kinds = Kinds(field.name)
+    noisy = budget.count(kinds, budget.price(1 / 150, 0.03 if field.type else 0.2))
+    counts = significant_spellings(noisy)
+    counts[Kind.MISSING] = significant(noisy)[Kind.MISSING]
+    if not (field.type or np.delete(counts, Kind.MISSING).any()):
+        # A sparse column's few cells need a closer look. Any type is better than none.
+        noisy = budget.count(kinds, 0.4 * budget.left)
+        closer = significant(noisy, false_alarms=0.02)
+        closer[Kind.MISSING] = counts[Kind.MISSING]
+        counts = closer
+    return KindCounts(counts, noisy.sigma)
+
+
 def number_notation(
-    field: Field, column: Tally, table: Tally, allowance: ColumnBudget, notes: list[str]
+    field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
 ) -> Notation:
     mark = _decimal_mark(field, column, table, notes)
     if field.type == "integer":
         return Notation("integer", mark)
-    noisy = allowance.count(Places(field.name, mark), allowance.price(1 / 100, most=0.05))
-    written = np.flatnonzero(believed_spellings(noisy)[:-1]).tolist()
+    noisy = budget.count(Places(field.name, mark), budget.price(1 / 100, most=0.05))
+    written = np.flatnonzero(significant_spellings(noisy)[:-1]).tolist()
     if not written and column.numbers == column.digits > 0:
         written = [0]
     # Places are fixed only if every number is padded to them, as money is.
@@ -40,12 +109,12 @@ def number_notation(
 
 
 def time_notation(
-    field: Field, column: Tally, table: Tally, allowance: ColumnBudget, notes: list[str]
+    field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
 ) -> Notation:
     if field.pattern and field.type:
         zoned = field.type == "datetime" and re.search("%:?z|%Z|Z$", field.pattern)
         return Notation(field.type, pattern=field.pattern, zone="UTC" if zoned else None)
-    layouts = allowance.keys(TimeLayouts(field.name), allowance.price(1 / 100, most=0.3)).counts
+    layouts = budget.keys(TimeLayouts(field.name), budget.price(1 / 100, most=0.3)).counts
     order = column.date_order or table.date_order
     if not layouts:
         if field.type == "duration" or (column.of(Kind.DURATION) and not field.type):
@@ -53,7 +122,7 @@ def time_notation(
         pattern = "%d/%m/%Y" if column.date_order == "dm" and field.type in (None, "date") else None
         return Notation(field.type or "date", pattern=pattern)
     pattern, zone = _usual_layout({str(key): count for key, count in layouts.items()}).split("|")
-    if _is_duration(field, pattern, column, allowance):
+    if _is_duration(field, pattern, column, budget):
         return _duration(pattern)
     if order is None and re.search("%-?1(?!f)", pattern):
         order = "dm" if re.search(r"%-?1\.", pattern) else "md"
@@ -74,15 +143,15 @@ def time_notation(
     return field.notation
 
 
-def _is_duration(field: Field, pattern: str, column: Tally, allowance: ColumnBudget) -> bool:
+def _is_duration(field: Field, pattern: str, column: KindCounts, budget: ColumnBudget) -> bool:
     """Whether cells like `12:34` are durations: they are if some show what no clock does."""
     if field.type or not re.fullmatch(r"(%-d days?,? )?%-?H:%M(:%S)?([.,]%\d?f)?", pattern):
         return field.type == "duration"
     if column.of(Kind.DURATION):
         return True
     # The long ones may be a thin tail, which the first count of kinds was too rough to show.
-    noisy = allowance.count(Kinds(field.name), allowance.price(1 / 1000, most=0.15))
-    return bool(believed(noisy, 1e-6)[Kind.DURATION])
+    noisy = budget.count(Kinds(field.name), budget.price(1 / 1000, most=0.15))
+    return bool(significant(noisy, 1e-6)[Kind.DURATION])
 
 
 def _duration(pattern: str) -> Notation:
@@ -92,7 +161,7 @@ def _duration(pattern: str) -> Notation:
     return Notation("duration", pattern=pattern, held_as_text=True)
 
 
-def _decimal_mark(field: Field, column: Tally, table: Tally, notes: list[str]) -> str:
+def _decimal_mark(field: Field, column: KindCounts, table: KindCounts, notes: list[str]) -> str:
     points, commas = column.of(Kind.UNSURE_POINT), column.of(Kind.UNSURE_COMMA)
     if field.type == "integer" and (points or commas):  # the mark that it shows groups thousands
         return field.decimal_mark or ("," if points > commas else ".")
@@ -105,7 +174,7 @@ def _decimal_mark(field: Field, column: Tally, table: Tally, notes: list[str]) -
     return mark or "."
 
 
-def _has_fractions(column: Tally, sigma: float) -> bool:
+def _has_fractions(column: KindCounts, sigma: float) -> bool:
     """Whether the kinds show decimals, so few that the count of places may have missed them."""
     return 0 < column.of(Kind.POINT, Kind.COMMA) < 6 * sigma
 

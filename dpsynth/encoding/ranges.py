@@ -6,44 +6,46 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.column_budget import ColumnBudget
-from dpsynth.encoding.density import Density
-from dpsynth.encoding.evidence import CLEAR, PHANTOM, bar, shrunk_toward, smooth_faint
-from dpsynth.encoding.findings import Measured
-from dpsynth.encoding.histograms import RangeHistogram
-from dpsynth.encoding.locating import cuts, few_ticks, locate, zoom
-from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer, find_ruler
-from dpsynth.encoding.recounting import recounted
-from dpsynth.encoding.spikes import find_spikes
+from dpsynth.encoding.histograms import Measurement, RangeHistogram
+from dpsynth.encoding.locating import cuts, few_ticks, find_spikes, locate, zoom
+from dpsynth.encoding.noisy_counts import (
+    Z_CLEAR,
+    Z_STRICT,
+    ColumnBudget,
+    critical_z,
+    shrunk_toward,
+    smooth_faint,
+)
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Density, Quantizer, find_quantizer
 from dpsynth.private.expressions import MISSING, Quantity
 
 _MOST_TICKS_COUNTED_ONCE = 32
 
 
 def measure_ranges(
-    quantity: Quantity, low: float | None, high: float | None, allowance: ColumnBudget
-) -> Measured:
-    ruler, steps = find_ruler(quantity, low, high, allowance)
-    if ruler.high - ruler.low < MOST_UNIT_CELLS:
-        edges = np.arange(ruler.low, ruler.high + 2)
-        return _measure(ruler, Density(edges, np.ones(len(edges) - 1)), (), None, allowance)
-    ruler, density = locate(ruler, allowance)
+    quantity: Quantity, low: float | None, high: float | None, budget: ColumnBudget
+) -> Measurement:
+    quantizer, steps = find_quantizer(quantity, low, high, budget)
+    if quantizer.high - quantizer.low < MOST_UNIT_CELLS:
+        edges = np.arange(quantizer.low, quantizer.high + 2)
+        return _measure(quantizer, Density(edges, np.ones(len(edges) - 1)), (), None, budget)
+    quantizer, density = locate(quantizer, budget)
     values, grid = tuple[float, ...](), None
     if not (density.mass.any() and few_ticks(density)):
-        spikes = find_spikes(ruler, density, allowance)
+        spikes = find_spikes(quantizer, density, budget)
         if values := tuple(spikes.counts):
-            density = spikes.gathered(ruler, density)
+            density = spikes.gathered(quantizer, density)
             if steps:
-                grid = steps.without(spikes.counts, spikes.sigma).common_step(allowance.rows)
-    return _measure(ruler, zoom(ruler, density, allowance), values, grid, allowance)
+                grid = steps.without(spikes.counts, spikes.sigma).common_step(budget.rows)
+    return _measure(quantizer, zoom(quantizer, density, budget), values, grid, budget)
 
 
-def spread_of(measured: Measured) -> float:
+def spread_of(measured: Measurement) -> float:
     low, high = middle_of(measured)
     return high - low
 
 
-def middle_of(measured: Measured) -> tuple[float, float]:
+def middle_of(measured: Measurement) -> tuple[float, float]:
     """The ends of the middle four fifths of the values."""
     histogram = measured.histogram
     if measured.guessed or not (isinstance(histogram, RangeHistogram) and histogram.mass[1:].any()):
@@ -53,39 +55,41 @@ def middle_of(measured: Measured) -> tuple[float, float]:
 
 
 def _measure(
-    ruler: Quantizer,
+    quantizer: Quantizer,
     prior: Density,
     spikes: tuple[float, ...],
     grid: float | None,
-    allowance: ColumnBudget,
-) -> Measured:
+    budget: ColumnBudget,
+) -> Measurement:
     """Spend all that is left on one histogram, as fine as its noise allows."""
-    pieces = round(2 * (prior.mass.sum() / allowance.sigma) ** 0.4)
-    edges = ruler.edges(cuts(prior, min(max(pieces, 4), 256), CLEAR * allowance.sigma))
+    pieces = round(2 * (prior.mass.sum() / budget.sigma) ** 0.4)
+    edges = quantizer.edges(cuts(prior, min(max(pieces, 4), 256), Z_CLEAR * budget.sigma))
     recount = few_ticks(prior) and len(edges) > _MOST_TICKS_COUNTED_ONCE
-    noisy = allowance.count(ruler.partition(edges), allowance.left / (2 if recount else 1))
+    noisy = budget.count(quantizer.partition(edges), budget.left / (2 if recount else 1))
     sigma = noisy.sigma
-    missing = noisy.values[MISSING] * (noisy.values[MISSING] > PHANTOM * sigma)
+    missing = noisy.values[MISSING] * (noisy.values[MISSING] > Z_STRICT * sigma)
     density = prior.reweighted(edges, _denoised(noisy.values[1:], sigma, edges, prior))
 
     # The rows that are not missing must be somewhere, even if noise hides most of them.
-    unseen = allowance.rows - max(noisy.values[MISSING], 0) - density.mass.sum()
+    unseen = budget.rows - max(noisy.values[MISSING], 0) - density.mass.sum()
     counted = 1 + np.unique(_ranges_of(density, edges)[density.mass > 0]).size
-    doubt = math.hypot(allowance.rows_sigma, sigma * math.sqrt(counted))
+    doubt = math.hypot(budget.rows_sigma, sigma * math.sqrt(counted))
     guessed = False
-    if unseen > PHANTOM * doubt + 0.5 or not (missing or density.mass.any()):
+    if unseen > Z_STRICT * doubt + 0.5 or not (missing or density.mass.any()):
         guessed = not (prior.mass.any() or density.mass.any())
-        density = _topped_up(density, max(unseen, 1), prior, ruler)
+        density = _topped_up(density, max(unseen, 1), prior, quantizer)
 
     variance = sigma**2 * _shares_within(edges, density)
     if recount and density.mass.any():
-        density, variance = recounted(ruler, density, variance, sigma, allowance)
+        density, variance = recounted(quantizer, density, variance, sigma, budget)
 
-    notation = replace(ruler.quantity.notation, grid=grid if grid and grid > ruler.step else None)
+    notation = replace(
+        quantizer.quantity.notation, grid=grid if grid and grid > quantizer.step else None
+    )
     mass = np.append(missing, density.mass)
-    histogram = RangeHistogram(notation, mass, ruler.step, density.edges, spikes)
+    histogram = RangeHistogram(notation, mass, quantizer.step, density.edges, spikes)
     variance = np.append(sigma**2, variance)
-    return Measured(histogram, ruler.partition(density.edges), variance, guessed=guessed)
+    return Measurement(histogram, quantizer.partition(density.edges), variance, guessed=guessed)
 
 
 def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floats:
@@ -93,7 +97,7 @@ def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floa
     fine = prior.split(edges)
     forecast = np.bincount(_ranges_of(fine, edges), fine.mass).astype(np.float64)
     expected = forecast > 0
-    mass = counts * (counts > bar(len(counts), 1e-3) * sigma)
+    mass = counts * (counts > critical_z(len(counts), 1e-3) * sigma)
     if expected.any():
         mass[expected] = (
             smooth_faint(counts[expected], sigma)
@@ -103,10 +107,10 @@ def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floa
     return np.asarray(mass)
 
 
-def _topped_up(density: Density, rows: float, prior: Density, ruler: Quantizer) -> Density:
+def _topped_up(density: Density, rows: float, prior: Density, quantizer: Quantizer) -> Density:
     """Add rows where the prior expected some and none were seen, or else wherever seems best."""
     expected = prior.split(density.edges).mass
-    places = (expected * (density.mass == 0), density.mass, density.edges[:-1] == ruler.home)
+    places = (expected * (density.mass == 0), density.mass, density.edges[:-1] == quantizer.origin)
     shape = next(place for place in places if place.any())
     return Density(density.edges, density.mass + rows * shape / shape.sum())
 
@@ -119,3 +123,31 @@ def _shares_within(edges: Ints, density: Density) -> Floats:
 
 def _ranges_of(fine: Density, edges: Ints) -> Ints:
     return np.searchsorted(edges, fine.edges[:-1], side="right") - 1
+
+
+def recounted(
+    quantizer: Quantizer,
+    density: Density,
+    variance: Floats,
+    first_sigma: float,
+    budget: ColumnBudget,
+) -> tuple[Density, Floats]:
+    """Count each tenth of the rows, each spike and each empty stretch, with all that is left."""
+    starts, seen = density.edges[:-1], density.mass > 0
+    spiked = density.points & (density.mass > density.mass.sum() / 10)
+    tenths = Density(density.edges, density.mass * ~spiked).quantiles(np.arange(1, 10) / 10)
+    edges = quantizer.edges(tenths, starts[spiked], starts[spiked] + 1, density.support_edges)
+    edges = np.intersect1d(edges, density.edges)
+    noisy = budget.count(quantizer.partition(edges), budget.left)
+    counts, ranges = noisy.values[1:].clip(min=0), np.searchsorted(edges, starts, "right") - 1
+
+    before, doubt = np.bincount(ranges, density.mass), np.bincount(ranges, variance)
+    trust = np.where(before > 0, doubt / (doubt + noisy.sigma**2), counts > Z_STRICT * noisy.sigma)
+    after = before + trust * (counts - before)
+    # A tail that the first count missed is lower than that count's noise, so it must be this long.
+    reach = 1 + after[ranges] / (first_sigma / 2)
+    distance = np.abs(starts[:, None] - starts[seen]).min(axis=1)
+    shape = np.where(seen, density.mass, np.exp(-distance / reach) * density.points)
+    shape /= np.maximum(np.bincount(ranges, shape), 1e-300)[ranges]
+    variance = np.where(seen, variance * (1 - trust[ranges]), shape * noisy.sigma**2)
+    return Density(density.edges, shape * after[ranges]), variance

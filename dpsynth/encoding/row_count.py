@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.evidence import PHANTOM, spread
+from dpsynth.encoding.noisy_counts import Z_STRICT, hysteresis
 from dpsynth.private.expressions import MISSING, Bins, Crossed, GroupSize, Labels, Ranges, Whole
 from dpsynth.private.table import PrivateTable
 
@@ -76,7 +76,7 @@ def count_rows(
     noisy = table.count(Whole(), _COUNT_SHARE * budget)
     kept_rows = max(float(noisy.values[0]), 1.0)
     rows = kept_rows + (sizes.dropped(table.max_rows) if sizes else 0)
-    if kept_rows < PHANTOM * noisy.sigma:  # noise alone must not order millions of rows
+    if kept_rows < Z_STRICT * noisy.sigma:  # noise alone must not order millions of rows
         rows = min(rows, _MOST_ROWS_OF_NOISE)
     people = float(sizes.people.sum()) if sizes else 0
     return table, RowCount(people or kept_rows, rows, kept_rows, noisy.sigma, sizes, unidentified)
@@ -97,11 +97,11 @@ def _count_sizes(
     noisy = people.count(classes, cost)
     counts, sigma = noisy.values, noisy.sigma
     rows = counts * (counts > 2 * sigma) * np.append(1, fewest)
-    if np.any((counts < PHANTOM * sigma) & (rows > _WORTH_A_RECOUNT * rows.sum())):
+    if np.any((counts < Z_STRICT * sigma) & (rows > _WORTH_A_RECOUNT * rows.sum())):
         counts = (counts + 2 * people.count(classes, 2 * cost).values) / 3
         sigma /= math.sqrt(3)
-    unidentified, counts = float(counts[0] * (counts[0] > PHANTOM * sigma)), counts[1:]
-    counts *= spread(counts > PHANTOM * sigma, counts > 2 * sigma)
+    unidentified, counts = float(counts[0] * (counts[0] > Z_STRICT * sigma)), counts[1:]
+    counts *= hysteresis(counts > Z_STRICT * sigma, counts > 2 * sigma)
     counts[0] += unidentified
     return Sizes(fewest, counts), unidentified
 

@@ -12,7 +12,7 @@ import numpy as np
 import accounting
 from dpsynth.arrays import Floats
 from dpsynth.encoding.binning import Resolution, signal_to_noise
-from dpsynth.encoding.columns import weight
+from dpsynth.encoding.columns import budget_weight
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
 from dpsynth.errors import InputError
 from dpsynth.fit.config import check_guarantee
@@ -67,7 +67,7 @@ class BudgetPlan:
     @property
     def histogram_share(self) -> float:
         """The column histograms' share of the budget. It grows as the noise does."""
-        need = sum(map(weight, self.fields)) / len(self.fields)
+        need = sum(map(budget_weight, self.fields)) / len(self.fields)
         odds = 0.12 * need * (2000 / self.snr) ** 0.6
         return min(max(odds / (1 + odds), 0.05), 0.85)
 
@@ -150,7 +150,7 @@ def plan(
 
 def _plan_column(field: Field, split: BudgetPlan, delta: float) -> ColumnPlan:
     columns = len(split.fields)
-    share = split.histogram_share * weight(field) / sum(map(weight, split.fields))
+    share = split.histogram_share * budget_weight(field) / sum(map(budget_weight, split.fields))
     later = _ONE_WAY_SHARE * (1 - split.histogram_share) / columns
     group = split.resolution(neural=False).least_mass
 

@@ -12,8 +12,7 @@ from dpsynth.errors import NOT_CHARGED, InputError, explaining_memory
 from dpsynth.io.paths import Files
 from dpsynth.methods.base import Method
 from dpsynth.private.session import Session, Source
-from dpsynth.schema.declarations import require_column
-from dpsynth.schema.fields import Field
+from dpsynth.schema.fields import Field, require_column
 from dpsynth.schema.table_schema import Schema
 from dpsynth.schema.unit import Unit
 

@@ -8,9 +8,8 @@ import numpy as np
 
 import accounting
 from accounting import Cost, Gaussian
-from dpsynth.encoding.binning import BinnedColumn, Resolution, bin_column
-from dpsynth.encoding.codebook import Codebook
-from dpsynth.encoding.columns import Finding, PublicFacts, measure_columns
+from dpsynth.encoding.binning import BinnedColumn, Codebook, Resolution, bin_column
+from dpsynth.encoding.columns import MeasuredColumn, PublicFacts, measure_columns
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.row_count import RowCount, count_rows
 from dpsynth.errors import CHARGED, explaining_memory
@@ -23,8 +22,7 @@ from dpsynth.progress import Progress
 from dpsynth.sampling.constraints import comparable
 from dpsynth.sampling.decoder import Decoder
 from dpsynth.sampling.model import Model
-from dpsynth.schema.rules import in_order
-from dpsynth.schema.table_schema import Schema
+from dpsynth.schema.table_schema import Schema, in_order
 from dpsynth.schema.unit import Unit
 
 _KEYS_SLACK = 0.8
@@ -107,15 +105,19 @@ def fit(
     return Model(decoder, trained.sampler, config.schema.rules, receipt, source.library or "pandas")
 
 
-def _encode(findings: list[Finding], resolution: Resolution) -> tuple[Decoder, list[BinnedColumn]]:
+def _encode(
+    findings: list[MeasuredColumn], resolution: Resolution
+) -> tuple[Decoder, list[BinnedColumn]]:
     codebooks: dict[str, Codebook | Placeholder] = {}
     binned = {}
     for finding in findings:
         name = finding.field.name
-        if isinstance(finding.found, Placeholder):
-            codebooks[name] = finding.found
+        if isinstance(finding.measurement, Placeholder):
+            codebooks[name] = finding.measurement
         else:
-            codebooks[name], binned[name] = bin_column(finding.field, finding.found, resolution)
+            codebooks[name], binned[name] = bin_column(
+                finding.field, finding.measurement, resolution
+            )
     decoder = Decoder(codebooks)
     return decoder, [binned[name] for name in decoder.modelled]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dpsynth.encoding.findings import ColumnOrigin
+from dpsynth.encoding.histograms import ColumnOrigin
 
 _EPSILONS = ("epsilon", "moments_epsilon", "spent_epsilon", "cap_epsilon")
 

@@ -9,16 +9,15 @@ import numpy as np
 
 from dpsynth.arrays import Floats
 from dpsynth.encoding.binning import BinnedColumn, signal_to_noise
-from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
 from dpsynth.io.limits import MAX_COLUMNS
 from dpsynth.methods.settings import NoSettings, read_settings
 from dpsynth.private.devices import check_device
 from dpsynth.progress import Progress
-from dpsynth.sampling.decoder import Decoder
+from dpsynth.sampling.decoder import Decoder, Link
 from dpsynth.sampling.samplers import Mixture, Sampler
 from dpsynth.schema.fields import Field
-from dpsynth.schema.rules import Rule
+from dpsynth.schema.table_schema import Rule
 from dpsynth.schema.unit import Unit
 
 if TYPE_CHECKING:

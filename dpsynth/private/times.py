@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.cells import Cells, as_bools
-from dpsynth.schema.notation import SECONDS_PER_DAY, Notation
-from dpsynth.schema.strptime import plain
+from dpsynth.schema.notation import SECONDS_PER_DAY, Notation, plain
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"

@@ -11,8 +11,7 @@ from dpsynth.releasing.criteria import Criterion
 from dpsynth.releasing.gate import FEWEST_ROWS, most_rows
 from dpsynth.releasing.policy import Approvals, Policy, Range, Rules
 from dpsynth.releasing.reference import label_for, text_of
-from dpsynth.schema.declarations import require_column
-from dpsynth.schema.fields import Field
+from dpsynth.schema.fields import Field, require_column
 
 
 def precheck(rules: Rules, config: FitConfig, quote: Charge, releaser: str) -> list[Criterion]:

@@ -1,21 +1,109 @@
-"""Makes drafted rows obey the schema's rules."""
+"""Conditions on the rows to sample, such as `sex=F`."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
-from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.encoding.codebook import Codebook
+from dpsynth.arrays import Bools, Floats, Ints, choose
+from dpsynth.encoding.binning import Codebook
 from dpsynth.encoding.histograms import LabelHistogram
+from dpsynth.errors import NO_RANGES, InputError
 from dpsynth.io.writing import as_text
-from dpsynth.sampling.decoder import Decoder, Draft
+from dpsynth.sampling.decoder import Decoder, FloatColumns
+from dpsynth.schema.fields import label_of, require_column
 from dpsynth.schema.notation import NUMBER_TYPES
-from dpsynth.schema.rules import Combinations, EmptyUnless, NotAfter, Rule, UniqueKey, in_order
+from dpsynth.schema.table_schema import (
+    Combinations,
+    EmptyUnless,
+    NotAfter,
+    Rule,
+    UniqueKey,
+    in_order,
+)
+
+Where = Mapping[str, object]
+"""For each column a value, or a list of which any will do. `None`, NaN or `""` asks for a gap."""
 
 
-class Enforcer:
+class Conditions:
+    def __init__(self, where: Where, decoder: Decoder) -> None:
+        self.decoder = decoder
+        self._values: dict[str, Floats] = {}
+        self._chances: dict[str, Floats] = {}
+        """For each bin of a column, the chance of each wanted value."""
+        for name, wanted in where.items():
+            # What is left of --where 'age>=65' once it is split at the equals sign.
+            if name not in decoder.columns and str(name).endswith(("<", ">", "!")):
+                raise InputError(f"'{name}=' is a comparison. {NO_RANGES}")
+            require_column(name, list(decoder.columns), "The condition names")
+            column = decoder.columns[name]
+            if not isinstance(column, Codebook):
+                raise InputError(f"{name!r} holds artificial values. Choose another column.")
+            several = isinstance(wanted, list | tuple | set | frozenset | range)
+            listed = list(cast(Iterable[object], wanted)) if several else [wanted]
+            if not listed:
+                raise InputError(f"The condition lists no value for {name!r}. Give at least one.")
+            values = self._values[name] = np.unique([_read(name, column, v) for v in listed])
+            if not column.since:  # a column told by its gap from another can only be filtered
+                cells = np.column_stack([column.histogram.likelihoods(value) for value in values])
+                self._chances[name] = column.weights @ cells
+
+    @property
+    def likelihoods(self) -> dict[int, Floats]:
+        """For each of the model's columns that has a condition, each bin's chance of meeting it."""
+        places = enumerate(self.decoder.modelled)
+        return {at: self._chances[name].sum(axis=1) for at, name in places if name in self._chances}
+
+    @property
+    def unmodelled_probability(self) -> float:
+        """The chance of meeting the conditions that `likelihoods` cannot speak for."""
+        modelled = self.decoder.modelled
+        return math.prod(
+            float(chances.any() if name in modelled else chances.sum())
+            for name, chances in self._chances.items()
+        )
+
+    def values_for(self, codes: Ints, random: np.random.Generator) -> FloatColumns:
+        """A wanted value for each row, in the bin that the model gave it."""
+        bins = dict(zip(self.decoder.modelled, codes.T, strict=True))
+        return {
+            name: self._values[name][
+                choose(
+                    chances + 1e-300,
+                    bins.get(name, np.zeros(len(codes), np.intp)),
+                    random.random(len(codes)),
+                )
+            ]
+            for name, chances in self._chances.items()
+        }
+
+    def met(self, draft: FloatColumns, rows: Bools) -> Bools:
+        """Those of `rows` that meet every condition. A rule's repair may have undone one."""
+        for name, values in self._values.items():
+            gaps = np.isnan(draft[name]) & np.isnan(values).any()
+            rows = rows & (np.isin(draft[name], values) | gaps)
+        return rows
+
+
+def _read(name: str, column: Codebook, wanted: object) -> float:
+    text = "" if isinstance(wanted, float) and math.isnan(wanted) else label_of(wanted)
+    value = column.histogram.read(text) if text else math.nan
+    if value is None:
+        kind = column.histogram.notation.type
+        if kind != "string" or isinstance(wanted, Mapping):
+            raise InputError(f"{name!r} takes one {kind}, which {text!r} is not. {NO_RANGES}")
+        raise InputError(
+            f"The model knows no value {text!r} for {name!r}: it is misspelt, or too rare to have "
+            "been learnt. Sample without the condition to see the values that it knows."
+        )
+    return value
+
+
+class Constraints:
     """Repairs what has one natural repair. Rows that still break a rule are for dropping."""
 
     def __init__(self, rules: Sequence[Rule], decoder: Decoder) -> None:
@@ -30,7 +118,7 @@ class Enforcer:
             if isinstance(rule, Combinations)
         }
 
-    def enforce(self, draft: Draft, random: np.random.Generator) -> Bools:
+    def enforce(self, draft: FloatColumns, random: np.random.Generator) -> Bools:
         """Repair the draft in place, and say which of its rows now obey every rule."""
         settled: set[str] = set()
         for combinations in self._allowed:
@@ -49,18 +137,18 @@ class Enforcer:
     def _read(self, name: str, texts: Sequence[str]) -> Floats:
         return np.array(list(map(self._decoder.values_of(name).read, texts)), dtype=np.float64)
 
-    def _empty(self, draft: Draft) -> None:
+    def _empty(self, draft: FloatColumns) -> None:
         for rule in self._gaps * len(self._gaps):  # one rule's gaps may call for another's
             emptied, decider = rule.columns
             draft[emptied][~np.isin(draft[decider], self._read(decider, rule.values))] = np.nan
 
-    def _disordered(self, draft: Draft) -> Bools:
+    def _disordered(self, draft: FloatColumns) -> Bools:
         late = np.zeros(len(next(iter(draft.values()))), dtype=bool)
         for first, second in self._orders:
             late |= draft[first] > draft[second]
         return late
 
-    def _reorder(self, draft: Draft) -> None:
+    def _reorder(self, draft: FloatColumns) -> None:
         """Raise each second column to its first. Where it cannot go so high, lower the first."""
         for first, second in self._orders:
             late = draft[first] > draft[second]
@@ -81,7 +169,7 @@ class Enforcer:
         nearest = np.searchsorted(listed, direction * values).clip(max=len(listed) - 1)
         return np.asarray(direction * listed[nearest])
 
-    def _forbidden(self, rule: Combinations, draft: Draft) -> Bools:
+    def _forbidden(self, rule: Combinations, draft: FloatColumns) -> Bools:
         allowed = self._allowed[rule]
         rows = np.column_stack([draft[name] for name in rule.columns])
         identity = _identities(np.vstack([allowed, rows]))
@@ -89,7 +177,11 @@ class Enforcer:
         return np.asarray(~listed & ~np.isnan(rows).any(axis=1))
 
     def _recombine(
-        self, rule: Combinations, settled: set[str], draft: Draft, random: np.random.Generator
+        self,
+        rule: Combinations,
+        settled: set[str],
+        draft: FloatColumns,
+        random: np.random.Generator,
     ) -> None:
         """Keep one column, and draw the others afresh to suit it.
 
@@ -135,9 +227,8 @@ def _identities(rows: Floats) -> Ints:
     return identity
 
 
-# MERGED: Keeps the schema's keys unique across all the parts of a synthetic table.
 _LEAST_DRAW = 20_000
-_MOST_DRAWS_FOR_A_ROW = 100
+_MOST_DRAWS_FOR_A_KEY = 100
 
 
 def keys_at_risk(rules: Sequence[Rule], distinct: Collection[set[str]]) -> list[UniqueKey]:
@@ -159,7 +250,7 @@ def without_repeats(
             part = part.filter(each.new_in(part))
         yield part.slice(0, rows - done)
         drawn, done = drawn + count, done + len(part)
-        if done < rows and len(part) * _MOST_DRAWS_FOR_A_ROW < count:
+        if done < rows and len(part) * _MOST_DRAWS_FOR_A_KEY < count:
             logging.getLogger("dpsynth").warning(
                 "The key %s ran out of distinct values, so there are %s rows and not %s.",
                 " or ".join(str(list(key.columns)) for key in keys),

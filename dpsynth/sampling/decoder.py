@@ -1,22 +1,31 @@
 """Turns a model's codes into a table of the user's own types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 import numpy as np
 import pyarrow as pa
 
-from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.codebook import Codebook
+from dpsynth.arrays import Floats, Ints, choose
+from dpsynth.encoding.binning import Codebook
 from dpsynth.encoding.histograms import Histogram, Placeholder, RangeHistogram
-from dpsynth.encoding.links import Link, reconcile
 from dpsynth.io.writing import as_text
 from dpsynth.io.writing.moments import duration_texts
-from dpsynth.schema.stored import restore
+from dpsynth.schema.fields import restore
 
-Draft = dict[str, Floats]
+FloatColumns = dict[str, Floats]
 """Rows whose every value is still a float, by column."""
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Each fine cell of both columns has a group, and a row's two cells are of the same one."""
+
+    parent: str
+    child: str
+    parent_groups: Ints
+    child_groups: Ints
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Decoder:
         column = self.columns[name]
         return column.histogram if isinstance(column, Codebook) else column
 
-    def draft(self, codes: Ints, fixed: Draft, random: np.random.Generator) -> Draft:
+    def decode(self, codes: Ints, fixed: FloatColumns, random: np.random.Generator) -> FloatColumns:
         """Draw a value for each code, except in the columns whose values are `fixed`."""
         bins = dict(zip(self.modelled, codes.T, strict=True))
         only_bin = np.zeros(len(codes), np.intp)
@@ -63,7 +72,7 @@ class Decoder:
             for name, column in self.columns.items()
         }
 
-    def finish(self, draft: Draft, rows_before: int = 0) -> pa.Table:
+    def finish(self, draft: FloatColumns, rows_before: int = 0) -> pa.Table:
         fields, arrays = [], []
         for name, values in draft.items():
             source = self.values_of(name)
@@ -108,3 +117,46 @@ class Decoder:
             starts[unknown] = self._placed(start, invented, None, random)
             drawn = ruling.value_at(np.rint((starts + drawn) / ruling.step))
         return ruling.clamp(drawn, *column.limits)
+
+
+def reconcile(
+    links: Sequence[Link],
+    codebooks: Mapping[str, Codebook],
+    cells: Mapping[str, Ints],
+    fixed: Collection[str],
+    random: np.random.Generator,
+) -> None:
+    """Change `cells` in place. A parent moves within its bin if that is enough; else its child."""
+    settled = set(fixed)
+    for link in links:
+        parent, child = cells[link.parent], cells[link.child]
+        if link.parent not in settled:
+            wanted, anywhere = link.child_groups[child], link.child in fixed
+            _move(parent, codebooks[link.parent], link.parent_groups, wanted, anywhere, random)
+        if link.child not in fixed:
+            wanted = link.parent_groups[parent]
+            _move(child, codebooks[link.child], link.child_groups, wanted, True, random)
+        settled |= {link.parent, link.child}
+
+
+def _move(
+    cells: Ints,
+    codebook: Codebook,
+    groups: Ints,
+    wanted: Ints,
+    anywhere: bool,
+    random: np.random.Generator,
+) -> None:
+    """Redraw the cells that are not of the wanted group: in their own bin, or else `anywhere`."""
+    wrong = np.flatnonzero(groups[cells] != wanted)
+    cases = wanted[wrong] * codebook.size + codebook.bin_of_cell[cells[wrong]]
+    cases, case_of_row = np.unique(cases, return_inverse=True)
+    allowed = groups == (cases // codebook.size)[:, None]
+    chances = codebook.weights[cases % codebook.size] * allowed
+    if anywhere:
+        elsewhere = codebook.histogram.mass * codebook.weights.any(axis=0) * allowed
+        chances = np.where(chances.any(axis=1, keepdims=True), chances, elsewhere)
+    possible = chances.any(axis=1)
+    movable = possible[case_of_row]
+    rows = (np.cumsum(possible) - 1)[case_of_row[movable]]
+    cells[wrong[movable]] = choose(chances[possible], rows, random.random(len(rows)))

@@ -18,11 +18,16 @@ from dpsynth.io.limits import MAX_CELLS, MAX_STREAMED_CELLS, part_rows
 from dpsynth.io.reading import Library
 from dpsynth.io.writing import check_output, write_parts
 from dpsynth.private.devices import torch_defaults
-from dpsynth.sampling.conditions import Conditions, Where
-from dpsynth.sampling.constraints import Enforcer, keys_at_risk, without_repeats
+from dpsynth.sampling.constraints import (
+    Conditions,
+    Constraints,
+    Where,
+    keys_at_risk,
+    without_repeats,
+)
 from dpsynth.sampling.decoder import Decoder
 from dpsynth.sampling.samplers import Sampler
-from dpsynth.schema.rules import Rule
+from dpsynth.schema.table_schema import Rule
 
 _BATCH_CELLS = 2_000_000
 _FEWEST_MATCHES = 5
@@ -111,14 +116,14 @@ class Model:
         names, rows = list(self.decoder.columns), len(span)
         random = np.random.default_rng([entropy, span.start])
         conditions = Conditions(where or {}, self.decoder)
-        enforcer = Enforcer(self.rules, self.decoder)
+        enforcer = Constraints(self.rules, self.decoder)
 
         passing, least_batch = 1.0, 1
         if where or self.rules:
-            self._refuse_if_rare(conditions.unmodelled_chance, where)
+            self._refuse_if_rare(conditions.unmodelled_probability, where)
             trial, chance = self.sampler.draw(_TRIAL_ROWS, conditions, enforcer, random)
             passing, least_batch = len(trial[names[0]]) / _TRIAL_ROWS, _LEAST_BATCH
-            self._refuse_if_rare(conditions.unmodelled_chance * chance * passing, where)
+            self._refuse_if_rare(conditions.unmodelled_probability * chance * passing, where)
             _refuse_if_endless(passing, where)
         most_batch = max(_LEAST_BATCH, _BATCH_CELLS // len(names))
         batches: list[pa.Table] = []

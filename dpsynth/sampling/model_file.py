@@ -11,9 +11,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from dpsynth.encoding.codebook import Codebook
+from dpsynth.encoding.binning import Codebook
 from dpsynth.encoding.histograms import LabelHistogram, Placeholder, RangeHistogram
-from dpsynth.encoding.links import Link
 from dpsynth.errors import (
     ALREADY_CHARGED,
     NOT_CHARGED,
@@ -25,10 +24,10 @@ from dpsynth.fit.receipt import Receipt
 from dpsynth.io.paths import atomically, check_writable
 from dpsynth.private.devices import torch_defaults
 from dpsynth.registry import stored_method
-from dpsynth.sampling.decoder import Decoder
+from dpsynth.sampling.decoder import Decoder, Link
 from dpsynth.sampling.model import Model
 from dpsynth.schema.notation import Notation
-from dpsynth.schema.rules import read_rule, write_rule
+from dpsynth.schema.table_schema import read_rule, write_rule
 
 FORMAT_VERSION = 3
 _HEADER_KEY = "dpsynth"

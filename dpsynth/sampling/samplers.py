@@ -11,9 +11,8 @@ from dpsynth.arrays import Floats, Ints, choose, evenly
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from dpsynth.sampling.conditions import Conditions
-    from dpsynth.sampling.constraints import Enforcer
-    from dpsynth.sampling.decoder import Decoder, Draft
+    from dpsynth.sampling.constraints import Conditions, Constraints
+    from dpsynth.sampling.decoder import Decoder, FloatColumns
 
 
 class Sampler:
@@ -41,20 +40,20 @@ class Sampler:
         self,
         count: int,
         conditions: "Conditions",
-        enforcer: "Enforcer",
+        enforcer: "Constraints",
         random: np.random.Generator,
-    ) -> "tuple[Draft, float]":
+    ) -> "tuple[FloatColumns, float]":
         """Those of about `count` rows that pass, and the chance of the bins that they came from."""
         mixture = self.mixture(random, count).given(conditions.likelihoods)
         codes = mixture.sample(count, random)
-        draft = conditions.decoder.draft(codes, conditions.values_for(codes, random), random)
+        draft = conditions.decoder.decode(codes, conditions.values_for(codes, random), random)
         kept = conditions.met(draft, enforcer.enforce(draft, random))
         if not kept.all():
             draft = {name: values[kept] for name, values in draft.items()}
         return draft, float(mixture.weights.sum())
 
     def finish(
-        self, decoder: "Decoder", draft: "Draft", rows_before: int, people_before: int
+        self, decoder: "Decoder", draft: "FloatColumns", rows_before: int, people_before: int
     ) -> "tuple[pa.Table, int]":
         """The rows in the user's own types, and how many people they are of."""
         table = decoder.finish(draft, rows_before)

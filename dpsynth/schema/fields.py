@@ -1,13 +1,19 @@
 """What the user declares about one column."""
 
+import difflib
 import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dpsynth.errors import InputError
-from dpsynth.schema.declarations import get, get_labels
 from dpsynth.schema.notation import (
     LARGEST_INTEGER,
     NUMBER_TYPES,
@@ -15,8 +21,9 @@ from dpsynth.schema.notation import (
     TIME_TYPES,
     Notation,
     ValueType,
+    plain,
+    spelled_out,
 )
-from dpsynth.schema.strptime import plain, spelled_out
 
 _ORDERED_TEXT_TYPES = ("duration", "yearmonth")
 # `None` and `-` are left out: both are common as real labels.
@@ -242,3 +249,97 @@ def _read_bound(bound: object, field: Field, place: str) -> float:
             f"{_EXAMPLES.get(field.type, '120')}, or correct the field's type."
         )
     return number
+
+
+_VALUE_TYPES: dict[str, ValueType] = {
+    "bool": "boolean",
+    "u?int": "integer",
+    "(half)?float|double|decimal": "number",
+    "date": "date",
+    "timestamp": "datetime",
+    "time": "time",
+    "duration": "duration",
+}
+
+
+def value_type_of(stored: pa.DataType) -> ValueType | None:
+    """`None` for text, which may yet spell numbers or dates."""
+    matches = (name for start, name in _VALUE_TYPES.items() if re.match(start, str(stored)))
+    return next(matches, None)
+
+
+def public_type(kind: pa.DataType) -> pa.DataType:
+    """A Parquet column's type, without the parts that writers work out from the cells.
+
+    Those are a decimal's precision and scale, the width of a dictionary's indices, and whatever a
+    list or a struct holds.
+    """
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_decimal(kind):
+        return pa.float64()
+    return kind if value_type_of(kind) else pa.string()
+
+
+def restore(values: pa.Array, stored: str) -> pa.Array:
+    """Cast to the type named `stored`, clamping what it cannot hold."""
+    if decimal := re.fullmatch(r"decimal\d+\((\d+), (\d+)\)", stored):
+        precision, scale = map(int, decimal.groups())
+        most = min(
+            10.0 ** (precision - scale) - 10.0**-scale, 0.999999 * 10.0 ** (precision - scale)
+        )
+        wanted = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+        rounded = _clamp(values, -most, most).cast(wanted, safe=False).cast(pa.string())
+        # Through the float's shortest text, or 0.1 would be 0.100000000000000006.
+        return rounded.cast(pa.float64()).cast(pa.string()).cast(wanted, safe=False)
+    if stamp := re.fullmatch(r"timestamp\[(\w+)(?:, tz=(.+))?\]", stored):
+        if stamp[1] == "ns":
+            most = (2**63 - 1) // 1000
+            values = _clamp(values.cast(pa.int64()), -most, most).cast(values.type)
+        return values.cast(pa.timestamp(*stamp.groups()), safe=False)
+    if re.fullmatch(r"u?int\d+", stored):
+        limits = np.iinfo(stored)
+        values = _clamp(values, limits.min, min(limits.max, 2**63 - 1))
+    return values.cast(pa.type_for_alias(stored), safe=False)
+
+
+def _clamp(values: pa.Array, low: float, high: float) -> pa.Array:
+    raised = pc.max_element_wise(values, low, skip_nulls=False)
+    return pc.min_element_wise(raised, high, skip_nulls=False)
+
+
+T = TypeVar("T")
+
+
+def get_labels(holder: Mapping[str, Any], key: str, place: str) -> tuple[str, ...] | None:
+    values = get(holder, key, list, place)
+    if values is None:
+        return None
+    values = [value.get("value") if isinstance(value, dict) else value for value in values]
+    return tuple(dict.fromkeys(filter(None, map(label_of, values))))
+
+
+def label_of(value: object) -> str:
+    """A JSON value as a cell would spell it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+def get(holder: Mapping[str, Any], key: str, kind: type[T], place: str) -> T | None:
+    value = holder.get(key)
+    if value is None or isinstance(value, kind):
+        return value
+    names: dict[type, str] = {list: "a list", dict: "an object", str: "text", bool: "true or false"}
+    raise InputError(f'In {place}, "{key}" must be {names[kind]}.')
+
+
+def require_column(name: str, names: Sequence[str], who_asks: str) -> None:
+    if not isinstance(name, str):  # not quoted: it may be the column itself
+        raise InputError(
+            f"{who_asks} one column, so give its name as text, not as {type(name).__name__}."
+        )
+    if name not in names:
+        close = [known for known in names if known.casefold() == name.casefold()]
+        close = close or difflib.get_close_matches(name, names, n=1)
+        remedy = f"Did you mean {close[0]!r}?" if close else "Correct the name, or leave it out."
+        raise InputError(f"{who_asks} the column {name!r}, which the table lacks. {remedy}")

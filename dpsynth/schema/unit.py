@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from dpsynth.errors import InputError
-from dpsynth.schema.declarations import require_column
-from dpsynth.schema.fields import USUAL_MISSING, Field
+from dpsynth.schema.fields import USUAL_MISSING, Field, require_column
 from dpsynth.schema.names import may_name_a_person, names_a_person, names_the_subject
 
 MOST_ROWS_PER_PERSON = 10_000

@@ -15,8 +15,7 @@ from dpsynth.private.columns import Columns
 from dpsynth.private.expressions import Labels, Quantity, Ranges, Text
 from dpsynth.private.rows import Rows, View
 from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps, TimeLayouts
-from dpsynth.schema.declarations import label_of
-from dpsynth.schema.fields import Field
+from dpsynth.schema.fields import Field, label_of
 from dpsynth.schema.notation import Notation
 from tests.encoding.fits import texts
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpsynth.encoding.evidence import believed_spellings
+from dpsynth.encoding.noisy_counts import significant_spellings
 from dpsynth.private.mechanisms import GaussianMechanism, NoisyCounts
 from tests.encoding.fits import field, fit, notes, schema, written
 
@@ -76,5 +76,5 @@ def test_months_are_read_by_a_declared_format() -> None:
 
 def test_a_minority_spelling_needs_more_proof_than_the_main_one() -> None:
     noisy = NoisyCounts(np.array([0.0, 45, 900, 70]), sigma=10)
-    assert believed_spellings(noisy).tolist() == [0, 0, 900, 70]
-    assert believed_spellings(NoisyCounts(np.array([0.0, 45, 3]), sigma=10))[1] == 45
+    assert significant_spellings(noisy).tolist() == [0, 0, 900, 70]
+    assert significant_spellings(NoisyCounts(np.array([0.0, 45, 3]), sigma=10))[1] == 45

@@ -16,7 +16,7 @@ from dpsynth.io import limits
 from dpsynth.io.reading import columns
 from dpsynth.io.reading.frames import data_positions
 from dpsynth.io.reading.raw import RawTable, checked_names, joined
-from dpsynth.schema.stored import public_type
+from dpsynth.schema.fields import public_type
 
 _BATCH_BYTES = 256 * 2**20
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}

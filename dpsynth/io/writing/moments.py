@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dpsynth.io.reading.columns import Clock, spell_each
 from dpsynth.io.reading.spelling import offset_text
-from dpsynth.schema.strptime import SPACE_PADDED
+from dpsynth.schema.notation import SPACE_PADDED
 
 _DIRECTIVE = re.compile(r"(%(?:[1-9]f|:z|-?[A-Za-z]|%))")
 _ISO_SPANS = {

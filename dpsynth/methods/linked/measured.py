@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dpsynth.encoding.links import Link
 from dpsynth.methods.base import Task
 from dpsynth.methods.linked.changes import Changes
 from dpsynth.methods.linked.timeautodiff import TimeAutoDiff
@@ -13,6 +12,7 @@ from dpsynth.methods.neural.descent import Descent
 from dpsynth.methods.neural.features import Features
 from dpsynth.methods.neural.models.generator import Batch
 from dpsynth.methods.settings import MarginalSettings
+from dpsynth.sampling.decoder import Link
 
 _CHANGES_SHARE = 0.4
 _CHANGES_LOSS = 3.0

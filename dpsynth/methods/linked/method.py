@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
 from dpsynth.methods.base import Options, Task, Trained
 from dpsynth.methods.linked.measured import Measured
@@ -23,8 +22,9 @@ from dpsynth.methods.neural.real_gradients import RealGradients
 from dpsynth.methods.neural.warm_start import STAGE
 from dpsynth.methods.settings import DpsgdSettings, read_settings
 from dpsynth.private.expressions import Lagged, Quantity
+from dpsynth.sampling.decoder import Link
 from dpsynth.schema.fields import Field
-from dpsynth.schema.rules import Rule, in_order
+from dpsynth.schema.table_schema import Rule, in_order
 from dpsynth.schema.unit import Unit
 
 _WARM_STEPS, _CLOSING_STEPS = 400, 150

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.methods.linked.timeautodiff import TimeAutoDiff
-from dpsynth.sampling.conditions import Conditions
-from dpsynth.sampling.constraints import Enforcer
-from dpsynth.sampling.decoder import Decoder, Draft
+from dpsynth.sampling.constraints import Conditions, Constraints
+from dpsynth.sampling.decoder import Decoder, FloatColumns
 from dpsynth.sampling.samplers import Sampler
 
 _MOST_CELLS = 20_000_000  # of a batch's people × steps × bins
@@ -35,8 +34,8 @@ class HistorySampler(Sampler):
         return {"histories": {"time": self.time, "fixed": self.fixed}}
 
     def draw(
-        self, count: int, conditions: Conditions, enforcer: Enforcer, random: np.random.Generator
-    ) -> tuple[Draft, float]:
+        self, count: int, conditions: Conditions, enforcer: Constraints, random: np.random.Generator
+    ) -> tuple[FloatColumns, float]:
         network, decoder = self.network, conditions.decoder
         people = math.ceil(1.02 * count / network.timeline.mean_length) + 1
         most = max(_MOST_CELLS // (network.steps * network.layout.bins), 1)
@@ -49,7 +48,7 @@ class HistorySampler(Sampler):
         firsts = _firsts(is_first)
 
         given = conditions.values_for(codes, random) | {self.time: times}
-        draft = decoder.draft(codes, {name: v.copy() for name, v in given.items()}, random)
+        draft = decoder.decode(codes, {name: v.copy() for name, v in given.items()}, random)
         draft |= {name: draft[name][firsts] for name in self.fixed}
         draft[self.person] = firsts.astype(np.float64)
         settled = {name: draft[name].copy() for name in (self.time, *self.fixed)}
@@ -81,7 +80,7 @@ class HistorySampler(Sampler):
         return accepted
 
     def finish(
-        self, decoder: Decoder, draft: Draft, rows_before: int, people_before: int
+        self, decoder: Decoder, draft: FloatColumns, rows_before: int, people_before: int
     ) -> tuple[pa.Table, int]:
         table = decoder.finish(draft, rows_before)
         is_first = np.diff(draft[self.person], prepend=-1) > 0

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.codebook import Codebook
-from dpsynth.encoding.evidence import with_total
+from dpsynth.encoding.binning import Codebook
 from dpsynth.encoding.histograms import RangeHistogram
+from dpsynth.encoding.noisy_counts import project_to_simplex
 from dpsynth.methods.base import Task
 from dpsynth.methods.linked.timeline import Support, Timeline
 from dpsynth.private.expressions import (
@@ -122,7 +122,7 @@ def _lengths(counts: NoisyCounts) -> Floats:
 
 def _shares(counts: NoisyCounts) -> Floats:
     """The nearest counts with the same total and none below zero, as shares."""
-    kept = with_total(counts.values, max(counts.values.sum(), counts.sigma, 1))
+    kept = project_to_simplex(counts.values, max(counts.values.sum(), counts.sigma, 1))
     return np.asarray(kept / kept.sum())
 
 

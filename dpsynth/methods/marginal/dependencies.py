@@ -12,9 +12,9 @@ import numpy as np
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.encoding.binning import BinnedColumn
-from dpsynth.encoding.links import Link
 from dpsynth.methods.base import Task
 from dpsynth.private.expressions import MISSING, Bins, Crossed
+from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Mixture
 
 _SHARE = 0.004

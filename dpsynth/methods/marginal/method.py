@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dpsynth.encoding.links import Link
 from dpsynth.methods.base import Method, Options, Task, Trained
 from dpsynth.methods.marginal import priors
 from dpsynth.methods.marginal.dependencies import find_links
@@ -10,6 +9,7 @@ from dpsynth.methods.marginal.directions import Directions
 from dpsynth.methods.marginal.estimation import Estimator
 from dpsynth.methods.marginal.measuring import measure
 from dpsynth.methods.settings import MarginalSettings
+from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Mixture
 
 STAGE = "Marginals"

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
 from dpsynth.methods.base import Options, Task, Trained
 from dpsynth.methods.neural.encodings import ENCODINGS
@@ -16,6 +15,7 @@ from dpsynth.methods.neural.models.layout import LABEL, SCALAR, Layout
 from dpsynth.private.clipping import trainable
 from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.probe import probe
+from dpsynth.sampling.decoder import Link
 
 _WIDTHS = (3, 2, 5, 4)
 _ROWS = 7

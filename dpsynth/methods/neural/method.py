@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.links import Link
 from dpsynth.errors import InputError
 from dpsynth.methods.base import Method, Options, Task, Trained
 from dpsynth.methods.marginal.method import Marginal, fit_mixture
 from dpsynth.methods.neural.models.generator import Generator
 from dpsynth.methods.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
 from dpsynth.private.devices import choose_device, running_on
+from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Sampler
 
 DEFAULT_WARM_START = 0.8

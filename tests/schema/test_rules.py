@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from dpsynth import InputError, Ledger, Synthesizer
-from dpsynth.schema.rules import read_rule, write_rule
-from dpsynth.schema.table_schema import load_schema
+from dpsynth.schema.table_schema import load_schema, read_rule, write_rule
 
 Entry = dict[str, Any]
 
