@@ -57,6 +57,11 @@ class Balance:
     mu_squared: float = 0.0
     slack: float = 0.0
     unit: str | None = None
+    """The unit for which the total holds: the weakest of its charges'."""
+    promised_units: set[str] = field(default_factory=set)
+    """Its first charge's unit, unless that is "row", and likewise of each account merged in."""
+    cap_raises: list[tuple[float, float]] = field(default_factory=list)
+    """The cap before and after each raise that came after a charge."""
     person_columns: set[str] = field(default_factory=set)
     column_sets: set[frozenset[str]] = field(default_factory=set)
     records: list[Record] = field(default_factory=list)
@@ -66,8 +71,12 @@ class Balance:
         self.records.append(record)
         details = json.loads(record.details)
         if record.kind == "budget":
+            if self.unit and float(details["epsilon"]) > self.cap_epsilon:
+                self.cap_raises.append((self.cap_epsilon, float(details["epsilon"])))
             self.cap_epsilon, self.delta = float(details["epsilon"]), details["delta"]
         if record.kind == "charge":
+            if self.unit is None and details["unit"] != "row":
+                self.promised_units.add(details["unit"])
             self.unit = shared_unit(self.unit or details["unit"], details["unit"])
             if person := person_column(details["unit"]):
                 self.person_columns.add(person)
@@ -78,11 +87,16 @@ class Balance:
         self.slack += details.get("sliver", 0)
 
     def merged_with(self, other: "Balance") -> "Balance":
-        """This account with `other`'s entries too. It keeps its own cap and δ, if it is open."""
-        taken = [r for r in other.records if r.kind != "budget" or not self.is_open]
-        merged = Balance(self.name)
-        for record in sorted(self.records + taken, key=lambda record: record.position):
+        """This account with `other`'s entries and promises too, at its own cap if it is open."""
+        merged, keeper = Balance(self.name), self if self.is_open else other
+        for record in sorted(self.records + other.records, key=lambda record: record.position):
             merged.post(record)
+        merged.promised_units = self.promised_units | other.promised_units
+        merged.cap_raises = other.cap_raises + self.cap_raises
+        merged.cap_epsilon, merged.delta = keeper.cap_epsilon, keeper.delta
+        # `Ledger.merge` first lowers this account's cap, but a stored merge may not have.
+        if other.unit and merged.cap_epsilon > other.cap_epsilon:
+            merged.cap_raises.append((other.cap_epsilon, merged.cap_epsilon))
         return merged
 
     @property
@@ -128,13 +142,14 @@ class Balance:
 
     def require_unit(self, unit: str) -> None:
         """Refuse a fit that would weaken the unit for which the account's cap has been promised."""
-        if self.unit is None or shared_unit(self.unit, unit) == self.unit:
+        promised = sorted(self.promised_units)
+        if not promised or any(shared_unit(own, unit) == own for own in promised):
             return
         raise LedgerError(
-            f"Dataset {self.name!r} is accounted per {self.unit!r}, and this fit is per "
-            f"{unit!r}, so its total would no longer hold for a person. Give --person a column "
-            f"named {self.unit.removeprefix('person:')!r}, adding or renaming one if need be, or, "
-            "if these are other people, give --dataset a new name."
+            f"Dataset {self.name!r} is accounted per {promised[0]!r}, and this fit is per "
+            f"{unit!r}, so its cap would no longer hold for a person. Give --person a column "
+            f"named {promised[0].removeprefix('person:')!r}, adding or renaming one if need be, "
+            "or, if these are other people, give --dataset a new name."
         )
 
     def require_room(self, epsilon: float, delta: float) -> None:
@@ -174,18 +189,19 @@ class Balance:
                 f"{least:g}."
             )
 
-    def require_room_for_merge(self) -> None:
-        """Refuse a merge whose total would break the cap or the δ of the account that takes it."""
+    def require_room_for_merge(self, lower_cap: str) -> None:
+        """Refuse a merged total that breaks the δ, or the cap of the account named `lower_cap`."""
         if self.slack_left <= 0:
             raise LedgerError(
                 f"δ={self.delta:g} is too small to cover both accounts' charges. Nothing was "
-                "merged. Merge into the account with the larger δ instead."
+                "merged. If the account with that δ has no charges yet, give it the other's with "
+                "`dpsynth budget set --delta`. If it has, keep the two apart, under names of yours."
             )
         if self.mu_squared > fit_mu_squared(self.cap_epsilon, self.delta):
             raise LedgerError(
                 f"Together they have spent ε={self.spent_epsilon:.9g}, past the cap of "
                 f"{self.cap_epsilon:g}. Nothing was merged. First raise the cap with "
-                f"`dpsynth budget set {shlex.quote(self.name)} --epsilon NEW_CAP`."
+                f"`dpsynth budget set {shlex.quote(lower_cap)} --epsilon NEW_CAP`."
             )
 
 

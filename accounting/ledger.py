@@ -11,7 +11,7 @@ from typing import NotRequired, TypedDict, Unpack
 from accounting import naming
 from accounting.balance import Balance, Balances, BudgetExceededError, fit_mu_squared, person_column
 from accounting.location import LedgerError, Location
-from accounting.reports import Account
+from accounting.reports import Account, merge_warnings
 from accounting.store import Chain, Store, Verification
 
 
@@ -126,19 +126,31 @@ class Ledger:
         return Account.of(self._store.extend(append))
 
     def merge(self, source: str, into: str) -> Account:
-        """Move every entry of `source` to the account `into`, for good. A new name renames it."""
+        """Move every entry of `source` to the account `into`, for good. A new name renames it.
+
+        The merged account has the lower of the two caps, and the lower δ.
+        """
         into = naming.clean_name(into)
 
-        def append(chain: Chain) -> Balance:
+        def append(chain: Chain) -> tuple[Balance, list[str]]:
             balances = self._balances(chain)
             old, new = self._existing(balances, source), balances.get(into)
             if old is new:
                 raise LedgerError(f"{source!r} and {into!r} are already one account, {new.name!r}.")
+            before, lower = [Account.of(b) for b in (new, old) if b.is_open], new
+            if old.is_open and new.is_open:
+                lower = min(new, old, key=lambda balance: balance.cap_epsilon)
+                cap = {"epsilon": lower.cap_epsilon, "delta": min(new.delta, old.delta)}
+                if cap != {"epsilon": new.cap_epsilon, "delta": new.delta}:
+                    balances.post(chain.append(new.name, "budget", **cap))
             merged = balances.post(chain.append(new.name, "merge", source=old.name))
-            merged.require_room_for_merge()
-            return merged
+            merged.require_room_for_merge(lower.name)
+            return merged, merge_warnings(before, merged)
 
-        return Account.of(self._store.extend(append))
+        merged, warnings = self._store.extend(append)
+        for warning in warnings:
+            logging.getLogger("dpsynth").warning("%s", warning)
+        return Account.of(merged)
 
     def note(
         self, name: str, kind: str, columns: Sequence[str] = (), **details: object

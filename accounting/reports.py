@@ -27,7 +27,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Account:
-    """An account's totals and entries. `remaining_epsilon` is the largest ε of one more fit."""
+    """An account's totals and entries. `remaining_epsilon` is the largest ε of one more fit.
+
+    `cap_raises` has the cap before and after each raise that followed a charge, merges included.
+    """
 
     name: str
     cap_epsilon: float
@@ -36,6 +39,7 @@ class Account:
     remaining_epsilon: float
     unit: str | None
     entries: tuple[Entry, ...]
+    cap_raises: tuple[tuple[float, float], ...]
 
     @classmethod
     def of(cls, balance: Balance) -> "Account":
@@ -44,6 +48,7 @@ class Account:
         entries = []
         for record in balance.records:
             running.post(record)
+            running.delta = balance.delta  # a merged account's entries may name another
             details = json.loads(record.details)
             entries.append(
                 Entry(
@@ -65,12 +70,30 @@ class Account:
             remaining_epsilon=balance.largest_epsilon(balance.delta),
             unit=balance.unit,
             entries=tuple(entries),
+            cap_raises=tuple(balance.cap_raises),
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, in which an infinite ε is the string "inf"."""
         entries = [spell_infinities(asdict(entry)) for entry in self.entries]
-        return spell_infinities(asdict(self)) | {"entries": entries}
+        raises = [spell_infinities({"from": old, "to": new}) for old, new in self.cap_raises]
+        return spell_infinities(asdict(self)) | {"entries": entries, "cap_raises": raises}
+
+
+def merge_warnings(before: list[Account], merged: Balance) -> list[str]:
+    """How a merged account's terms differ from those of the accounts that went into it."""
+    warnings = []
+    if len({(account.cap_epsilon, account.delta) for account in before}) > 1:
+        warnings.append(
+            f"{merged.name!r} has the lower cap and δ of the two: ε={merged.cap_epsilon:g} at "
+            f"δ={merged.delta:g}. `dpsynth budget set` raises the cap, which release cards show."
+        )
+    if merged.unit == "row" and merged.promised_units:
+        warnings.append(
+            f"The total of {merged.name!r} holds only for each row, as its charges differ in unit. "
+            f"Further fits must be per {' or '.join(map(repr, sorted(merged.promised_units)))}."
+        )
+    return warnings
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import pytest
 
 from accounting import BudgetExceededError, LedgerError
+from accounting.location import Location
+from accounting.store import Store
 
 
 def test_order_case_and_spacing_of_columns_reset_nothing(charge):
@@ -181,9 +183,65 @@ def test_a_merge_that_would_break_a_promise_writes_nothing(ledger, charge):
     before = ledger.verify()
     for source, into, reason in [
         ("a", "low", "past the cap of 0.5.*budget set low"),
+        ("low", "a", "past the cap of 0.5.*budget set low"),
         ("a", "strict", "too small to cover"),
+        ("strict", "a", "too small to cover"),
         ("nobody", "a", "no account named 'nobody'"),
     ]:
         with pytest.raises(LedgerError, match=reason):
             ledger.merge(source, into)
     assert ledger.verify() == before
+
+
+EITHER_WAY = pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
+
+
+@EITHER_WAY
+def test_a_merge_keeps_the_lower_cap_and_the_lower_delta(ledger, charge, caplog, names):
+    ledger.set_budget("a", 2, delta=1e-5), ledger.set_budget("b", 9, delta=1e-6)
+    charge(dataset="a"), charge(dataset="b", columns=["other"])
+    merged = ledger.merge(*names)
+    assert (merged.cap_epsilon, merged.delta, merged.cap_raises) == (2, 1e-6, ())
+    assert [e.spent_epsilon for e in merged.entries if e.kind == "charge"] == [1, TWO_FITS]
+    assert merged == ledger.account("a")
+    assert "ε=2 at δ=1e-06" in caplog.text
+    with pytest.raises(BudgetExceededError):
+        charge(2, dataset="b")
+    assert ledger.set_budget("b", 9).cap_raises == ((2, 9),)
+
+
+@EITHER_WAY
+@pytest.mark.parametrize("other", ["row", "person:mrn"])
+def test_a_merge_admits_no_fit_by_row_to_an_account_of_people(ledger, charge, caplog, names, other):
+    charge(dataset="a", unit="person:pid"), charge(dataset="b", unit=other, columns=["other"])
+    assert ledger.merge(*names).unit == "row"
+    assert "holds only for each row" in caplog.text
+    ledger.merge("a", "renamed")
+    for unit in ("row", "person:clerk"):
+        with pytest.raises(LedgerError, match=f"this fit is per '{unit}'"):
+            charge(dataset="renamed", unit=unit)
+    assert charge(dataset="renamed", unit="person:pid").spent_epsilon > 1.8
+
+
+@EITHER_WAY
+def test_a_raised_cap_stays_visible_through_merges(ledger, charge, names):
+    ledger.set_budget("a", 1), charge(dataset="a"), ledger.set_budget("a", 8)
+    ledger.set_budget("b", 2), ledger.set_budget("b", 8)  # before any charge, so no raise
+    ledger.merge(*names)
+    merged = ledger.merge("a", "renamed")
+    assert merged.to_dict()["cap_raises"] == [{"from": 1, "to": 8}]
+    assert [entry.epsilon for entry in merged.entries if entry.kind == "budget"] == [1, 8, 2, 8]
+
+
+@EITHER_WAY
+def test_an_account_of_notes_alone_brings_no_cap_to_a_merge(ledger, charge, caplog, names):
+    ledger.set_budget("a", 50), charge(dataset="a"), ledger.note("b", "release", verdict="fail")
+    merged = ledger.merge(*names)
+    assert (merged.cap_epsilon, merged.cap_raises, caplog.messages) == (50, (), [])
+
+
+def test_a_stored_merge_into_a_higher_cap_keeps_it_and_shows_the_raise(database, ledger, charge):
+    ledger.set_budget("a", 1), charge(dataset="a"), ledger.set_budget("b", 9)
+    Store(Location.parse(database.location)).extend(lambda c: c.append("b", "merge", source="a"))
+    merged = ledger.account("b")
+    assert (merged.cap_epsilon, merged.cap_raises) == (9, ((1, 9),))
