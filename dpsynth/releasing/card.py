@@ -2,11 +2,9 @@
 
 from dataclasses import asdict
 from importlib.metadata import version
-from itertools import pairwise
 from typing import Any
 
 from accounting import Account, attacker_odds, fit_mu
-from accounting.balance import DEFAULT_CAP
 from accounting.store import spell_infinities
 from audits.page import Axis, Series, legend, line_chart, render, steps
 from dpsynth.fit.config import HELD_BACK, FitConfig
@@ -74,13 +72,6 @@ def make_card(
 
 
 def _spend(account: Account) -> Card:
-    # A cap set before the first charge is the first cap, however high.
-    first = next(at for at, entry in enumerate(account.entries) if entry.kind == "charge")
-    earlier, later = (
-        [entry.epsilon or 0 for entry in entries if entry.kind == "budget"]
-        for entries in (account.entries[:first], account.entries[first:])
-    )
-    caps = [[DEFAULT_CAP, *earlier][-1], *later]
     kept = ("kind", "method", "verdict", "epsilon", "spent_epsilon")
     return spell_infinities(
         {
@@ -88,9 +79,7 @@ def _spend(account: Account) -> Card:
             "cap_epsilon": account.cap_epsilon,
             "delta": account.delta,
             "odds": attacker_odds(fit_mu(account.spent_epsilon, account.delta)).sentence(),
-            "cap_raises": [
-                spell_infinities({"from": a, "to": b}) for a, b in pairwise(caps) if b > a
-            ],
+            "cap_raises": account.to_dict()["cap_raises"],
             "entries": [
                 {"date": e.time[:10]} | spell_infinities({k: getattr(e, k) for k in kept})
                 for e in account.entries

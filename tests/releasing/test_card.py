@@ -53,10 +53,12 @@ def test_it_tells_the_dataset_s_whole_history(attempt, tmp_path):
     Ledger().set_budget("stays", 4)
     attempt(STAYS, "accuracy.max_two_way_error = 0.001", dataset="stays", epsilon=3)
     Ledger().set_budget("stays", float("inf"))
+    Ledger().set_budget("admissions", float("inf"))
+    Ledger().merge("stays", "admissions")
     outcome = attempt(STAYS, LOOSE, dataset="stays", schema=SCHEMA, audit=tmp_path / "audit.json")
     card = read_card(outcome)
     assert [entry["verdict"] or entry["kind"] for entry in card["spend"]["entries"]] == [
-        *("budget", "charge", "fail", "budget", "charge", "audit", "pass")
+        *("budget", "charge", "fail", "budget", "budget", "merge", "charge", "audit", "pass")
     ]
     assert card["guarantee"]["epsilon"] == 4 < card["spend"]["spent_epsilon"] < 7
     assert card["spend"]["cap_raises"] == [{"from": 4, "to": "inf"}]
