@@ -13,5 +13,6 @@ def silent(stage: str, done: int, total: int) -> None:
 
 
 def check_progress(progress: object) -> None:
+    """Refuse a `progress` that cannot be called, before any budget is spent."""
     if not callable(progress):
         raise InputError("progress must be a function of a stage, the steps done and in all.")

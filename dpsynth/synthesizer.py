@@ -1,7 +1,10 @@
-"""The Python interface."""
+"""The Python interface to a fit: `Synthesizer`, `synthesize` and `load`."""
 
+import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Never, Self
 
@@ -31,6 +34,7 @@ Frame = Any
 """A pandas or Polars data frame, or an Arrow table."""
 
 
+@dataclass(eq=False)
 class Synthesizer:
     """Learns a table under an (ε, δ) guarantee, then gives any number of synthetic rows.
 
@@ -40,27 +44,25 @@ class Synthesizer:
     cuda, or auto for a GPU if there is one.
     """
 
-    def __init__(
-        self,
-        method: "str | type[Generator]" = "auto",
-        *,
-        epsilon: float,
-        delta: float = DEFAULT_DELTA,
-        privacy: str | None = None,
-        warm_start: float | None = None,
-        settings: Mapping[str, object] | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self.method = method
-        self.epsilon = epsilon
-        self.delta = delta
-        self.privacy = privacy
-        self.warm_start = warm_start
-        self.settings = settings
-        self.device = device
+    method: "str | type[Generator]" = "auto"
+    _: KW_ONLY
+    epsilon: float
+    delta: float = DEFAULT_DELTA
+    privacy: str | None = None
+    warm_start: float | None = None
+    settings: Mapping[str, object] | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
         self._model: Model | None = None
         self._rows: int | None = None
         self._inputs: Files = {}  # not in the model, whose file must name no path
+
+    @classmethod
+    def from_options(cls, **options: Any) -> tuple[Self, dict[str, Any]]:
+        """A synthesizer made from the keywords that are its own, and the rest, for `fit`."""
+        own = {name: options.pop(name) for name in options.keys() & cls.__dataclass_fields__}
+        return cls(**own), options
 
     def fit(
         self,
@@ -117,8 +119,8 @@ class Synthesizer:
         fields = declared.fields_for(source.names, source.stored_types)
         unique = [field.name for field in fields if field.unique]
         unit = choose_unit(source.names, person, max_rows_per_person, time, unique)
-        books = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
-        inputs = inputs_of_fit(data, schema, books.location)
+        ledger = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
+        inputs = inputs_of_fit(data, schema, ledger.location)
         return FitConfig(
             source,
             declared,
@@ -128,7 +130,7 @@ class Synthesizer:
             self.delta,
             target,
             rows,
-            books,
+            ledger,
             dataset,
             inputs,
         )
@@ -141,15 +143,16 @@ class Synthesizer:
 
     @property
     def receipt(self) -> Receipt:
-        return self._fitted.receipt
+        """What the fit was charged, how it spent that, and what it learnt of each column."""
+        return self.model.receipt
 
     @explaining_memory(ALREADY_CHARGED)
     def sample(
         self, rows: int | None = None, *, where: Where | None = None, seed: int | None = None
     ) -> Frame:
         """Draw rows, at no cost, as the kind of frame that was fitted (pandas for a file)."""
-        table = self._fitted.sample(self._rows if rows is None else rows, where, seed)
-        return to_frame(table, self._fitted.library)
+        table = self.model.sample(self._rows if rows is None else rows, where, seed)
+        return to_frame(table, self.model.library)
 
     def write(
         self,
@@ -168,22 +171,23 @@ class Synthesizer:
         refuse_overlap(self._inputs, {"The synthetic table": Path(path)})
         rows = self._rows if rows is None else rows
         replace = force or bool(self._inputs)
-        return self._fitted.write(Path(path), rows, where, seed, scheduler, replace=replace)
+        return self.model.write(Path(path), rows, where, seed, scheduler, replace=replace)
 
     def save(self, path: str | Path) -> None:
         """Write a model file, which replaces only a model. It is as safe to share as the rows."""
         refuse_overlap(self._inputs, {"The model": Path(path)})
-        save_model(self._fitted, Path(path))
+        save_model(self.model, Path(path))
 
     @property
-    def _fitted(self) -> Model:
+    def model(self) -> Model:
+        """The fitted model. Raises `InputError` before `fit`."""
         if self._model is None:
             raise InputError("This synthesizer has not been fitted. Call fit first.")
         return self._model
 
 
 def load(path: str | Path) -> Synthesizer:
-    """Open a model file."""
+    """A fitted `Synthesizer`, from a model file."""
     model = load_model(Path(path))
     receipt = model.receipt
     synthesizer = Synthesizer(receipt.method, epsilon=receipt.epsilon, delta=receipt.delta)
@@ -192,32 +196,22 @@ def load(path: str | Path) -> Synthesizer:
 
 
 def synthesize(
-    data: Frame | str | Path,
-    *,
-    epsilon: float,
-    delta: float = DEFAULT_DELTA,
-    method: "str | type[Generator]" = "auto",
-    privacy: str | None = None,
-    warm_start: float | None = None,
-    settings: Mapping[str, object] | None = None,
-    device: str = "cpu",
-    seed: int | None = None,
-    **options: Any,
+    data: Frame | str | Path, *, epsilon: float, seed: int | None = None, **options: Any
 ) -> Frame:
-    """Fit and sample in one call. `options` are those of `Synthesizer.fit`.
+    """Fit and sample in one call. `options` are those of `Synthesizer` and of its `fit`.
 
     The receipt's notes, such as a column that had to be filled artificially, become warnings.
     """
     check_sampling(None, 1, seed)
-    synthesizer = Synthesizer(
-        method,
-        epsilon=epsilon,
-        delta=delta,
-        privacy=privacy,
-        warm_start=warm_start,
-        settings=settings,
-        device=device,
-    )
+    synthesizer, options = Synthesizer.from_options(epsilon=epsilon, **options)
     for note in synthesizer.fit(data, **options).receipt.all_notes:
         warnings.warn(note, stacklevel=2)
     return synthesizer.sample(seed=seed)
+
+
+def keep_elsewhere(name: str, write: Callable[[Path], None]) -> Path | None:
+    """Write an output that is paid for into a new temporary folder. Returns its path, if it can."""
+    with suppress(InputError, OSError):
+        write(path := Path(tempfile.mkdtemp(prefix="dpsynth-"), name))
+        return path
+    return None

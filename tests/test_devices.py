@@ -89,7 +89,7 @@ def test_every_network_trains_there_and_comes_back(name, gpu, tmp_path):
     assert torch.equal(before[0], torch.get_rng_state())
     assert torch.equal(before[1], gpu.random.get_state())
     assert before[2] == precisions()
-    sampler = synthesizer._fitted.sampler
+    sampler = synthesizer.model.sampler
     if isinstance(network := (sampler.network if sampler.time else sampler), nn.Module):
         assert not any(map(is_on_gpu, [*network.parameters(), *network.buffers()]))
     gpu.products.clear()

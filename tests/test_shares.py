@@ -41,9 +41,9 @@ def _fitted(seed, method):
 
 
 def _assert_shares_follow(model):
-    decoder = model._fitted.decoder
+    decoder = model.model.decoder
     random = np.random.default_rng(0)
-    codes = model._fitted.sampler.mixture(random, 20_000).sample(20_000, random)
+    codes = model.model.sampler.mixture(random, 20_000).sample(20_000, random)
     for (name, codebook), drawn in zip(decoder.modelled.items(), codes.T, strict=True):
         mass = np.bincount(codebook.bin_of_cell, codebook.histogram.mass)
         shares = np.bincount(drawn, minlength=len(mass)) / len(drawn)

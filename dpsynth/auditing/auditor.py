@@ -69,7 +69,7 @@ def audit(
     if model is not None and epsilon is not None:
         raise InputError("The model knows its own ε. Give the model or epsilon, not both.")
     if model is not None:
-        fitted = (model if isinstance(model, Synthesizer) else load(model))._fitted
+        fitted = (model if isinstance(model, Synthesizer) else load(model)).model
         ceiling = _ceiling_of(fitted.receipt)
         person = person or fitted.receipt.person or "none"
         if time is None and person.lower() != "none":

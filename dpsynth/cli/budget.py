@@ -10,9 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from dpsynth.cli.console import print_json, say, show_table
-from dpsynth.cli.exits import REJECTED
-from dpsynth.cli.options import Json, LedgerLocation
+from dpsynth.cli.shared import (
+    REJECTED,
+    Json,
+    LedgerLocation,
+    print_json,
+    say,
+    show_table,
+)
 from dpsynth.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,17 +69,17 @@ def show(
 
     if as_csv and as_json:
         raise InputError("--csv and --json both write to standard output. Choose one.")
-    books = Ledger(ledger)
+    opened = Ledger(ledger)
     if as_csv:
-        _print_csv(books.accounts() if name is None else [books.account(name)])
+        _print_csv(opened.accounts() if name is None else [opened.account(name)])
     elif name is not None:
-        _show_account(books.account(name), as_json)
+        _show_account(opened.account(name), as_json)
     elif as_json:
-        print_json({"accounts": [account.to_dict() for account in books.accounts()]})
-    elif accounts := books.accounts():
+        print_json({"accounts": [account.to_dict() for account in opened.accounts()]})
+    elif accounts := opened.accounts():
         _show_totals(accounts)
     else:
-        say(f"The ledger at {books.location} has no accounts yet.", stderr=False)
+        say(f"The ledger at {opened.location} has no accounts yet.", stderr=False)
 
 
 @app.command()
@@ -82,12 +87,12 @@ def verify(ledger: LedgerLocation = None, as_json: Json = False) -> None:
     """Check that no entry has been edited, removed or reordered."""
     from accounting import Ledger
 
-    books = Ledger(ledger)
-    result = books.verify()
+    opened = Ledger(ledger)
+    result = opened.verify()
     if as_json:
         print_json(asdict(result) | {"ok": result.ok})
     elif result.ok and not result.entries:
-        say(f"The ledger at {books.location} has no entries to verify.", stderr=False)
+        say(f"The ledger at {opened.location} has no entries to verify.", stderr=False)
     elif result.ok:
         say(f"The ledger is sound. Entries: {result.entries}. Head: {result.head}", stderr=False)
     for problem in result.problems:
@@ -98,7 +103,7 @@ def verify(ledger: LedgerLocation = None, as_json: Json = False) -> None:
 
 def _show_totals(accounts: list["Account"]) -> None:
     rows = (
-        (a.name, a.unit or "", *map(_figure, (a.spent_epsilon, a.cap_epsilon, a.delta)), _left(a))
+        (a.name, a.unit, a.spent_epsilon, a.cap_epsilon, a.delta, f"{a.remaining_epsilon:g}")
         for a in accounts
     )
     show_table(("Dataset", "Unit", "Spent ε", "Cap ε", "δ", "Largest next ε"), rows, stderr=False)
@@ -110,13 +115,7 @@ def _show_account(account: "Account", as_json: bool) -> None:
         return
     _show_totals([account])
     rows = (
-        (
-            e.time[:10],
-            e.kind,
-            e.method or "",
-            e.verdict or "",
-            *map(_figure, (e.epsilon, e.spent_epsilon)),
-        )
+        (e.time[:10], e.kind, e.method, e.verdict, e.epsilon, e.spent_epsilon)
         for e in account.entries
     )
     show_table(("Date", "Entry", "Method", "Verdict", "ε", "Total ε"), rows, stderr=False)
@@ -136,11 +135,3 @@ def _print_csv(accounts: list["Account"]) -> None:
 def _inert(cell: object) -> object:
     """A leading apostrophe makes a spreadsheet show a cell instead of running it."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
-
-
-def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.4g}"
-
-
-def _left(account: "Account") -> str:
-    return f"{account.remaining_epsilon:g}"

@@ -17,7 +17,7 @@ from dpsynth.releasing.disclosures import (
     unit_in_words,
 )
 from dpsynth.releasing.gate import GATE_SHARE
-from dpsynth.releasing.policy import Rules
+from dpsynth.releasing.policy import Policy
 from dpsynth.sampling.model import Model
 
 FORMAT_VERSION = 1
@@ -25,7 +25,7 @@ Card = dict[str, Any]
 
 
 def make_card(
-    rules: Rules,
+    policy: Policy,
     config: FitConfig,
     model: Model,
     criteria: list[Criterion],
@@ -63,10 +63,10 @@ def make_card(
         },
         "confidence": CONFIDENCE,
         "criteria": list(map(asdict, criteria)),
-        "approvals_required": rules.approvals.required,
+        "approvals_required": policy.approvals.required,
         "columns": list(map(asdict, receipt.columns)),
-        "hazards": list(map(asdict, hazards(rules, config, receipt, account))),
-        "registry": registry_fields(rules, receipt, account),
+        "hazards": list(map(asdict, hazards(policy, config, receipt, account))),
+        "registry": registry_fields(policy, receipt, account),
         "cautions": [*CAUTIONS, HISTORY_CAUTION] if histories else list(CAUTIONS),
     }
 

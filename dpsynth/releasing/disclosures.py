@@ -7,7 +7,7 @@ from accounting import Account
 from dpsynth.fit.config import FitConfig
 from dpsynth.fit.receipt import Receipt
 from dpsynth.registry import CUSTOM
-from dpsynth.releasing.policy import Rules
+from dpsynth.releasing.policy import Policy
 
 _WEAK_EPSILON, _WEAK_DELTA = 10, 1e-5
 _NOT_STATED = "Not stated."
@@ -63,11 +63,11 @@ def _doubts_about_unit(config: FitConfig, receipt: Receipt, account: Account) ->
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-def hazards(rules: Rules, config: FitConfig, receipt: Receipt, account: Account) -> list[Hazard]:
+def hazards(policy: Policy, config: FitConfig, receipt: Receipt, account: Account) -> list[Hazard]:
     looks = sum(entry.kind == "audit" for entry in account.entries)
     fits = sum(entry.kind == "charge" for entry in account.entries)
     declared = any({"bounds", "labels"} & set(column.declared) for column in receipt.columns)
-    groups = sum(bool(statistic.where) for statistic in rules.statistics)
+    groups = sum(bool(statistic.where) for statistic in policy.statistics)
     delta = max(receipt.delta, account.delta)
     doubts = _doubts_about_unit(config, receipt, account)
     return [
@@ -126,11 +126,11 @@ def hazards(rules: Rules, config: FitConfig, receipt: Receipt, account: Account)
     ]
 
 
-def registry_fields(rules: Rules, receipt: Receipt, account: Account) -> dict[str, str]:
+def registry_fields(policy: Policy, receipt: Receipt, account: Account) -> dict[str, str]:
     """Those of the OpenDP deployment registry."""
     return {
-        "curator": rules.card.curator or _NOT_STATED,
-        "intended_use": rules.card.intended_use or _NOT_STATED,
+        "curator": policy.card.curator or _NOT_STATED,
+        "intended_use": policy.card.intended_use or _NOT_STATED,
         "variant": "Approximate (ε, δ) differential privacy, accounted as Gaussian DP.",
         "privacy_unit": unit_in_words(receipt),
         "parameters": f"ε = {receipt.epsilon:g}, δ = {receipt.delta:g}.",
@@ -145,5 +145,5 @@ def registry_fields(rules: Rules, receipt: Receipt, account: Account) -> dict[st
         "budget. Whatever was done to the table beforehand is outside the guarantee.",
         "mechanisms": f"{receipt.method}: {', '.join(stage.name for stage in receipt.stages)}; "
         "then Gaussian noise on the gate's measurements.",
-        "justification": rules.card.justification or _NOT_STATED,
+        "justification": policy.card.justification or _NOT_STATED,
     }

@@ -14,7 +14,7 @@ from dpsynth.private.session import Session
 from dpsynth.private.vectors import Stacked
 from dpsynth.releasing import accuracy, histories, leaks
 from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Split, Z, is_lost_in_noise
-from dpsynth.releasing.policy import People, Range, Rules
+from dpsynth.releasing.policy import People, Policy, Range
 from dpsynth.releasing.reference import Reference, UnmeasurableError, text_of
 from dpsynth.sampling.model import Model
 
@@ -30,24 +30,24 @@ def most_rows(config: FitConfig) -> int:
 
 
 def measure(
-    rules: Rules, config: FitConfig, session: Session, model: Model, synthetic: pa.Table
+    policy: Policy, config: FitConfig, session: Session, model: Model, synthetic: pa.Table
 ) -> list[Criterion]:
     """Spend the gate's budget on each criterion that the policy sets a limit for."""
-    reference = Reference(synthetic, model.decoder, config.fields, _named_labels(rules))
+    reference = Reference(synthetic, model.decoder, config.fields, _named_labels(policy))
     if not reference.columns:
         reason = "Every column was filled artificially. Declare their types or labels."
         return [Criterion.unmeasurable("columns", 1, reason)]
-    privacy, errors = rules.privacy, rules.accuracy.model_dump().values()
+    privacy, errors = policy.privacy, policy.accuracy.model_dump().values()
     limits = {way: limit for way, limit in zip(accuracy.WAYS, errors, strict=True) if limit < 1}
     tries_closeness = min(privacy.max_membership_advantage, privacy.max_closeness_excess) < 1
     shared = {"closeness": 1.5 * tries_closeness, "copies": 1.0 * (privacy.max_copy_excess < 1)}
     person, time = config.unit.column, config.unit.time
-    counts_losses = person is not None and min(rules.people.model_dump().values()) < 1
-    own = {"rows": 0.4 * bool(limits or counts_losses), "statistics": 1.5 * len(rules.statistics)}
+    counts_losses = person is not None and min(policy.people.model_dump().values()) < 1
+    own = {"rows": 0.4 * bool(limits or counts_losses), "statistics": 1.5 * len(policy.statistics)}
     own |= dict.fromkeys(limits, 0.2) | {"losses": 1.0 * counts_losses}
-    over_time = histories.limits_of(rules.histories) if time else {}
+    over_time = histories.limits_of(policy.histories) if time else {}
     own |= histories.weights(over_time)
-    theirs = {"prediction": 1.0 * bool(rules.prediction)}
+    theirs = {"prediction": 1.0 * bool(policy.prediction)}
     max_rows = model.receipt.max_rows_per_person
     budget = Cost(min(GATE_SHARE * session.charge.mu_squared, session.members.remaining.mu_squared))
     members = Split(session.members.limited(budget).capped(max_rows), shared | own)
@@ -59,16 +59,16 @@ def measure(
     if shared["copies"]:
         criteria += leaks.copies(privacy, reference, (members, held_back))
     if person and counts_losses:
-        criteria += losses(rules.people, person, model.receipt.dropped_share or 0, members)
+        criteria += losses(policy.people, person, model.receipt.dropped_share or 0, members)
     if limits:
         criteria += accuracy.marginal_errors(limits, reference, members)
     if person and time and over_time:
         criteria += histories.history_errors(over_time, reference, person, time, members)
-    for statistic in rules.statistics:
-        cost = members.cost("statistics") / len(rules.statistics)
+    for statistic in policy.statistics:
+        cost = members.cost("statistics") / len(policy.statistics)
         error = partial(accuracy.statistic_error, statistic, reference, members, cost)
         criteria.append(_if_measurable(statistic.name, statistic.max_error, error))
-    if prediction := rules.prediction:
+    if prediction := policy.prediction:
         score = partial(accuracy.prediction_accuracy, prediction, reference, held_back)
         criteria.append(_if_measurable("prediction", prediction.min_accuracy, score))
     return criteria
@@ -81,10 +81,10 @@ def _if_measurable(name: str, threshold: float, criterion: Callable[[], Criterio
         return Criterion.unmeasurable(name, threshold, str(error))
 
 
-def _named_labels(rules: Rules) -> dict[str, list[str]]:
+def _named_labels(policy: Policy) -> dict[str, list[str]]:
     """A group must be measured on the real rows even if no synthetic one is in it."""
     named: dict[str, list[str]] = {}
-    for statistic in rules.statistics:
+    for statistic in policy.statistics:
         for name, wanted in (*statistic.where.items(), *statistic.share.items()):
             if not isinstance(wanted, Range):
                 named.setdefault(name, []).append(text_of(wanted))

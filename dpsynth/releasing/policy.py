@@ -1,11 +1,10 @@
-"""What a release policy may say: its sections, their keys and the values that each allows."""
+"""A release policy: its sections, the values that their keys allow, and how it is read."""
 
 import datetime
 import difflib
 import os
 import re
 import tomllib
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -24,7 +23,8 @@ from pydantic import (
 from dpsynth.errors import InputError
 from dpsynth.releasing.keys import parse_public_key
 
-_MOST_STATISTICS = 100
+_MOST_STATISTICS, _MOST_BYTES = 100, 1_000_000
+_BUILT_IN = resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8")
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -40,40 +40,54 @@ class _Section(BaseModel):
 
 
 class Budget(_Section):
+    """The most ε and δ for this release, and the most ε for its dataset in all."""
+
     max_epsilon: Positive
     max_total_epsilon: Positive
     max_delta: Share
 
 
 class Scope(_Section):
+    """The privacy unit, the methods and the columns that a release may have."""
+
     unit: Annotated[str, AfterValidator(_checked_unit)]
     methods: Annotated[list[str], Field(min_length=1)]
     forbidden_columns: list[str]
 
 
 class Approvals(_Section):
+    """How many others must sign a release, and their keys. With no keys, anyone may."""
+
     required: Annotated[int, Field(ge=0)]
     keys: list[Annotated[str, AfterValidator(parse_public_key)]]
 
 
 class Privacy(_Section):
+    """How much closer members may be to the synthetic rows than held-back people are."""
+
     max_membership_advantage: Share
     max_closeness_excess: Share
     max_copy_excess: Share
 
 
 class Accuracy(_Section):
+    """The most mean total variation in the marginals of each order."""
+
     max_one_way_error: Share
     max_two_way_error: Share
     max_three_way_error: Share
 
 
 class People(_Section):
+    """The largest shares of rows that have no identifier, and that are past the cap."""
+
     max_unidentified_rows: Share
     max_dropped_rows: Share
 
 
 class Histories(_Section):
+    """The most error in the histories' lengths, transitions and lag-1 correlations."""
+
     max_length_error: Share
     max_transition_error: Share
     max_lag_correlation_error: Share
@@ -85,6 +99,8 @@ def _spelled(value: object) -> object:
 
 
 class Range(_Section):
+    """A condition that a value lies between two ends, either of which may be left out."""
+
     min: Annotated[float | str | None, BeforeValidator(_spelled)] = None
     max: Annotated[float | str | None, BeforeValidator(_spelled)] = None
 
@@ -117,6 +133,8 @@ class Statistic(_Section):
 
 
 class Prediction(_Section):
+    """How well a model trained on the synthetic rows must predict for held-back people."""
+
     target: str
     min_accuracy: Share
     within: Positive | None = None
@@ -124,12 +142,16 @@ class Prediction(_Section):
 
 
 class About(_Section):
+    """The releaser's own words for the card."""
+
     curator: str = ""
     intended_use: str = ""
     justification: str = ""
 
 
-class Rules(_Section):
+class Policy(_Section):
+    """What a release must meet. A limit of 1 on a share is not measured."""
+
     budget: Budget
     scope: Scope
     approvals: Approvals
@@ -140,6 +162,7 @@ class Rules(_Section):
     statistics: Annotated[list[Statistic], Field(max_length=_MOST_STATISTICS)] = []
     prediction: Prediction | None = None
     card: About = About()
+    _text: str = ""
 
     @field_validator("statistics")
     @classmethod
@@ -149,44 +172,38 @@ class Rules(_Section):
         return statistics
 
     @property
+    def text(self) -> str:
+        """The policy as it was written, to go into the release."""
+        return self._text
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether it sets limits of its own on histories. A copy of the built-in ones does not."""
+        own, usual = (tomllib.loads(text).get("histories", {}) for text in (self.text, _BUILT_IN))
+        return bool(own != usual and min(own.values(), default=1) < 1)
+
+    @property
     def columns(self) -> list[str]:
-        """Those that its criteria measure."""
+        """The columns that its statistics and its prediction name."""
         named = [name for s in self.statistics for name in (*s.where, *s.share)]
         named += [s.mean for s in self.statistics if s.mean is not None]
         return named + ([self.prediction.target] if self.prediction else [])
 
 
-def known_keys() -> set[str]:
-    """Of every section."""
-    return {name for section in _Section.__subclasses__() for name in section.model_fields}
-
-
-_MOST_BYTES = 1_000_000
-
-
-@dataclass(frozen=True)
-class Policy:
-    rules: Rules
-    text: str
-    """As it was written, to go into the release."""
-    needs_time: bool = False
-    """Whether it sets limits of its own on histories. A copy of the built-in ones does not."""
-
-
 def load_policy(path: str | Path | None) -> Policy:
+    """The policy in a TOML file, filled in from the built-in one; for None, that one alone."""
     if not isinstance(path, str | os.PathLike | None):
         raise InputError("policy must be the path of a TOML file. Write the policy to one.")
-    built_in = resources.files(__package__).joinpath("default_policy.toml").read_text("utf-8")
-    text = built_in if path is None else _read(Path(path))
+    text = _BUILT_IN if path is None else _read(Path(path))
     try:
         if not (document := tomllib.loads(text)):
             raise InputError(f"The policy {path} is empty. Leave it out to use the built-in one.")
-        usual, own = tomllib.loads(built_in), document.get("histories", {})
-        for name, defaults in usual.items():
+        for name, defaults in tomllib.loads(_BUILT_IN).items():
             if isinstance(given := document.get(name, {}), dict):
                 document[name] = defaults | given
-        rules = Rules.model_validate(document)
-        return Policy(rules, text, own != usual["histories"] and min(own.values(), default=1) < 1)
+        policy = Policy.model_validate(document)
+        policy._text = text
+        return policy
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The policy {path} is not valid TOML: {error}. Correct it.") from None
     except ValidationError as error:
@@ -216,7 +233,7 @@ def _explain(problem: Any) -> str:
         return f"{place}: give one value, or a range such as {{ min = 1, max = 2 }}."
     if problem["type"] != "extra_forbidden":
         return f"{place}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}. Correct it."
-    known = known_keys()
+    known = {name for section in _Section.__subclasses__() for name in section.model_fields}
     if (key := str(problem["loc"][-1])) in known:
         return f"{place} is in the wrong section. Move it."
     likely = difflib.get_close_matches(key, known, n=1)

@@ -9,14 +9,16 @@ from dpsynth.errors import InputError
 from dpsynth.fit.config import FitConfig
 from dpsynth.releasing.criteria import Criterion
 from dpsynth.releasing.gate import FEWEST_ROWS, most_rows
-from dpsynth.releasing.policy import Approvals, Policy, Range, Rules
+from dpsynth.releasing.policy import Policy, Range
 from dpsynth.releasing.reference import label_for, text_of
 from dpsynth.schema.fields import Field, require_column
 
 
-def precheck(rules: Rules, config: FitConfig, quote: Charge, releaser: str) -> list[Criterion]:
-    method, budget, scope, unit = config.method.name, rules.budget, rules.scope, config.unit.name
+def precheck(policy: Policy, config: FitConfig, quote: Charge, releaser: str) -> list[Criterion]:
+    """Judge the options, the account's total after `quote`, and the releaser's public key."""
+    method, budget, scope, unit = config.method.name, policy.budget, policy.scope, config.unit.name
     forbidden = [name for name in config.source.names if _matches(name, scope.forbidden_columns)]
+    approvals, others = policy.approvals, len(set(policy.approvals.keys) - {releaser})
     return [
         _at_most("epsilon", "The ε of this release.", budget.max_epsilon, config.epsilon, "ε"),
         _at_most(
@@ -53,7 +55,14 @@ def precheck(rules: Rules, config: FitConfig, quote: Charge, releaser: str) -> l
             ", ".join(forbidden) or "none",
             "Remove those columns from the table.",
         ),
-        _approvable(rules.approvals, releaser),
+        Criterion.of_fact(
+            "approvals",
+            "The approvals that verification will demand, and who could give them.",
+            not approvals.keys or others >= approvals.required,
+            approvals.required,
+            f"{others} listed beside the releaser" if approvals.keys else "anyone but the releaser",
+            "List more approvers in the policy, or release with a key that is not one of theirs.",
+        ),
     ]
 
 
@@ -73,20 +82,9 @@ def _at_most(name: str, description: str, limit: float, value: float, what: str)
     return Criterion.of_fact(name, description, value <= limit, limit, float(value), remedy)
 
 
-def _approvable(approvals: Approvals, releaser: str) -> Criterion:
-    others = len(set(approvals.keys) - {releaser})
-    return Criterion.of_fact(
-        "approvals",
-        "The approvals that verification will demand, and who could give them.",
-        not approvals.keys or others >= approvals.required,
-        approvals.required,
-        f"{others} listed beside the releaser" if approvals.keys else "anyone but the releaser",
-        "List more approvers in the policy, or release with a key that is not one of theirs.",
-    )
-
-
 def require_judgeable(config: FitConfig, policy: Policy) -> None:
-    _check_names(policy.rules, config.fields)
+    """Refuse a policy that the gate could not measure on this table, with these options."""
+    _check_names(policy, config.fields)
     if policy.needs_time and config.unit.time is None:
         raise InputError(
             "The policy sets limits on histories, which only a release with --time has. "
@@ -99,13 +97,13 @@ def require_judgeable(config: FitConfig, policy: Policy) -> None:
         )
 
 
-def _check_names(rules: Rules, fields: Sequence[Field]) -> None:
+def _check_names(policy: Policy, fields: Sequence[Field]) -> None:
     declared = {field.name: field for field in fields}
-    for name in rules.columns:
+    for name in policy.columns:
         require_column(name, list(declared), "The policy names")
         if declared[name].unique:
             raise InputError(f"The policy measures {name!r}, an identifier. Name another column.")
-    for statistic in rules.statistics:
+    for statistic in policy.statistics:
         conditions: list[tuple[str, object]] = [*statistic.where.items(), *statistic.share.items()]
         if statistic.mean is not None:
             conditions.append((statistic.mean, None))

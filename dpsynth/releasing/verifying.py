@@ -10,9 +10,15 @@ from typing import Any
 
 from dpsynth.errors import InputError
 from dpsynth.io.paths import atomically
-from dpsynth.releasing.folder import STAGING_PREFIX
+from dpsynth.releasing.folder import (
+    MANIFEST,
+    STAGING_PREFIX,
+    Facts,
+    Manifest,
+    ManifestError,
+    digest,
+)
 from dpsynth.releasing.keys import Key, load_key, read_public_key
-from dpsynth.releasing.manifest import MANIFEST, Facts, Manifest, ManifestError, digest
 
 _LARGEST_MANIFEST = 1 << 20
 _FILE_BROWSERS_FILES = {".ds_store", "thumbs.db", "desktop.ini", ".directory"}

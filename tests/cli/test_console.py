@@ -5,7 +5,7 @@ from importlib.metadata import version
 import pytest
 
 import accounting
-from dpsynth.cli import options
+from dpsynth.cli import shared
 from dpsynth.cli.main import main
 
 
@@ -18,7 +18,7 @@ def test_output_that_cannot_spell_epsilon_is_no_crash(line, monkeypatch):
 
 
 def test_the_default_delta_is_the_librarys():
-    assert options.DEFAULT_DELTA == accounting.DEFAULT_DELTA
+    assert shared.DEFAULT_DELTA == accounting.DEFAULT_DELTA
 
 
 def test_the_version(run):

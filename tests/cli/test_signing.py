@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from dpsynth.releasing.folder import publish
-from dpsynth.releasing.manifest import Facts
+from dpsynth.releasing.folder import Facts, publish
 
 
 @pytest.fixture

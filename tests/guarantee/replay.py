@@ -29,7 +29,7 @@ from dpsynth.private.mechanisms import Accountant, Thresholding
 from dpsynth.private.rows import Rows
 from dpsynth.private.table import PrivateTable
 from dpsynth.private.teachers import ShardTeachers
-from dpsynth.releasing.manifest import MANIFEST
+from dpsynth.releasing.folder import MANIFEST
 from dpsynth.releasing.reference import PUBLIC_KEY
 from dpsynth.sampling.model import Model
 from dpsynth.schema.unit import MOST_ROWS_PER_PERSON

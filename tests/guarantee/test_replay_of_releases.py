@@ -133,8 +133,8 @@ def test_the_empty_table_survives_whatever_the_noise_says():
 def test_a_true_count_planted_on_the_card_is_caught(monkeypatch):
     make_card = releaser.make_card
 
-    def careless(rules, config, *rest):
-        return make_card(rules, config, *rest) | {"rows": config.source._parts.head(10**9)[0].rows}
+    def careless(policy, config, *rest):
+        return make_card(policy, config, *rest) | {"rows": config.source._parts.head(10**9)[0].rows}
 
     monkeypatch.setattr(releaser, "make_card", careless)
     original = record(PATIENTS, **USUAL)

@@ -8,7 +8,7 @@ from base64 import b64decode
 import pytest
 
 from dpsynth import Ledger
-from dpsynth.releasing.manifest import MANIFEST
+from dpsynth.releasing.folder import MANIFEST
 from tests import browser
 from tests.postgres import SECRET, USER
 from tests.releasing.attempts import LOOSE, SCHEMA, stays, tamper

@@ -185,12 +185,12 @@ def test_intervals_cover_as_often_as_they_claim(monkeypatch):
     real = stays(1500)[["age", "ward"]]
     synthesizer = dpsynth.Synthesizer(epsilon=4, settings=BRIEF)
     config = synthesizer.prepare(real)
-    decoder = synthesizer.run(config, config.open_session())._fitted.decoder
+    decoder = synthesizer.run(config, config.open_session()).model.decoder
     others = stays(400, seed=1).query("age > 35 or age == 20")[["age", "ward"]][:120]
     reference = Reference(
         pa.Table.from_pandas(others, preserve_index=False), decoder, config.fields, {}
     )
-    limits, mean = load_policy(None).rules.privacy, Statistic(name="mean", mean="age", max_error=1)
+    limits, mean = load_policy(None).privacy, Statistic(name="mean", mean="age", max_error=1)
     weights = dict.fromkeys(("closeness", "copies", "rows", "one-way", "mean"), 1)
 
     def criteria(mu_squared):

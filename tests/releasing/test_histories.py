@@ -49,7 +49,7 @@ def judge(fitted, monkeypatch, tmp_path):
             for charge in [Cost(mu_squared)] * 2
         )
         session = SimpleNamespace(members=members, held_back=held_back, charge=Cost(mu_squared))
-        criteria = gate.measure(load_policy(path).rules, config, session, model, rows)
+        criteria = gate.measure(load_policy(path), config, session, model, rows)
         return {criterion.name: criterion for criterion in criteria if criterion.name in NAMES}
 
     return judge

@@ -76,8 +76,8 @@ def test_a_faulty_policy_is_refused_for_free(attempt, policy, message):
 
 def test_a_policy_saved_on_windows(tmp_path):
     (path := tmp_path / "p.toml").write_bytes(b"\xef\xbb\xbf[budget]\r\nmax_epsilon = 1\r\n")
-    rules, built_in = load_policy(path).rules, load_policy(None).rules
-    assert (rules.budget.max_epsilon, rules.privacy) == (1, built_in.privacy)
+    policy, built_in = load_policy(path), load_policy(None)
+    assert (policy.budget.max_epsilon, policy.privacy) == (1, built_in.privacy)
     path.write_text("[budget]", encoding="utf-16")
     with pytest.raises(InputError, match="not UTF-8"):
         load_policy(path)

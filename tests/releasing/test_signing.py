@@ -16,10 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from dpsynth import InputError, approve, keygen, verify
 from dpsynth.releasing import folder as folders
 from dpsynth.releasing import keys as key_files
-from dpsynth.releasing import manifest as manifests
-from dpsynth.releasing.folder import check_destination, publish
+from dpsynth.releasing.folder import MANIFEST, Facts, Manifest, check_destination, publish
 from dpsynth.releasing.keys import load_key, parse_public_key, read_public_key
-from dpsynth.releasing.manifest import MANIFEST, Facts, Manifest
 
 FORK = multiprocessing.get_context("fork")
 NAMES = ("card.html", "card.json", "policy.toml", "synthetic.csv")
@@ -278,7 +276,7 @@ def test_an_edited_envelope_fails(release, out, change):
 
 def test_a_newer_format_asks_for_an_upgrade(release, out, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(manifests, "FORMAT_VERSION", 2)
+        patch.setattr(folders, "FORMAT_VERSION", 2)
         release()
     assert "Upgrade dpsynth" in problems(out)
 
@@ -287,7 +285,7 @@ def test_a_signed_name_never_leads_outside_the_folder(out, default_key):
     out.mkdir()
     outside = out.with_name("outside")
     outside.touch()
-    digests = dict.fromkeys(("../outside", str(outside)), manifests.digest(outside))
+    digests = dict.fromkeys(("../outside", str(outside)), folders.digest(outside))
     (out / MANIFEST).write_bytes(Manifest.signed(digests, FACTS, default_key).to_bytes())
     assert problems(out).count("is missing") == 2
 

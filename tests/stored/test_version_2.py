@@ -40,5 +40,5 @@ def test_a_release_still_verifies_with_its_approval():
     finding = dpsynth.verify(release, trust=RELEASER)
     assert (finding.problems, finding.approvals) == ((), (APPROVER,))
     assert not dpsynth.verify(release, trust=APPROVER).ok
-    assert load_policy(release / "policy.toml").rules.approvals.keys == [APPROVER]
+    assert load_policy(release / "policy.toml").approvals.keys == [APPROVER]
     assert json.loads((release / "card.json").read_bytes())["guarantee"]["epsilon"] == 2
