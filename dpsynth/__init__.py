@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dpsynth.fit.receipt import Receipt
     from dpsynth.methods.neural.models.critic import Critic
     from dpsynth.methods.neural.models.generator import Generator, RowModel
-    from dpsynth.methods.neural.models.layout import Layout
+    from dpsynth.methods.neural.models.layers import Layout
     from dpsynth.releasing.keys import keygen
     from dpsynth.releasing.releaser import Release, release
     from dpsynth.releasing.verifying import approve, verify
@@ -53,7 +53,7 @@ _HOMES = {
     **dict.fromkeys(("approve", "verify"), "dpsynth.releasing.verifying"),
     "keygen": "dpsynth.releasing.keys",
     "Critic": "dpsynth.methods.neural.models.critic",
-    "Layout": "dpsynth.methods.neural.models.layout",
+    "Layout": "dpsynth.methods.neural.models.layers",
     "InputError": "dpsynth.errors",
     **dict.fromkeys(("audit", "audit_method"), "dpsynth.auditing"),
     **dict.fromkeys(("Release", "release"), "dpsynth.releasing.releaser"),

@@ -15,9 +15,9 @@ import torch
 import dpsynth
 from dpsynth import simulated
 from dpsynth.cli.main import main
-from dpsynth.methods.linked import method
-from dpsynth.methods.neural import real_gradients, warm_start
+from dpsynth.methods.neural.method import NetworkMethod
 from dpsynth.schema.table_schema import load_schema
+from tests.guarantee.methods import set_effort
 from tests.releasing.attempts import fix_noise
 
 ROOT = Path(__file__).parent.parent
@@ -63,10 +63,7 @@ def readers_variables():
 def quick_and_seeded(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fix_noise(monkeypatch)
-    monkeypatch.setattr(warm_start, "_STEPS", 20)
-    monkeypatch.setattr(real_gradients, "_STEPS", 5)
-    for name in ("_WARM_STEPS", "_CLOSING_STEPS", "_DPSGD_STEPS"):
-        monkeypatch.setattr(method, name, 3)
+    set_effort(monkeypatch, 0.01, NetworkMethod)
 
 
 def run_commands(block):

@@ -10,7 +10,7 @@ import pytest
 import dpsynth
 from dpsynth import InputError, Synthesizer
 from dpsynth.cli.main import main
-from dpsynth.methods.linked import measured, method
+from dpsynth.methods.linked.matching import HistoryMatching
 from dpsynth.private import noise
 from dpsynth.sampling import model
 from tests.encoding.fits import AMPLE, field, fit, notes, schema, written
@@ -83,11 +83,10 @@ def lag(rows, column):
 def learnt(brief_training):
     """From rows in no order. With no DP-SGD and no row dropped, nothing in it is random."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(method, "_WARM_STEPS", 400)
-        patch.setattr(measured, "_BATCH_ROWS", 300)
+        patch.setattr(HistoryMatching, "batch_rows", 300)
         real = VISITS.sample(frac=1, random_state=0)
         options = {"schema": schema(NAME), "max_rows_per_person": LONGEST}
-        return histories(real, method={"warm_start": 1}, **options)
+        return histories(real, method={"warm_start": 1, "settings": {"effort": 1}}, **options)
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,6 @@ class Adam:
         self._values -= rate * self._mean / (self._square**0.5 + 1e-12)
 
 
-def settling(step: int, steps: int) -> float:
+def linear_decay(step: int, steps: int) -> float:
     """A factor on the learning rate that holds for half the steps and then falls to zero."""
     return min(1, 2 * (1 - step / steps))

@@ -11,7 +11,7 @@ from dpsynth.arrays import Floats
 from dpsynth.encoding.binning import BinnedColumn, signal_to_noise
 from dpsynth.errors import InputError
 from dpsynth.io.limits import MAX_COLUMNS
-from dpsynth.methods.settings import NoSettings, read_settings
+from dpsynth.methods.settings import Settings, read_settings
 from dpsynth.private.devices import check_device
 from dpsynth.progress import Progress
 from dpsynth.sampling.decoder import Decoder, Link
@@ -90,12 +90,6 @@ class Task:
         snr = signal_to_noise(self.rows, len(self.columns), budget, self.table.max_rows)
         return min(max(snr, 1), _MOST_SNR)
 
-    @property
-    def effort(self) -> int:
-        """A factor on batch sizes: clearer answers are worth following with less batch noise."""
-        snr = self.snr(self.table.remaining.mu_squared)
-        return 1 if snr < 3000 else 2 if snr < 9000 else 4
-
 
 class Trained(NamedTuple):
     """What a method learnt."""
@@ -115,7 +109,7 @@ class Method:
     The constructor and `check` run before the charge, and refuse what could not be trained.
     """
 
-    settings_type: ClassVar[type] = NoSettings
+    settings_type: ClassVar[type[Settings]] = Settings
     """A dataclass of what `--set` may change. `settings` is the user's instance of it."""
     neural: ClassVar[bool] = False
     """Whether it trains a network, and so gets fewer bins."""

@@ -69,7 +69,7 @@ class Mixture(Sampler):
     """Within a component the columns are independent: `chances[column][component, bin]`."""
 
     weights: Floats
-    chances: Sequence[Floats]
+    probabilities: Sequence[Floats]
 
     @classmethod
     def independent(cls, shares: Sequence[Floats]) -> "Mixture":
@@ -80,32 +80,34 @@ class Mixture(Sampler):
         return cls(tensors["weights"], [tensors[f"chances.{at}"] for at in range(len(widths))])
 
     def tensors(self) -> dict[str, Floats]:
-        chances = {f"chances.{at}": chances for at, chances in enumerate(self.chances)}
-        return {"weights": self.weights, **chances}
+        probabilities = {
+            f"chances.{at}": probabilities for at, probabilities in enumerate(self.probabilities)
+        }
+        return {"weights": self.weights, **probabilities}
 
     def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
         return self
 
     def given(self, likelihoods: Mapping[int, Floats]) -> "Mixture":
         """The rows that meet a condition. The weights then sum to its chance."""
-        weights, chances = self.weights.astype(np.float64), list(self.chances)
+        weights, probabilities = self.weights.astype(np.float64), list(self.probabilities)
         for column, likelihood in likelihoods.items():
-            joint = chances[column] * likelihood + 1e-300 * (likelihood > 0)
+            joint = probabilities[column] * likelihood + 1e-300 * (likelihood > 0)
             weights *= joint.sum(axis=1)
-            chances[column] = joint / joint.sum(axis=1, keepdims=True)
-        return Mixture(weights, chances)
+            probabilities[column] = joint / joint.sum(axis=1, keepdims=True)
+        return Mixture(weights, probabilities)
 
     def sample(self, count: int, random: np.random.Generator) -> Ints:
         """Codes for `count` rows in random order, spread more evenly than independent draws."""
         components = evenly(self.weights, count, random)
         order = random.permutation(count)
-        codes = np.empty((count, len(self.chances)), dtype=np.int16, order="F")
+        codes = np.empty((count, len(self.probabilities)), dtype=np.int16, order="F")
         sizes = np.bincount(components, minlength=len(self.weights))
         positions = np.arange(count, dtype=np.float64)
-        for column, stride in enumerate(_strides(len(self.chances))):
+        for column, stride in enumerate(_strides(len(self.probabilities))):
             uniform = positions * stride + np.repeat(random.random(len(sizes)), sizes)
             uniform -= np.floor(uniform)
-            drawn = choose(self.chances[column], components, uniform)
+            drawn = choose(self.probabilities[column], components, uniform)
             codes[:, column] = drawn.astype(np.int16).take(order)
         return codes
 

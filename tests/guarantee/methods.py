@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 from torch import nn
@@ -9,14 +10,12 @@ from torch import nn
 import dpsynth
 from accounting import calibrate_noise
 from dpsynth import registry
-from dpsynth.methods.base import TRAINERS
-from dpsynth.methods.linked import measured, shape
-from dpsynth.methods.linked import method as histories
+from dpsynth.methods.base import TRAINERS, Method
 from dpsynth.methods.linked.timeautodiff import TimeAutoDiff
 from dpsynth.methods.linked.timeline import Support, Timeline
-from dpsynth.methods.marginal import method as marginal
-from dpsynth.methods.neural import free_loss, real_gradients, stand_ins, warm_start
-from dpsynth.methods.neural.models import scores, stasy, tabddpm
+from dpsynth.methods.neural import dpsgd
+from dpsynth.methods.neural.models.diffusion import LatentScore
+from dpsynth.methods.neural.models.row_diffusion import Stasy, TabDdpm
 from dpsynth.registry import CUSTOM, stored_method
 
 _BUILT_IN = {name: stored_method(name) for name in registry.METHODS}
@@ -113,23 +112,24 @@ def name_on_receipt(method):
     return method["method"] if isinstance(method["method"], str) else CUSTOM
 
 
+def set_effort(patch, effort, kind=Method):
+    """As if each fit by that kind of method were given `--set effort`, unless it has its own."""
+    construct = kind.__init__
+
+    def with_effort(method, name, options=None):
+        options = options and replace(options, settings={"effort": effort, **options.settings})
+        construct(method, name, options)
+
+    patch.setattr(kind, "__init__", with_effort)
+
+
 def shorten(patch):
-    """Cut the post-processing that no setting shortens. Its length has no bearing on privacy."""
-    patch.setattr(warm_start, "_STEPS", 3)
-    patch.setattr(free_loss, "_PRETRAINING_STEPS", 2)
-    patch.setattr(stand_ins, "_POOL", 512)
-    patch.setattr(marginal, "_STEPS", 3)
-    patch.setattr(marginal, "_LAST_STEPS", 3)
-    patch.setattr(scores, "_EULER_STEPS", 12)
-    patch.setattr(stasy, "_STEPS", 4)
-    patch.setattr(tabddpm, "_STEPS", 2)
-    patch.setattr(histories, "_WARM_STEPS", 2)
-    patch.setattr(histories, "_CLOSING_STEPS", 1)
-    patch.setattr(measured, "_ENCODER_STEPS", 1)
-    patch.setattr(measured, "_BATCH_ROWS", 64)
-    patch.setattr(measured, "_POOL_BATCHES", 4)
-    patch.setattr(shape, "_RAKED_PEOPLE", 1000)
-    patch.setattr(real_gradients, "calibrate_noise", _calibrate_roughly)
+    """Cut training and sampling short. Their length has no bearing on privacy."""
+    set_effort(patch, 0.005)
+    patch.setattr(LatentScore, "euler_steps", 12)
+    patch.setattr(Stasy, "sampling_steps", 4)
+    patch.setattr(TabDdpm, "sampling_steps", 2)
+    patch.setattr(dpsgd, "calibrate_noise", _calibrate_roughly)
 
 
 _calibrate = functools.cache(calibrate_noise)

@@ -12,7 +12,7 @@ from torch import nn
 
 from accounting import SubsampledGaussian
 from dpsynth import RowModel
-from dpsynth.methods.neural.layouts import lay_out
+from dpsynth.methods.neural.encodings import lay_out
 from dpsynth.methods.neural.models.generator import LossOf
 from dpsynth.private.clipping import clip_and_sum, trainable
 from dpsynth.private.gradients import one_hot

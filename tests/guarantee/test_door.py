@@ -14,7 +14,7 @@ import pytest
 import accounting
 from accounting import Cost, LaplaceVotes, Ledger, calibrate_noise
 from dpsynth import BudgetExceededError, Synthesizer
-from dpsynth.methods.neural import real_gradients
+from dpsynth.methods.neural import dpsgd
 from dpsynth.private import noise, session
 from dpsynth.private.expressions import (
     Apply,
@@ -206,7 +206,7 @@ def opened(monkeypatch):
 def test_a_fits_events_cost_no_more_than_the_ledger_was_charged(
     method, records, epsilon, opened, monkeypatch
 ):
-    monkeypatch.setattr(real_gradients, "calibrate_noise", calibrate_noise)  # with none to spare
+    monkeypatch.setattr(dpsgd, "calibrate_noise", calibrate_noise)  # with none to spare
     receipt = Synthesizer(epsilon=epsilon, **method).fit(pd.DataFrame(records)).receipt
     [(table, entries)] = opened
     assert entries == 1

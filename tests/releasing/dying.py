@@ -27,8 +27,6 @@ STEPS = {
 def die_at(step, folder):
     patch = pytest.MonkeyPatch()
     fix_noise(patch)
-    patch.setattr("dpsynth.methods.marginal.method._STEPS", 3)
-    patch.setattr("dpsynth.methods.marginal.method._LAST_STEPS", 3)
     patch.setattr(step, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
     (folder / "policy.toml").write_text(LOOSE)
     release(

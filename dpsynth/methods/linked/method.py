@@ -9,17 +9,22 @@ import numpy as np
 from dpsynth.arrays import Floats
 from dpsynth.errors import InputError
 from dpsynth.methods.base import Options, Task, Trained
-from dpsynth.methods.linked.measured import Measured
+from dpsynth.methods.linked.matching import HistoryMatching
 from dpsynth.methods.linked.sampler import HistorySampler
-from dpsynth.methods.linked.shape import LONGEST, SequenceSpec, fixed_columns, learn_timeline
 from dpsynth.methods.linked.timeautodiff import TimeAutoDiff
-from dpsynth.methods.linked.timeline import Timeline
+from dpsynth.methods.linked.timeline import (
+    LONGEST,
+    SequenceSpec,
+    Timeline,
+    fixed_columns,
+    learn_timeline,
+)
 from dpsynth.methods.marginal.method import Marginal
 from dpsynth.methods.neural import dpsgd
+from dpsynth.methods.neural.dpsgd import PrivateGradients
+from dpsynth.methods.neural.matching import STAGE
 from dpsynth.methods.neural.method import NetworkMethod
-from dpsynth.methods.neural.models.layout import Layout
-from dpsynth.methods.neural.real_gradients import RealGradients
-from dpsynth.methods.neural.warm_start import STAGE
+from dpsynth.methods.neural.models.layers import Layout
 from dpsynth.methods.settings import DpsgdSettings, read_settings
 from dpsynth.private.expressions import Lagged, Quantity
 from dpsynth.sampling.decoder import Link
@@ -72,7 +77,7 @@ class Histories(NetworkMethod):
                 f"These are single rows, not histories: {time!r} did not turn out to hold numbers "
                 "or times, or noise hid every column. Declare its type and bounds."
             )
-            return Marginal.by_default().train(task, random)._replace(notes=[note])
+            return Marginal.fallback(self.settings).train(task, random)._replace(notes=[note])
         spec = SequenceSpec(person, time, codebook, list(task.decoder.columns), task.unit.max_rows)
         table = task.table.ordered(Quantity(time, codebook.histogram.notation))
         with self.training():
@@ -87,24 +92,25 @@ class Histories(NetworkMethod):
 
     def _train(self, task: Task, spec: SequenceSpec, random: np.random.Generator) -> Trained:
         names, budget = [column.name for column in task.columns], task.table.remaining.mu_squared
-        timeline, cut_short = learn_timeline(task, spec, budget, random)
+        timeline, cut_short = learn_timeline(task, spec, budget, self.settings, random)
         fixed = fixed_columns(task, spec, timeline, budget)
         task.end_stage("lengths, gaps and fixed columns")
         layout = Layout.one_hot(task.widths, np.concatenate([c.shares for c in task.columns]))
         time = names.index(spec.time) if spec.time in names else None
         model = TimeAutoDiff(layout, timeline, time, np.isin(names, fixed))
         moving = [at for at, name in enumerate(names) if name not in fixed and at != time]
-        measured = Measured(task, random)
+        matching = HistoryMatching(task, self.settings, random)
         links: list[Link] = []
         if self.warm_start > 0:
-            links = measured.buy(moving, self.warm_start * task.table.remaining.mu_squared)
+            links = matching.buy(moving, self.warm_start * task.table.remaining.mu_squared)
             task.end_stage("warm start on marginals")
-            model = measured.imitate(model, _WARM_STEPS)
+            model = matching.imitate(model, self.settings.scaled(_WARM_STEPS))
             task.progress(STAGE, 1, 1)
         if self.warm_start < 1:
-            model = _descend(model, measured, task, self.settings, self.warm_start > 0)
+            model = _descend(model, matching, task, self.settings, self.warm_start > 0)
             task.end_stage("noisy gradients")
-            model = measured.imitate(model, _CLOSING_STEPS if self.warm_start else 0)
+            steps = self.settings.scaled(_CLOSING_STEPS) if self.warm_start else 0
+            model = matching.imitate(model, steps)
         sampler = HistorySampler(model.cpu(), spec.person, tuple(fixed), spec.time)
         notes = [_cut_short(cut_short, model.timeline, spec)] if cut_short else []
         return Trained(self.name, sampler, links, notes, model.steps)
@@ -125,23 +131,29 @@ def _cut_short(share: float, timeline: Timeline, spec: SequenceSpec) -> str:
 
 
 def _descend(
-    model: TimeAutoDiff, measured: Measured, task: Task, settings: DpsgdSettings, is_warm: bool
+    model: TimeAutoDiff,
+    matching: HistoryMatching,
+    task: Task,
+    settings: DpsgdSettings,
+    is_warm: bool,
 ) -> TimeAutoDiff:
     if is_warm:
-        measured.teach_encoder(model)
+        matching.teach_encoder(model)
     # Each person becomes one row, whose columns are all those of their history.
     task = replace(task, table=task.table.capped(1))
     columns = [Lagged(c.bins, step) for step in range(model.steps) for c in task.columns]
-    steps = settings.steps or (_DPSGD_STEPS if is_warm else _DPSGD_STEPS_FROM_SCRATCH)
+    steps = settings.steps or settings.scaled(
+        _DPSGD_STEPS if is_warm else _DPSGD_STEPS_FROM_SCRATCH
+    )
     settings = replace(settings, steps=steps)
-    real = RealGradients(
+    real = PrivateGradients(
         model, task, settings, columns=columns, most_batch=_MOST_BATCH_STEPS // model.steps
     )
     return dpsgd.descend(
         model,
         real,
         settings.learning_rate or model.learning_rate / (4 if is_warm else 1),
-        lambda _: model.padded(measured.histories(model)[0]),
+        lambda _: model.padded(matching.histories(model)[0]),
         task,
-        lambda: (_MEASURED_LOSS if is_warm else 1) * measured.error(model),
+        lambda: (_MEASURED_LOSS if is_warm else 1) * matching.error(model),
     )

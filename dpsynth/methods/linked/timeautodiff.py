@@ -12,12 +12,16 @@ from torch import Tensor, nn
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.methods.linked.timeline import NO_TIME, Timeline
-from dpsynth.methods.neural.models.autoencoder import Shallow, reparameterise
-from dpsynth.methods.neural.models.constants import Blocks, keep
-from dpsynth.methods.neural.models.layers import Standardised, draw_bins, softmax_by_column
-from dpsynth.methods.neural.models.layout import Layout
-from dpsynth.methods.neural.models.schedules import TIME_FEATURES, time_features
-from dpsynth.methods.neural.models.scores import LatentScore
+from dpsynth.methods.neural.models.autoencoders import Shallow, reparameterise
+from dpsynth.methods.neural.models.diffusion import TIME_FEATURES, LatentScore, time_features
+from dpsynth.methods.neural.models.layers import (
+    Blocks,
+    Layout,
+    Standardised,
+    draw_bins,
+    register_constants,
+    softmax_by_column,
+)
 
 _LATENT, _HIDDEN = 12, 24
 _FIRST_STICKINESS = 2.0
@@ -40,9 +44,9 @@ class TimeAutoDiff(nn.Module):
         self.steps, columns = len(timeline.lengths), layout.column_of_bin
         self.draws = 1 + 2 * self.steps * _LATENT
         self.membership = Blocks.membership(layout.widths)
-        keep(self, offset=np.log(layout.shares))
-        keep(self, is_time=columns == time, is_fixed=fixed[columns])
-        keep(self, unpadded=np.arange(layout.bins) + columns)
+        register_constants(self, offset=np.log(layout.shares))
+        register_constants(self, is_time=columns == time, is_fixed=fixed[columns])
+        register_constants(self, unpadded=np.arange(layout.bins) + columns)
         context = int(np.sum(columns == time)) + 3
         self.encode = Standardised(layout)
         self.embed = nn.Linear(layout.size, _HIDDEN)
@@ -67,8 +71,8 @@ class TimeAutoDiff(nn.Module):
         # Past the last row a latent is plain noise, as it is in sampling.
         clean = torch.where(present[..., None] > 0, latents.detach(), posterior)
         denoising = self.score.losses(clean, draws[:, :1].expand(-1, self.steps), jitter, context)
-        chances = self._free_chances(history, latents, context)
-        surprise = -(chances.log() * history * self._is_free).sum(dim=-1)
+        probabilities = self._free_probabilities(history, latents, context)
+        surprise = -(probabilities.log() * history * self._is_free).sum(dim=-1)
         losses: Tensor = ((surprise + divergence + denoising) * present).sum(dim=1)
         return losses
 
@@ -77,7 +81,7 @@ class TimeAutoDiff(nn.Module):
         rows = history.new_zeros(*history.shape[:2], self.layout.bins + len(self._fixed))
         return rows.index_copy_(2, self.unpadded.long(), history).flatten(1)
 
-    def outline(self, places: Ints) -> Tensor:
+    def template(self, places: Ints) -> Tensor:
         """Histories in which only the time is filled in; or, if it has no bins, a stand-in."""
         bins = torch.as_tensor(self.timeline.bins(places))
         start = int(self.is_time.argmax())
@@ -86,41 +90,46 @@ class TimeAutoDiff(nn.Module):
             2, start + bins.clamp(min=0)[..., None], (bins != NO_TIME)[..., None].float()
         )
 
-    def latents(self, outline: Tensor, random: torch.Generator | None = None) -> Tensor:
-        noise = torch.randn(*outline.shape[:2], _LATENT, generator=random)
-        return self.score.sample(noise, "flow", self._context(outline))
+    def latents(self, template: Tensor, random: torch.Generator | None = None) -> Tensor:
+        noise = torch.randn(*template.shape[:2], _LATENT, generator=random)
+        return self.score.sample(noise, "flow", self._context(template))
 
     @torch.no_grad()
-    def unfold(
-        self, outline: Tensor, latents: Tensor, random: torch.Generator | None = None
+    def unroll(
+        self, template: Tensor, latents: Tensor, random: torch.Generator | None = None
     ) -> Tensor:
         """Draw each row in turn."""
-        history, free = torch.zeros_like(outline), self._is_free
+        history, free = torch.zeros_like(template), self._is_free
         inputs, present = (
-            torch.cat([latents, self._context(outline)], dim=-1),
-            _presence(outline) > 0,
+            torch.cat([latents, self._context(template)], dim=-1),
+            _presence(template) > 0,
         )
         for step, (who,) in enumerate(torch.nonzero(column, as_tuple=True) for column in present.T):
             given, before = inputs[who, step], history[who, max(step - 1, 0)]
             logits = self.later(given) + self.carry(before) if step else self.first(given)
-            chances = softmax_by_column(logits + self.offset, self.membership)
-            drawn = draw_bins(chances, torch.rand(len(who), len(self._fixed), generator=random))
-            forced = outline[who, step] * self.is_time + before * self.is_fixed
+            probabilities = softmax_by_column(logits + self.offset, self.membership)
+            drawn = draw_bins(
+                probabilities, torch.rand(len(who), len(self._fixed), generator=random)
+            )
+            forced = template[who, step] * self.is_time + before * self.is_fixed
             history[who, step] = drawn * free[step] + forced
         return history
 
-    def chances(self, history: Tensor, latents: Tensor) -> Tensor:
+    def probabilities(self, history: Tensor, latents: Tensor) -> Tensor:
         """For each of the history's rows, its chances given the one before, to train through."""
-        chances, free = self._free_chances(history, latents, self._context(history)), self._is_free
-        first = (chances - chances.detach())[:, :1] * self.is_fixed
-        return chances * free + (history + first) * (1 - free)
+        probabilities, free = (
+            self._free_probabilities(history, latents, self._context(history)),
+            self._is_free,
+        )
+        first = (probabilities - probabilities.detach())[:, :1] * self.is_fixed
+        return probabilities * free + (history + first) * (1 - free)
 
     @property
     def _is_free(self) -> Tensor:
         """For each step, the bins that are neither the time's nor fixed by the first row."""
         return 1 - self.is_time - self.is_fixed * (torch.arange(self.steps) > 0)[:, None]
 
-    def _free_chances(self, history: Tensor, latents: Tensor, context: Tensor) -> Tensor:
+    def _free_probabilities(self, history: Tensor, latents: Tensor, context: Tensor) -> Tensor:
         inputs = torch.cat([latents, context], dim=-1)
         logits = self.first(inputs[:, :1])
         if self.steps > 1:
@@ -139,11 +148,11 @@ class TimeAutoDiff(nn.Module):
     def draw(self, people: int, random: np.random.Generator) -> tuple[Ints, Ints, Floats]:
         """Each row's codes, owner and time, in order of owner and time."""
         places = self.timeline.draw(people, random)
-        own, outline = (
+        own, template = (
             torch.Generator().manual_seed(int(random.integers(2**32))),
-            self.outline(places),
+            self.template(places),
         )
-        history = self.unfold(outline, self.latents(outline, own), own)
+        history = self.unroll(template, self.latents(template, own), own)
         owners, steps = np.nonzero(places != NO_TIME)
         rows = history[owners, steps].split(list(self.layout.widths), dim=1)
         codes = np.column_stack([column.argmax(dim=1).numpy() for column in rows])

@@ -30,14 +30,14 @@ _SLACK = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Suspect:
+class Candidate:
     parent: BinnedColumn
     child: BinnedColumn
     joint: Floats
     """The model's shares of the two columns' bins."""
     together: tuple[int, int] | None
     """A bin of each that seem to occur only together. If None, the parent decides the child."""
-    misses: float
+    errors: float
 
 
 def find_links(task: Task, model: Mixture, budget: float) -> list[Link]:
@@ -46,49 +46,56 @@ def find_links(task: Task, model: Mixture, budget: float) -> list[Link]:
     reserve = task.table.remaining.mu_squared - _MOST_SHARE * budget
     cost = _SHARE * budget
     sigma = task.table.max_rows / math.sqrt(cost)
-    for suspect in sorted(_suspects(task, model), key=lambda s: (bool(s.together), s.misses)):
+    for candidate in sorted(_candidates(task, model), key=lambda s: (bool(s.together), s.errors)):
         # A column follows one parent at most, and parents are settled before their children.
         linked = {name for link in links for name in (link.parent, link.child)}
-        at_stake = _blind_misses(suspect.joint, suspect.together) * task.rows
-        rare = suspect.parent.shares @ ~suspect.parent.single > 0.05
-        mapping_cost = 0 if suspect.together else _SHARE_WITH_RARE_LABELS * budget if rare else cost
+        at_stake = _baseline_error(candidate.joint, candidate.together) * task.rows
+        rare = candidate.parent.shares @ ~candidate.parent.single > 0.05
+        mapping_cost = (
+            0 if candidate.together else _SHARE_WITH_RARE_LABELS * budget if rare else cost
+        )
         affordable = task.table.remaining.mu_squared - reserve > cost + mapping_cost
-        if suspect.child.name in linked or at_stake < 15 * sigma or not affordable:
+        if candidate.child.name in linked or at_stake < 15 * sigma or not affordable:
             continue
-        link = _pairing(suspect) if suspect.together else _mapping(task, suspect, mapping_cost)
-        if _strays(task, suspect, link, cost) < _DOUBT * sigma + _SLACK * at_stake:
+        link = (
+            _pairing(candidate) if candidate.together else _mapping(task, candidate, mapping_cost)
+        )
+        if _violations(task, candidate, link, cost) < _DOUBT * sigma + _SLACK * at_stake:
             links.append(link)
     return links
 
 
-def _suspects(task: Task, model: Mixture) -> Iterator[Suspect]:
+def _candidates(task: Task, model: Mixture) -> Iterator[Candidate]:
     for first, second in _closest_pairs(task, model):
         parent, child = task.columns[first], task.columns[second]
         if len(parent.cells) * len(child.cells) > _MOST_CELLS:
             continue
-        joint = model.chances[first].T * model.weights @ model.chances[second]
+        joint = model.probabilities[first].T * model.weights @ model.probabilities[second]
         known = joint[parent.single]
-        misses = (known.sum() - (known * child.single).max(axis=1).sum()) / max(
-            _blind_misses(known, None), 1e-9
+        errors = (known.sum() - (known * child.single).max(axis=1).sum()) / max(
+            _baseline_error(known, None), 1e-9
         )
         # What holds for several common labels is taken to hold for the rare ones too.
         telling = len(known) >= (2 if known.sum() > 0.95 else math.inf if parent.ordered else 5)
         blurred = 2 if parent.size >= 16 else 1  # the model is vaguer about many small groups
-        if telling and misses < blurred * _SUSPICIOUS:
-            yield Suspect(parent, child, joint, None, misses)
+        if telling and errors < blurred * _SUSPICIOUS:
+            yield Candidate(parent, child, joint, None, errors)
         for i, j in itertools.product(_marked_bins(parent), _marked_bins(child)):
             apart = joint[i].sum() + joint[:, j].sum() - 2 * joint[i, j]
-            if (misses := apart / max(_blind_misses(joint, (i, j)), 1e-9)) < _SUSPICIOUS:
-                yield Suspect(parent, child, joint, (i, j), misses)
+            if (errors := apart / max(_baseline_error(joint, (i, j)), 1e-9)) < _SUSPICIOUS:
+                yield Candidate(parent, child, joint, (i, j), errors)
 
 
 def _closest_pairs(task: Task, model: Mixture) -> list[tuple[int, int]]:
     """In both orders, the pairs of columns in which two single values go together the most."""
-    singles = [chances[:, c.single] for chances, c in zip(model.chances, task.columns, strict=True)]
-    chances = np.hstack(singles)
+    singles = [
+        probabilities[:, c.single]
+        for probabilities, c in zip(model.probabilities, task.columns, strict=True)
+    ]
+    probabilities = np.hstack(singles)
     owner = np.repeat(np.arange(len(singles)), [part.shape[1] for part in singles])
-    shares = chances.mean(axis=0)
-    scaled = (chances - shares) / np.sqrt(len(chances) * (shares * (1 - shares) + 1e-9))
+    shares = probabilities.mean(axis=0)
+    scaled = (probabilities - shares) / np.sqrt(len(probabilities) * (shares * (1 - shares) + 1e-9))
     correlation = np.abs(scaled.T @ scaled) * (owner[:, None] != owner)
     first, second = np.nonzero(correlation > 0.3)
     order = np.argsort(-correlation[first, second], kind="stable")
@@ -102,7 +109,7 @@ def _marked_bins(column: BinnedColumn) -> set[int]:
     return marked | {int(column.bins.bin_of_cell[MISSING])} if column.drawn[MISSING] else marked
 
 
-def _blind_misses(joint: Floats, together: tuple[int, int] | None) -> float:
+def _baseline_error(joint: Floats, together: tuple[int, int] | None) -> float:
     """The share of rows on which a guess at the child is wrong without the parent."""
     shares = joint.sum(axis=0)
     if together:
@@ -110,22 +117,22 @@ def _blind_misses(joint: Floats, together: tuple[int, int] | None) -> float:
     return float(shares.sum() - shares.max())
 
 
-def _pairing(suspect: Suspect) -> Link:
-    columns = (suspect.parent, suspect.child)
+def _pairing(candidate: Candidate) -> Link:
+    columns = (candidate.parent, candidate.child)
     parent_groups, child_groups = (
         (column.bins.bin_of_cell == marked).astype(np.intp)
-        for column, marked in zip(columns, suspect.together or (), strict=True)
+        for column, marked in zip(columns, candidate.together or (), strict=True)
     )
-    return Link(suspect.parent.name, suspect.child.name, parent_groups, child_groups)
+    return Link(candidate.parent.name, candidate.child.name, parent_groups, child_groups)
 
 
-def _mapping(task: Task, suspect: Suspect, cost: float) -> Link:
+def _mapping(task: Task, candidate: Candidate, cost: float) -> Link:
     """Count the two columns together, and give each of the parent's cells its likeliest child."""
-    parent, child = suspect.parent, suspect.child
+    parent, child = candidate.parent, candidate.child
     noisy = task.table.count(Crossed(parent.bins.fine, child.bins.fine), cost)
     bins = np.ix_(parent.bins.bin_of_cell, child.bins.bin_of_cell)
     within_bin = child.cells * child.drawn / child.counts[child.bins.bin_of_cell]
-    prior = (suspect.joint[bins] + 1e-6) * within_bin
+    prior = (candidate.joint[bins] + 1e-6) * within_bin
     # A rare label's own count is mostly noise, so take it half way to the average.
     rare = ~parent.clear_cells
     rows = np.where(rare, (parent.cells + np.mean(parent.cells * rare)) / 2, parent.cells)
@@ -134,11 +141,11 @@ def _mapping(task: Task, suspect: Suspect, cost: float) -> Link:
     return Link(parent.name, child.name, decided, np.arange(len(child.cells)))
 
 
-def _strays(task: Task, suspect: Suspect, link: Link, cost: float) -> float:
+def _violations(task: Task, candidate: Candidate, link: Link, cost: float) -> float:
     """A noisy count of the rows that break the link. Rare labels are not held against it."""
-    judged = suspect.parent.clear_cells | bool(suspect.together)
+    judged = candidate.parent.clear_cells | bool(candidate.together)
     clashes = (link.parent_groups[:, None] != link.child_groups) & judged[:, None]
-    both = Crossed(suspect.parent.bins.fine, suspect.child.bins.fine)
+    both = Crossed(candidate.parent.bins.fine, candidate.child.bins.fine)
     return float(task.table.count(Bins(both, clashes.ravel().astype(np.int8)), cost).values[-1])
 
 

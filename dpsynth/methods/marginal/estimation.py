@@ -6,10 +6,9 @@ import numpy as np
 
 from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.binning import BinnedColumn
-from dpsynth.methods.adam import Adam, settling
-from dpsynth.methods.marginal.beliefs import Beliefs
-from dpsynth.methods.marginal.blocks import BlockDiagonal
-from dpsynth.methods.marginal.directions import Directions
+from dpsynth.methods.adam import Adam, linear_decay
+from dpsynth.methods.marginal.posterior import Posterior
+from dpsynth.methods.marginal.terms import Basis
 from dpsynth.private.vectors import Terms
 from dpsynth.sampling.samplers import Mixture
 
@@ -18,13 +17,13 @@ _LARGEST_LOGIT = 20.0
 _RAKING_STEPS = 50
 
 
-class Pull:
+class SquaredError:
     """Half the precision-weighted squared error of one set of terms."""
 
-    def __init__(self, beliefs: Beliefs, floor: float, strength: float) -> None:
-        terms = self._terms = beliefs.terms
-        self._targets = terms.grid(beliefs.mean.astype(np.float32))
-        weights = strength * beliefs.trust / (beliefs.variance + floor)
+    def __init__(self, posteriors: Posterior, floor: float, strength: float) -> None:
+        terms = self._terms = posteriors.terms
+        self._targets = terms.grid(posteriors.mean.astype(np.float32))
+        weights = strength * posteriors.trust / (posteriors.variance + floor)
         self._weights = terms.grid(weights.astype(np.float32))
         self._to_left, self._to_right = _gather(terms.left), _gather(terms.right)
 
@@ -64,43 +63,43 @@ class Estimator:
     def __init__(
         self,
         columns: Sequence[BinnedColumn],
-        directions: Directions,
+        basis: Basis,
         components: int,
         random: np.random.Generator,
     ) -> None:
         widths = [column.size for column in columns]
         self._ends = np.cumsum(widths)[:-1]
         self._totals = BlockDiagonal([np.ones((1, width)) for width in widths])
-        self._bases = BlockDiagonal(directions.bases)
+        self._bases = BlockDiagonal(basis.matrices)
         shares = np.concatenate([column.shares for column in columns])
         self._log_shares = np.log(shares, dtype=np.float32)[:, None]
         self._random = random
-        self._tilts = random.standard_normal((len(shares), components), dtype=np.float32)
+        self._logits = random.standard_normal((len(shares), components), dtype=np.float32)
 
     @property
     def mixture(self) -> Mixture:
-        chances = self._chances()
-        weights = np.full(chances.shape[1], 1 / chances.shape[1])
-        return Mixture(weights, [part.T for part in np.split(chances, self._ends)])
+        probabilities = self._probabilities()
+        weights = np.full(probabilities.shape[1], 1 / probabilities.shape[1])
+        return Mixture(weights, [part.T for part in np.split(probabilities, self._ends)])
 
     def predict(self, terms: Terms) -> Floats:
-        features = self._features(self._chances())
+        features = self._features(self._probabilities())
         return terms.sums(features, np.ones(1) / features.shape[1])
 
     def grow(self, components: int) -> None:
         """Split the components into that many, each a little apart from its twins."""
-        self._tilts = self._tilts[:, np.arange(components) % self._tilts.shape[1]].copy()
-        self._tilts += 0.5 * self._random.standard_normal(self._tilts.shape, dtype=np.float32)
+        self._logits = self._logits[:, np.arange(components) % self._logits.shape[1]].copy()
+        self._logits += 0.5 * self._random.standard_normal(self._logits.shape, dtype=np.float32)
 
-    def fit(self, beliefs: Sequence[Beliefs], steps: int, floor: float, hold: float) -> None:
+    def fit(self, posteriors: Sequence[Posterior], steps: int, floor: float, hold: float) -> None:
         """`floor` is added to every variance, and `hold` weighs the components' divergence."""
-        pulls = [Pull(belief, floor, 1 / hold) for belief in beliefs]
-        adam = Adam(self._tilts)
+        errors = [SquaredError(posterior, floor, 1 / hold) for posterior in posteriors]
+        adam = Adam(self._logits)
         for step in range(steps):
-            adam.step(self.gradient(pulls), _LEARNING_RATE * settling(step, steps))
-            np.clip(self._tilts, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=self._tilts)
+            adam.step(self.gradient(errors), _LEARNING_RATE * linear_decay(step, steps))
+            np.clip(self._logits, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=self._logits)
 
-    def confine(self, margins: Floats) -> None:
+    def rake(self, margins: Floats) -> None:
         """Rake the components until each bin's share is within its margin of its histogram's.
 
         Real rows in a cell that is never drawn, such as a pool that was left out, are counted in
@@ -109,28 +108,59 @@ class Estimator:
         shares = np.exp(self._log_shares[:, 0])
         low, high = np.maximum(shares - margins, 1e-9), shares + margins
         for _ in range(_RAKING_STEPS):
-            found = self._chances().mean(axis=1) + 1e-12
+            found = self._probabilities().mean(axis=1) + 1e-12
             shift = np.log(found.clip(low, high) / found)
             if np.abs(shift).max() < 1e-3:
                 break
-            self._tilts += shift.clip(-1, 1).astype(np.float32)[:, None]
+            self._logits += shift.clip(-1, 1).astype(np.float32)[:, None]
 
-    def gradient(self, pulls: Sequence[Pull]) -> Floats:
-        chances = self._chances()
-        features = self._features(chances)
+    def gradient(self, errors: Sequence[SquaredError]) -> Floats:
+        probabilities = self._probabilities()
+        features = self._features(probabilities)
         in_features = np.zeros_like(features)
-        for pull in pulls:
+        for pull in errors:
             pull.add_gradient(features, in_features)
         gradient = self._bases.transposed_times(in_features[1:])
-        gradient += self._tilts
-        gradient *= chances
-        gradient -= chances * self._totals.transposed_times(self._totals.times(gradient))
+        gradient += self._logits
+        gradient *= probabilities
+        gradient -= probabilities * self._totals.transposed_times(self._totals.times(gradient))
         return gradient
 
-    def _features(self, chances: Floats) -> Floats:
-        return np.vstack([np.ones_like(chances[:1]), self._bases.times(chances)])
+    def _features(self, probabilities: Floats) -> Floats:
+        return np.vstack([np.ones_like(probabilities[:1]), self._bases.times(probabilities)])
 
-    def _chances(self) -> Floats:
-        odds = np.exp(self._tilts + self._log_shares)
+    def _probabilities(self) -> Floats:
+        odds = np.exp(self._logits + self._log_shares)
         odds *= self._totals.transposed_times(1 / self._totals.times(odds))
         return np.asarray(odds)
+
+
+_WIDTH = 64
+"""One product for each small block would be all overhead, and one for the whole all zeros."""
+
+
+class BlockDiagonal:
+    def __init__(self, blocks: Sequence[Floats]) -> None:
+        rows, columns = np.cumsum([(0, 0), *(block.shape for block in blocks)], axis=0).T
+        self._shape = rows[-1], columns[-1]
+        self._pieces: list[tuple[slice, slice, Floats]] = []
+        starts = np.flatnonzero(np.diff(columns[:-1] // _WIDTH, prepend=-1))
+        for first, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
+            top, left = rows[first], columns[first]
+            piece = np.zeros((rows[end] - top, columns[end] - left), dtype=np.float32)
+            for at in range(first, end):
+                down, across = rows[at : at + 2] - top, columns[at : at + 2] - left
+                piece[slice(*down), slice(*across)] = blocks[at]
+            self._pieces.append((slice(top, rows[end]), slice(left, columns[end]), piece))
+
+    def times(self, matrix: Floats) -> Floats:
+        product = np.empty((self._shape[0], matrix.shape[1]), dtype=np.float32)
+        for rows, columns, piece in self._pieces:
+            np.matmul(piece, matrix[columns], out=product[rows])
+        return product
+
+    def transposed_times(self, matrix: Floats) -> Floats:
+        product = np.empty((self._shape[1], matrix.shape[1]), dtype=np.float32)
+        for rows, columns, piece in self._pieces:
+            np.matmul(piece.T, matrix[rows], out=product[columns])
+        return product

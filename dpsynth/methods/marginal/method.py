@@ -1,21 +1,24 @@
 """The rounds of measuring and refitting."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from dpsynth.methods.base import Method, Options, Task, Trained
-from dpsynth.methods.marginal import priors
+from dpsynth.arrays import Floats, Ints
+from dpsynth.methods.base import Method, Task, Trained
 from dpsynth.methods.marginal.dependencies import find_links
-from dpsynth.methods.marginal.directions import Directions
 from dpsynth.methods.marginal.estimation import Estimator
-from dpsynth.methods.marginal.measuring import measure
-from dpsynth.methods.settings import MarginalSettings
+from dpsynth.methods.marginal.posterior import Posterior
+from dpsynth.methods.marginal.terms import Basis, pairs, singles, triples
+from dpsynth.methods.settings import MarginalSettings, Settings
+from dpsynth.private.vectors import Products, clipping, features_of
 from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Mixture
 
 STAGE = "Marginals"
 _FIRST_COMPONENTS = 256
 _STEPS, _LAST_STEPS = 70, 200
-_REHEARSAL_ROWS = 6144
+_SIMULATED_ROWS = 6144
 _TRIPLE_TAILS = 64
 _WIDE = 400
 
@@ -26,9 +29,11 @@ class Marginal(Method):
     settings_type = MarginalSettings
 
     @classmethod
-    def by_default(cls) -> "Marginal":
-        """For a method that cannot serve a table to hand it to."""
-        return cls("marginal", Options())
+    def fallback(cls, settings: Settings) -> "Marginal":
+        """What a method with these settings hands a table to, if it cannot serve it."""
+        method = cls("marginal")
+        method.settings = MarginalSettings(settings.effort)
+        return method
 
     def train(self, task: Task, random: np.random.Generator) -> Trained:
         mixture, links = fit_mixture(task, self.settings, task.table.remaining.mu_squared, random)
@@ -45,31 +50,97 @@ def fit_mixture(
     snr = task.snr(budget)
     # Clipping trades noise for a bias, which is worth less as the noise falls.
     headroom = max(0.8, (snr / 1800) ** 0.35)
-    directions = Directions.of(task.columns)
-    components = settings.components or (1024 if len(directions.column) < _WIDE else 512)
-    estimator = Estimator(task.columns, directions, min(components, _FIRST_COMPONENTS), random)
-    beliefs = [priors.singles(task, directions)]
+    basis = Basis.of(task.columns)
+    components = settings.components or (1024 if len(basis.column) < _WIDE else 512)
+    estimator = Estimator(task.columns, basis, min(components, _FIRST_COMPONENTS), random)
+    posteriors = [singles(task, basis)]
     if len(task.columns) >= 2:
-        beliefs.append(priors.pairs(task, directions))
+        posteriors.append(pairs(task, basis))
 
     def refit(steps: int) -> None:
-        estimator.fit(beliefs, settings.steps or steps, floor=0.5 / snr**2, hold=snr / 4)
+        steps = settings.steps or settings.scaled(steps, least=3)
+        estimator.fit(posteriors, steps, floor=0.5 / snr**2, hold=snr / 4)
 
     rounds, reserve = settings.rounds, task.table.remaining.mu_squared - budget
     links: list[Link] = []
     for done in range(rounds):
         if done == (rounds + 1) // 2 and len(task.columns) >= 3:
             size = (round(300 * max(1, snr / 3000) ** 0.4), _TRIPLE_TAILS)
-            beliefs.append(priors.triples(task, directions, beliefs[1], estimator.predict, *size))
+            posteriors.append(triples(task, basis, posteriors[1], estimator.predict, *size))
         if done == rounds - 1:
             links = find_links(task, estimator.mixture, budget)
-        generated = estimator.mixture.sample(_REHEARSAL_ROWS, random)
+        generated = estimator.mixture.sample(_SIMULATED_ROWS, random)
         left = task.table.remaining.mu_squared - reserve
-        measure(task, directions, beliefs, generated, left / (rounds - done), left, headroom)
+        measure(task, basis, posteriors, generated, left / (rounds - done), left, headroom)
         refit(_STEPS)
         task.progress(STAGE, done + 1, rounds + 1)
     estimator.grow(components)
     refit(_LAST_STEPS)
-    estimator.confine(np.concatenate([column.margins for column in task.columns]))
+    estimator.rake(np.concatenate([column.margins for column in task.columns]))
     task.progress(STAGE, rounds + 1, rounds + 1)
     return estimator.mixture, links
+
+
+_TILT_DOUBT = 0.1
+
+
+def measure(
+    task: Task,
+    basis: Basis,
+    posteriors: Sequence[Posterior],
+    generated: Ints,
+    cost: float,
+    horizon: float,
+    headroom: float,
+) -> None:
+    """Spend `cost` in the proportions that would be best for all of the budget left, `horizon`.
+
+    Rows are clipped at `headroom` times the mean squared length. The `generated` rows rehearse
+    the query, to show what each term costs and how clipping tilts the answer.
+    """
+    ends = np.cumsum([len(posterior.mean) for posterior in posteriors])[:-1]
+    bins, terms = (
+        [column.bins for column in task.columns],
+        [posterior.terms for posterior in posteriors],
+    )
+    features = features_of(generated, [matrix.astype(np.float32) for matrix in basis.matrices])
+    evenly = np.full(len(generated), 1 / len(generated), dtype=np.float32)
+
+    def query(weights: Floats) -> Products:
+        return Products(bins, basis.matrices, terms, np.split(weights, ends))
+
+    # A term too rare to show among the generated rows still costs something.
+    floor = np.concatenate([basis.variance[part.factors].prod(axis=0) for part in terms])
+    prices = 0.8 * np.concatenate([part.sums(features**2, evenly) for part in terms]) + 0.2 * floor
+    wanted = _water_fill(
+        np.concatenate([posterior.variance for posterior in posteriors]),
+        np.concatenate([posterior.importance for posterior in posteriors]),
+        prices,
+        horizon * (task.rows / task.table.max_rows) ** 2,
+    )
+    weights = np.sqrt(wanted / (headroom * wanted @ prices))
+    answer = task.table.sum(query(weights), task.table.max_rows, cost)
+
+    rehearsal = query(weights.astype(np.float32))
+    kept = clipping(rehearsal.squared_lengths(features)).astype(np.float32)
+    shortfall = evenly - kept / kept.sum()
+    tilt = rehearsal.sums(features, shortfall)
+    scale = weights * task.rows * float(kept.mean())
+    values = np.divide(answer.values, scale, out=np.zeros(len(scale)), where=scale > 0) + tilt
+    doubt = (_TILT_DOUBT * tilt) ** 2 + rehearsal.sums(features**2, shortfall**2)
+    precision = scale**2 / (answer.sigma**2 + scale**2 * doubt)
+    for posterior, *seen in zip(
+        posteriors, np.split(values, ends), np.split(precision, ends), strict=True
+    ):
+        posterior.observe(*seen)
+
+
+def _water_fill(variance: Floats, importance: Floats, prices: Floats, budget: float) -> Floats:
+    """The precision to buy for each term, so as to leave the least important variance."""
+    held, appetite = 1 / variance, np.sqrt(importance / prices)
+    # A term gets precision once the level passes its threshold.
+    order = np.argsort(held / appetite)
+    levels = (budget + np.cumsum((held * prices)[order])) / np.cumsum((appetite * prices)[order])
+    wanted = np.maximum(levels.min() * appetite - held, 0)
+    wanted[order[0]] += 1e-9 * held[order[0]]  # something, however small the budget
+    return np.asarray(wanted)

@@ -11,7 +11,7 @@ from dpsynth.methods.base import Options, Task, Trained
 from dpsynth.methods.neural.encodings import ENCODINGS
 from dpsynth.methods.neural.method import Neural
 from dpsynth.methods.neural.models.generator import Generator, LossOf, RowModel
-from dpsynth.methods.neural.models.layout import LABEL, SCALAR, Layout
+from dpsynth.methods.neural.models.layers import LABEL, SCALAR, Layout
 from dpsynth.private.clipping import trainable
 from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.probe import probe
@@ -24,13 +24,17 @@ _ROWS = 7
 class Custom(Neural):
     """A user's own generator. Its outputs are kept, so that opening the model needs no code."""
 
-    def configure(self, options: Options, called: str | None = None) -> None:
+    @property
+    def title(self) -> str:
+        return self.generator.__name__
+
+    def configure(self, options: Options) -> None:
         # Tried where it will train, so that a tensor left on the CPU costs no budget.
         with running_on(choose_device(options.device, needs_torch=True)):
             kind = check_generator(self.generator)
         if options.privacy == "pate" and not getattr(kind, "matches_moments", True):
             raise InputError(f"{kind.__name__} cannot be trained through its rows. Use dpsgd.")
-        super().configure(options, kind.__name__)
+        super().configure(options)
 
     def finished(
         self, generator: Generator, links: list[Link], task: Task, random: np.random.Generator
@@ -82,7 +86,7 @@ def _try_out(kind: type[Generator]) -> None:
     else:
         critic = generator.critic()
         probe(critic, _WIDTHS)
-        critic.verdicts(batch.chances, batch.context)
+        critic.generator_losses(batch.probabilities, batch.context)
 
 
 def _artificial_layout(encoding: str) -> Layout:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from dpsynth.methods.adam import MOMENTUM, Adam, settling
+from dpsynth.methods.adam import MOMENTUM, Adam, linear_decay
 from dpsynth.private.clipping import trainable
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -37,9 +37,9 @@ class Descent(Generic[Network]):
         for name in self._changing:
             self.average.get_buffer(name).copy_(self._network.get_buffer(name))
 
-    def run(self, loss: Callable[[], Tensor], steps: int, settle: bool = False) -> None:
+    def run(self, loss: Callable[[], Tensor], steps: int, decay: bool = False) -> None:
         for step in range(steps):
-            self.step(self.gradient(loss()), settling(step, steps) if settle else 1)
+            self.step(self.gradient(loss()), linear_decay(step, steps) if decay else 1)
 
 
 def _flatten(network: nn.Module) -> Tensor:

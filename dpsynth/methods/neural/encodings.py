@@ -6,10 +6,13 @@ Each vector is a one-hot, of a label or of a mode, and for a number one scalar a
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.encoding.binning import BinnedColumn
+from dpsynth.methods.base import Task
+from dpsynth.methods.neural.models.layers import LABEL, MODE, SCALAR, Layout
 
 ENCODINGS = ("one-hot", "min-max", "spikes", "quantile", "modes", "mixed", "mixed-plus")
 _MOST_MODES = 10
@@ -34,7 +37,7 @@ class Modes:
     means: Floats
     deviations: Floats
 
-    def log_chances(self, cells: Cells) -> Floats:
+    def log_probabilities(self, cells: Cells) -> Floats:
         """Of each mode and a value spread over each cell, up to a constant."""
         squares = (cells.centres[:, None] - self.means) ** 2 + cells.widths[:, None] ** 2 / 12
         return np.asarray(np.log(self.weights / self.deviations) - squares / self.deviations**2 / 2)
@@ -55,9 +58,9 @@ def _expectation_maximisation(cells: Cells, count: int) -> tuple[Modes, float]:
         means = cells.centres @ held / weights
         squares = (cells.centres[:, None] - means) ** 2 + cells.widths[:, None] ** 2 / 12
         modes = Modes(weights, means, np.sqrt((squares * held).sum(axis=0) / weights))
-        log_chances = modes.log_chances(cells)
-        totals = np.logaddexp.reduce(log_chances, axis=1)
-        belonging = np.exp(log_chances - totals[:, None])
+        log_probabilities = modes.log_probabilities(cells)
+        totals = np.logaddexp.reduce(log_probabilities, axis=1)
+        belonging = np.exp(log_probabilities - totals[:, None])
     return modes, float(cells.mass @ totals)
 
 
@@ -125,8 +128,8 @@ def _of_ranges(
     if encoding in ("min-max", "spikes"):
         return one_mode, min_max
     modes = fit_modes(cells, min(_MOST_MODES, len(shares) // 2 + 1))
-    log_chances = modes.log_chances(cells)
-    belonging = np.exp(log_chances - np.logaddexp.reduce(log_chances, axis=1)[:, None])
+    log_probabilities = modes.log_probabilities(cells)
+    belonging = np.exp(log_probabilities - np.logaddexp.reduce(log_probabilities, axis=1)[:, None])
     mode = (membership @ belonging).argmax(axis=1)
     if encoding == "mixed-plus" and np.ptp(mode) == 0:
         return one_mode, min_max
@@ -150,3 +153,28 @@ def _without_long_tail(cells: Cells) -> Cells:
     offset = cells.centres[np.searchsorted(np.cumsum(cells.mass), 0.5)] / np.expm1(1)
     low, high = (np.log1p((cells.centres + side * cells.widths) / offset) for side in (-0.5, 0.5))
     return replace(cells, centres=(low + high) / 2, widths=high - low)
+
+
+_MOST_CLASSES = 3
+
+
+def lay_out(task: Task, encoding: str) -> Layout:
+    parts = [vectorise(column, encoding) for column in task.columns]
+    kinds = []
+    for column, part in zip(task.columns, parts, strict=True):
+        flag = LABEL if column.edges is None else MODE
+        kinds += [flag] * part.flags.shape[1] + [SCALAR] * part.scalars.shape[1]
+    shares = np.concatenate([column.shares for column in task.columns])
+    vectors = block_diag(*(np.hstack([part.flags, part.scalars]) for part in parts))
+    places = block_diag(*(np.hstack([part.flags, part.scores]) for part in parts))
+    ranks = None if task.target is None else _ranks(task.columns[task.target])
+    return Layout(task.widths, shares, vectors, places, np.array(kinds), task.target, ranks)
+
+
+def _ranks(column: BinnedColumn) -> Floats | None:
+    """None for labels, and for numbers of so few values that they are classes."""
+    if column.edges is None or column.size <= _MOST_CLASSES:
+        return None
+    middles = np.cumsum(column.cells) - column.cells / 2
+    in_bins = np.bincount(column.bins.bin_of_cell, column.cells * middles)
+    return np.asarray(in_bins / column.counts / column.counts.sum())

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import make_dataclass
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,7 +13,13 @@ from dpsynth.errors import InputError
 from dpsynth.methods.base import Method, Options, Task, Trained
 from dpsynth.methods.marginal.method import Marginal, fit_mixture
 from dpsynth.methods.neural.models.generator import Generator
-from dpsynth.methods.settings import DpsgdSettings, MarginalSettings, PateSettings, read_settings
+from dpsynth.methods.settings import (
+    DpsgdSettings,
+    MarginalSettings,
+    PateSettings,
+    Settings,
+    read_settings,
+)
 from dpsynth.private.devices import choose_device, running_on
 from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Sampler
@@ -50,20 +57,28 @@ class Neural(NetworkMethod):
         self.generator = generator
         super().__init__(name, options)
 
-    def configure(self, options: Options, called: str | None = None) -> None:
-        """Shares the settings between the trainer and the generator."""
-        kind, given = self.generator, options.settings
+    @property
+    def title(self) -> str:
+        """What messages call the method."""
+        return self.name
+
+    def configure(self, options: Options) -> None:
+        """Read the trainer's settings, and the generator's `choices` with them."""
+        kind = self.generator
         trainer = self.choose_trainer(options, kind.trainers, ", or use ctgan")
-        settings = PateSettings if trainer == "pate" else DpsgdSettings
-        called = f"{called or self.name} under {trainer}"
-        self.settings = read_settings(settings, given, called, kind.choices)
-        self.generator = kind.choosing(
-            {key: str(given[key]) for key in kind.choices if key in given}
-        )
+        settings: type[Settings] = PateSettings if trainer == "pate" else DpsgdSettings
+        if kind.choices:
+            fields: list[Any] = [
+                (name, Literal[tuple(values)], getattr(kind, name))
+                for name, values in kind.choices.items()
+            ]
+            settings = make_dataclass(settings.__name__, fields, bases=(settings,), frozen=True)
+        self.settings = read_settings(settings, options.settings, f"{self.title} under {trainer}")
+        self.generator = kind.choosing({key: getattr(self.settings, key) for key in kind.choices})
 
     def train(self, task: Task, random: np.random.Generator) -> Trained:
         if len(task.columns) < 2:  # a network has nothing to relate
-            return Marginal.by_default().train(task, random)
+            return Marginal.fallback(self.settings).train(task, random)
         with self.training():
             generator, links = self._train(task, random)
             return self.finished(generator, links, task, random)
@@ -80,24 +95,25 @@ class Neural(NetworkMethod):
         return self.generator.from_tensors(tensors, widths)
 
     def _train(self, task: Task, random: np.random.Generator) -> tuple[Generator, list[Link]]:
-        from dpsynth.methods.neural import dpsgd, pate, warm_start  # not needed for sampling
-        from dpsynth.methods.neural.free_loss import FreeLoss
-        from dpsynth.methods.neural.layouts import lay_out
+        from dpsynth.methods.neural import dpsgd, pate
+        from dpsynth.methods.neural.encodings import lay_out
+        from dpsynth.methods.neural.matching import STAGE, MatchingLoss
 
         generator, start = self.generator(lay_out(task, self.generator.encoding)), None
         links: list[Link] = []
         if self.warm_start > 0:
             cost = self.warm_start * task.table.remaining.mu_squared
-            start, links = fit_mixture(task, MarginalSettings(), cost, random)
+            start, links = fit_mixture(task, MarginalSettings(self.settings.effort), cost, random)
             task.end_stage("warm start on marginals")
-        free = FreeLoss(generator, task, start, random)
+        matching = MatchingLoss(generator, task, start, self.settings, random)
         if self.warm_start > 0:
-            generator = warm_start.imitate(generator, free, task, random)
+            generator = matching.imitate(generator)
+            task.progress(STAGE, 1, 1)
         if self.warm_start < 1 and isinstance(self.settings, PateSettings):
-            generator = pate.train(generator, free, task, self.settings, random)
+            generator = pate.train(generator, matching, task, self.settings, random)
             task.end_stage("teachers' votes")
         elif self.warm_start < 1:
-            generator = dpsgd.train(generator, free, task, self.settings, random)
+            generator = dpsgd.train(generator, matching, task, self.settings, random)
             task.end_stage("noisy gradients")
         generator.eval().match_shares(random)
         return generator, links

@@ -1,17 +1,24 @@
 """The PATE trainer: teachers vote on generated rows, a student learns, a generator follows it."""
 
 import math
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from accounting import LaplaceVotes, affordable_votes
+from dpsynth.arrays import Ints
 from dpsynth.methods.base import Task
 from dpsynth.methods.neural.descent import Descent
-from dpsynth.methods.neural.free_loss import FreeLoss
-from dpsynth.methods.neural.models.generator import Generator, RowModel, even_noise
-from dpsynth.methods.neural.panels import GaussianPanel, LaplacePanel, Panel
-from dpsynth.methods.neural.stand_ins import StandIns
+from dpsynth.methods.neural.matching import Features, MatchingLoss, PseudoData
+from dpsynth.methods.neural.models.generator import Batch, Generator, RowModel, sobol_noise
+from dpsynth.methods.neural.students import NetworkStudent, QuadraticStudent
 from dpsynth.methods.settings import PateSettings
+from dpsynth.private.expressions import Crossed, Partition
+from dpsynth.private.teachers import QuadraticVotes
+from dpsynth.sampling.samplers import Mixture
 
 STAGE = "Teachers' votes"
 _CLOSING_ROUNDS = 3
@@ -20,37 +27,170 @@ _MOST_REWEIGHTINGS = 8
 
 def train(
     generator: Generator,
-    free: FreeLoss,
+    matching: MatchingLoss,
     task: Task,
     settings: PateSettings,
     random: np.random.Generator,
 ) -> Generator:
     """Spend all that is left of the budget, and return the average of the generator's weights."""
-    batch_size = settings.batch_size or 512 * task.effort
-    noise = even_noise(generator.noise_size, random)
-    panel: Panel = (
-        LaplacePanel(task, free.features, settings)
+    batch_size = settings.batch_size or 512 * _batch_factor(task)
+    noise = sobol_noise(generator.noise_size, random)
+    aggregator: Aggregator = (
+        LaplaceAggregator(task, matching.features, settings)
         if settings.aggregator == "laplace"
-        else GaussianPanel(task, free.features, settings, free.pairs)
+        else GaussianAggregator(task, matching.features, settings, matching.pairs)
     )
 
     def loss() -> torch.Tensor:
         batch = generator.batch(noise(batch_size))
-        return panel.loss(batch) + free(batch, panel.pull) + free.on_stand_ins(generator)
+        return (
+            aggregator.loss(batch)
+            + matching(batch, aggregator.pull)
+            + matching.on_pseudo_data(generator)
+        )
 
     # Losses that are meant for real rows get generated ones, weighted by the student.
-    needs_rows = free.predictor is not None or isinstance(generator, RowModel)
-    between = math.ceil(panel.rounds / _MOST_REWEIGHTINGS)
+    needs_rows = matching.predictor is not None or isinstance(generator, RowModel)
+    between = math.ceil(aggregator.rounds / _MOST_REWEIGHTINGS)
     descent = Descent(generator, generator.learning_rate)
-    for done in range(panel.rounds):
+    for done in range(aggregator.rounds):
         generated = descent.average.mixture(random)
-        panel.teach(generated, random)
+        aggregator.teach(generated, random)
         if needs_rows and done % between == 0:
-            free.stand_ins = StandIns(generated, random)
-            free.stand_ins.reweight(panel.log_odds(free.stand_ins.rows))
-            if free.predictor is not None:
-                free.stand_ins.teach(free.predictor, panel.steps)
-        descent.run(loss, panel.steps)
-        task.progress(STAGE, done + 1, panel.rounds)
-    descent.run(loss, _CLOSING_ROUNDS * panel.steps, settle=True)
+            matching.pseudo_data = PseudoData(generated, matching.pool_size, random)
+            matching.pseudo_data.reweight(aggregator.log_odds(matching.pseudo_data.rows))
+            if matching.predictor is not None:
+                matching.pseudo_data.teach(matching.predictor, aggregator.steps)
+        descent.run(loss, aggregator.steps)
+        task.progress(STAGE, done + 1, aggregator.rounds)
+    descent.run(loss, _CLOSING_ROUNDS * aggregator.steps, decay=True)
     return descent.average
+
+
+_ROWS_PER_BLOCK = 128
+_SHORTEST_VOTE = 1e-10
+"""Clipping to so short a length scales every teacher's vote to the same one."""
+_MOST_LAPLACE_ROUNDS = 1000
+_MOST_TEACHER_WEIGHTS = 2_000_000
+_MOST_PAIR_CELLS = 1000
+
+
+class Aggregator(Protocol):
+    rounds: int
+    steps: int
+    """The generator's steps in each round."""
+    pull: float
+    """How hard to pull the generator toward the noisy one-way shares, against the student."""
+
+    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+        """Have the teachers vote on generated rows, and the student learn from the votes."""
+        ...
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The student's verdict on a generated batch. Lower is more real."""
+        ...
+
+    def log_odds(self, rows: Tensor) -> Tensor:
+        """How the student would weight these generated rows, to make them more like real ones."""
+        ...
+
+
+class GaussianAggregator:
+    """Every person is a teacher, and their soft votes are summed with Gaussian noise."""
+
+    def __init__(
+        self, task: Task, features: Features, settings: PateSettings, start: Tensor | None
+    ):
+        self.rounds, self.steps = settings.rounds or 8, settings.steps or settings.scaled(70)
+        self.pull = features.pull
+        self._task, self._features = task, features
+        self._queries = settings.queries or 2048
+        self._simulated_rows = 4096 * _batch_factor(task)
+        self._cost = task.table.remaining.mu_squared / self.rounds
+        self._student = (
+            QuadraticStudent(features, torch.zeros_like(features.cross_column), spread=0.1)
+            if start is None
+            else QuadraticStudent(features, start, spread=0.02)
+        )
+        self.loss, self.log_odds = self._student.loss, self._student.log_odds
+
+    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+        queries = self._features(self._features.one_hot(generated.sample(self._queries, random)))
+        columns = [column.bins for column in self._task.columns]
+        teachers = QuadraticVotes(columns, self._features.likeness(queries).detach().cpu().numpy())
+        votes = self._task.table.sum(teachers, _SHORTEST_VOTE, self._cost).over(_SHORTEST_VOTE)
+        length, tilt = _rehearse(teachers, generated.sample(self._simulated_rows, random))
+        scale = length / self._task.people
+        scores = torch.as_tensor(votes.values * scale).float() + tilt
+        # The rehearsal has sampling noise of its own, which is what is left as ε grows.
+        rehearsal_sigma = 0.3 * length / math.sqrt(self._queries * self._simulated_rows)
+        self._student.learn(queries, scores, math.hypot(votes.sigma * scale, rehearsal_sigma))
+
+
+def _rehearse(teachers: QuadraticVotes, generated: Ints) -> tuple[float, Tensor]:
+    """Let generated rows vote, to see what scaling each teacher to unit length does.
+
+    It divides by a typical length, and it tilts the mean away from teachers with rare values.
+    """
+    plain, scaled = torch.zeros(2, teachers.size)
+    shrinkage = 0.0
+    for block in np.array_split(generated, len(generated) // _ROWS_PER_BLOCK):
+        scores = torch.as_tensor(teachers.of_rows(block), dtype=torch.float32)
+        inverse_lengths = scores.norm(dim=1).clamp(min=1e-3).reciprocal()
+        plain += scores.sum(dim=0)
+        scaled += inverse_lengths @ scores
+        shrinkage += float(inverse_lengths.sum())
+    return len(generated) / shrinkage, plain / len(generated) - scaled / shrinkage
+
+
+class LaplaceAggregator:
+    """The paper's algorithm: trained teachers on shards, and a Laplace noisy max."""
+
+    def __init__(self, task: Task, features: Features, settings: PateSettings) -> None:
+        budget = task.table.remaining
+        mu = math.sqrt(budget.mu_squared)
+        self._features = features
+        self._queries = settings.queries or 64
+        # A vote is 2λ-DP, so V of them come to about μ = 2λ√V.
+        planned = self._queries * (settings.rounds or 64)
+        inverse_scale = settings.inverse_scale or min(mu / (2 * math.sqrt(planned)), 10.0)
+        votes = affordable_votes(inverse_scale, mu, budget.delta)
+        votes = min(votes, self._queries * (settings.rounds or _MOST_LAPLACE_ROUNDS))
+        shards = settings.teachers or round(min(max(task.people / 10, 2), 20 / inverse_scale + 2))
+        # One layer cannot relate two columns by itself, so the teachers see pairs of them too.
+        self._widths, self._pairs = np.array(task.widths), _small_pairs(task.widths)
+        bins = [column.bins for column in task.columns]
+        columns: list[Partition] = [
+            *bins,
+            *(Crossed(bins[first], bins[second]) for first, second in self._pairs),
+        ]
+        shards = min(shards, _MOST_TEACHER_WEIGHTS // sum(column.size for column in columns))
+        self._teachers = task.table.start_pate(columns, shards, LaplaceVotes(inverse_scale, votes))
+        self._student = NetworkStudent(features)
+        self.loss, self.log_odds = self._student.loss, self._student.log_odds
+        self.rounds, self.steps = math.ceil(votes / self._queries), settings.steps or 1
+        self.pull = 10.0
+
+    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+        queries = generated.sample(min(self._queries, self._teachers.votes_left), random)
+        practice = generated.sample(self._queries, random)
+        labels = self._teachers.vote(self._with_pairs(practice), self._with_pairs(queries))
+        self._student.learn(self._features(self._features.one_hot(queries)), torch.tensor(labels))
+
+    def _with_pairs(self, codes: Ints) -> Ints:
+        first, second = self._pairs.T
+        return np.hstack([codes, codes[:, first] * self._widths[second] + codes[:, second]])
+
+
+def _small_pairs(widths: Sequence[int]) -> Ints:
+    """The pairs of columns with the fewest cells, as many as the teachers have room for."""
+    pairs = np.transpose(np.triu_indices(len(widths), 1))
+    cells = np.take(widths, pairs).prod(axis=1)
+    order = np.argsort(cells, kind="stable")
+    return pairs[order[np.cumsum(cells[order]) <= _MOST_PAIR_CELLS]]
+
+
+def _batch_factor(task: Task) -> int:
+    """A factor on batch sizes: less noisy votes are worth following with less batch noise."""
+    snr = task.snr(task.table.remaining.mu_squared)
+    return 1 if snr < 3000 else 2 if snr < 9000 else 4

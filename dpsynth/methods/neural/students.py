@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from dpsynth.methods.neural.descent import Descent
-from dpsynth.methods.neural.features import Features
+from dpsynth.methods.neural.matching import Features
 from dpsynth.methods.neural.models.generator import Batch
 
 _SOLVER_STEPS = 5
@@ -35,18 +35,18 @@ class QuadraticStudent:
         """`scores` is the real rows' mean score for each query, up to a constant, with noise."""
         self._lessons.append((queries, sigma**-2))
         surprise = scores - _score(queries, self._start)
-        self._evidence += _credit(queries, surprise) * self._features.apart * sigma**-2
+        self._evidence += _credit(queries, surprise) * self._features.cross_column * sigma**-2
         weight = sum(len(queries) * precision for queries, precision in self._lessons)
         information, stiffness = 2 * weight * self._variance, 1 / (self._prior * self._variance)
         self._solve(stiffness, preconditioner=1 / (information + stiffness))
         # MacKay's update: the squared change, over the count of values that the votes decided.
-        total, spread = self._features.membership.times, self._features.membership.back
+        total, spread = self._features.membership.times, self._features.membership.times_transposed
         moved = total(total(self._change**2 / self._variance).T)
         decided = total(total(information / (information + stiffness)).T)
         self._prior = spread(spread(((moved + 1e-4) / (decided + 1e-2)).clamp(min=1e-5)).T)
 
     def loss(self, batch: Batch) -> Tensor:
-        return self._features.gap(batch, self._start + self._change)
+        return self._features.two_way_error(batch, self._start + self._change)
 
     def log_odds(self, rows: Tensor) -> Tensor:
         """One Newton step toward the weights under which the rows' pairs would be the real ones."""
@@ -61,7 +61,7 @@ class QuadraticStudent:
 
         def curvature(pairs: Tensor) -> Tensor:
             lessons = (weight * _credit(q, _score(q, pairs)) for q, weight in self._lessons)
-            return sum(lessons, torch.zeros(())) * self._features.apart + stiffness * pairs
+            return sum(lessons, torch.zeros(())) * self._features.cross_column + stiffness * pairs
 
         residual = self._evidence - curvature(self._change)
         direction, last_size = torch.zeros_like(residual), torch.ones(())
@@ -107,7 +107,7 @@ class NetworkStudent:
         self._descent.run(loss, _STUDENT_STEPS)
 
     def loss(self, batch: Batch) -> Tensor:
-        return batch.weights @ softplus(-self._network(self._features(batch.chances)))[:, 0]
+        return batch.weights @ softplus(-self._network(self._features(batch.probabilities)))[:, 0]
 
     @torch.no_grad()
     def log_odds(self, rows: Tensor) -> Tensor:

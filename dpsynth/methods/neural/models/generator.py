@@ -10,18 +10,15 @@ from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
 from dpsynth.arrays import Floats
-from dpsynth.methods.neural.models.constants import Blocks
-from dpsynth.methods.neural.models.critic import Critic
-from dpsynth.methods.neural.models.layers import softmax_by_column
-from dpsynth.methods.neural.models.layout import Layout
-from dpsynth.methods.neural.models.predictor import Predictor
+from dpsynth.methods.neural.models.critic import Critic, Predictor
+from dpsynth.methods.neural.models.layers import Blocks, Layout, softmax_by_column
 from dpsynth.sampling.samplers import Mixture, Sampler
 
 _LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384
 _MATCHING_STEPS = 25
 
 
-def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
+def sobol_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
     """A source of standard normal noise that covers its space more evenly than chance would.
 
     A batch's own scatter is what most limits a generator that is matched on moments.
@@ -37,7 +34,7 @@ def even_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor
 class Batch:
     """Generated rows to train on."""
 
-    chances: Tensor
+    probabilities: Tensor
     weights: Tensor
     """Each row's share of the batch. They differ where some rows were drawn too often."""
     context: Tensor
@@ -46,8 +43,12 @@ class Batch:
     """A loss of the generator's own."""
 
     @classmethod
-    def of(cls, chances: Tensor) -> "Batch":
-        return cls(chances, torch.full((len(chances),), 1 / len(chances)), chances[:, :0])
+    def of(cls, probabilities: Tensor) -> "Batch":
+        return cls(
+            probabilities,
+            torch.full((len(probabilities),), 1 / len(probabilities)),
+            probabilities[:, :0],
+        )
 
 
 class Generator(nn.Module, Sampler):
@@ -78,11 +79,11 @@ class Generator(nn.Module, Sampler):
         """For each row of noise and each bin, how much likelier than its share the bin is."""
         raise NotImplementedError
 
-    def chances(self, logits: Tensor) -> Tensor:
+    def probabilities(self, logits: Tensor) -> Tensor:
         return softmax_by_column(logits + self.offset, self.membership)
 
     def forward(self, noise: Tensor) -> Tensor:
-        return self.chances(self.logits(noise))
+        return self.probabilities(self.logits(noise))
 
     def batch(self, noise: Tensor) -> Batch:
         return Batch.of(self(noise))
@@ -102,20 +103,20 @@ class Generator(nn.Module, Sampler):
     @torch.no_grad()
     def mixture(self, random: np.random.Generator, rows: int = 0) -> Mixture:
         count = min(max(rows // 2, _LEAST_COMPONENTS), _MOST_COMPONENTS)
-        chances = self(even_noise(self.noise_size, random)(count)).cpu()
-        columns = [part.numpy() for part in chances.split(list(self.layout.widths), dim=1)]
+        probabilities = self(sobol_noise(self.noise_size, random)(count)).cpu()
+        columns = [part.numpy() for part in probabilities.split(list(self.layout.widths), dim=1)]
         return Mixture(np.full(count, 1 / count), columns)
 
     @torch.no_grad()
     def match_shares(self, random: np.random.Generator) -> None:
         """Shift each bin's offset until its share is the noisy one, which clipping can bias."""
-        logits = self.logits(even_noise(self.noise_size, random)(_LEAST_COMPONENTS))
+        logits = self.logits(sobol_noise(self.noise_size, random)(_LEAST_COMPONENTS))
         for _ in range(_MATCHING_STEPS):
-            self.offset += self.shift_toward_shares(self.chances(logits))
+            self.offset += self.shift_toward_shares(self.probabilities(logits))
 
-    def shift_toward_shares(self, chances: Tensor) -> Tensor:
+    def shift_toward_shares(self, probabilities: Tensor) -> Tensor:
         """The change in the offsets that would do it, if each moved its own column alone."""
-        ratios = torch.tensor(self.layout.shares) / chances.mean(dim=0)
+        ratios = torch.tensor(self.layout.shares) / probabilities.mean(dim=0)
         return ratios.log().clamp(-1, 1).float()
 
     def tensors(self) -> dict[str, Floats]:
@@ -153,7 +154,7 @@ class RowModel(Generator):
 
     def surprise(self, logits: Tensor, rows: Tensor) -> Tensor:
         """Each row's cross-entropy, summed over the columns."""
-        return -(self.chances(logits).log() * rows).sum(dim=-1)
+        return -(self.probabilities(logits).log() * rows).sum(dim=-1)
 
 
 class LossOf(nn.Module):

@@ -1,11 +1,137 @@
-"""Small parts that several models share."""
+"""How a table looks to a network. All of it comes from noisy histograms."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from dpsynth.methods.neural.models.constants import Blocks, keep
-from dpsynth.methods.neural.models.layout import SCALAR, Layout
+from dpsynth.arrays import Bools, Floats, Ints
+
+SCALAR, MODE, LABEL = range(3)
+_STORED = ("shares", "vectors", "places", "kinds")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Rows pass between networks as one-hots of their bins, or as a chance for each bin."""
+
+    widths: Sequence[int]
+    """How many bins each column has."""
+    shares: Floats
+    """Each bin's share of its column."""
+    vectors: Floats
+    """Each bin's part of an encoded row, so that `rows @ vectors` encodes rows."""
+    places: Floats
+    """The same, but with each scalar replaced by the normal score of the bin's rank in its mode."""
+    kinds: Ints
+    """What each place in an encoded row holds: a `SCALAR`, or a `MODE`'s or `LABEL`'s flag."""
+    target: int | None = None
+    """The column that users will predict."""
+    ranks: Floats | None = None
+    """If it holds numbers, the share of its rows below the middle of each of its bins."""
+
+    @classmethod
+    def one_hot(cls, widths: Sequence[int], shares: Floats | None = None) -> "Layout":
+        shares = np.repeat(1 / np.array(widths), widths) if shares is None else shares
+        vectors = np.eye(len(shares))
+        return cls(widths, shares, vectors, vectors, np.full(len(shares), LABEL))
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Layout":
+        if "layout.vectors" not in tensors:
+            return cls.one_hot(widths)
+        shares, vectors, places, kinds = (tensors[f"layout.{name}"] for name in _STORED)
+        return cls(widths, shares, vectors, places, kinds.astype(np.intp))
+
+    def tensors(self) -> dict[str, Floats]:
+        return {f"layout.{name}": getattr(self, name) for name in _STORED}
+
+    @property
+    def bins(self) -> int:
+        return len(self.shares)
+
+    @property
+    def size(self) -> int:
+        """The length of an encoded row."""
+        return len(self.kinds)
+
+    @property
+    def column_of_bin(self) -> Ints:
+        return np.repeat(np.arange(len(self.widths)), self.widths)
+
+    @property
+    def column_of_place(self) -> Ints:
+        return np.asarray(self.column_of_bin[np.abs(self.vectors).argmax(axis=0)])
+
+
+_BLOCK_ROWS = 64  # smaller products would be mostly overhead
+
+
+def register_constants(module: nn.Module, **constants: ArrayLike) -> None:
+    for name, values in constants.items():
+        module.register_buffer(name, torch.tensor(np.asarray(values)).float(), persistent=False)
+
+
+class Blocks(nn.Module):
+    """A matrix with a block on its diagonal for each column of the table.
+
+    Products skip the zeros between, or their time would grow as the square of the columns.
+    """
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        super().__init__()
+        matrix = np.asarray(matrix)
+        self.rows, self.columns = matrix.shape
+        corners = _corners(matrix != 0)
+        self._heights, self._widths = np.diff(corners, axis=0).T.tolist()
+        for (top, left), (bottom, right) in pairwise(corners):
+            register_constants(self, **{f"from_{top}": matrix[top:bottom, left:right]})
+
+    @classmethod
+    def membership(cls, widths: ArrayLike) -> "Blocks":
+        """For each bin, a one-hot of its column."""
+        counts = np.asarray(widths, dtype=np.intp)
+        return cls(np.eye(len(counts), dtype=bool).repeat(counts, axis=0))
+
+    def times(self, values: Tensor) -> Tensor:
+        """`values @ matrix`"""
+        return _side_by_side(values, self._heights, list(self.buffers()))
+
+    @property
+    def squared_lengths(self) -> Tensor:
+        """Of each row."""
+        return torch.cat([block.square().sum(dim=1) for block in self.buffers()])
+
+    def times_transposed(self, values: Tensor) -> Tensor:
+        """`values @ matrix.T`"""
+        return _side_by_side(values, self._widths, [block.T for block in self.buffers()])
+
+
+def _side_by_side(values: Tensor, sizes: list[int], blocks: Sequence[Tensor]) -> Tensor:
+    if len(blocks) == 1:
+        return values @ blocks[0]
+    # With more than two axes, torch would multiply a slice one row at a time.
+    parts = torch.atleast_2d(values).flatten(0, -2).split(sizes, dim=1)
+    product = torch.cat(list(map(torch.mm, parts, blocks)), dim=1)
+    return product.view(*values.shape[:-1], product.shape[1])
+
+
+def _corners(filled: Bools) -> list[tuple[int, int]]:
+    """Rows and columns at which to cut the matrix, so that no entry falls outside a block."""
+    rows, columns = filled.shape
+    places = np.broadcast_to(np.arange(columns), filled.shape)
+    ends = np.maximum.accumulate(places.max(axis=1, where=filled, initial=-1)) + 1
+    starts = np.minimum.accumulate(places.min(axis=1, where=filled, initial=columns)[::-1])[::-1]
+    corners = [(0, 0)]
+    for row in range(1, rows - _BLOCK_ROWS // 2):
+        if row >= corners[-1][0] + _BLOCK_ROWS and ends[row - 1] <= starts[row]:
+            corners.append((row, int(ends[row - 1])))
+    return [*corners, (rows, columns)]
+
 
 RARITY_FLOOR = 0.03
 _LARGEST_LOGIT = 25.0
@@ -14,14 +140,16 @@ _LARGEST_LOGIT = 25.0
 def softmax_by_column(logits: Tensor, membership: Blocks) -> Tensor:
     """All columns in one pass. `membership` says which column each bin is of."""
     odds = logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
-    return odds * membership.back(membership.times(odds).reciprocal())
+    return odds * membership.times_transposed(membership.times(odds).reciprocal())
 
 
-def draw_bins(chances: Tensor, uniform: Tensor) -> Tensor:
+def draw_bins(probabilities: Tensor, uniform: Tensor) -> Tensor:
     """One-hots, from each column's chances side by side and a uniform draw for each column."""
     spots = torch.arange(uniform.shape[-1]) + uniform.clamp(1e-4, 1 - 1e-4)
-    bins = torch.searchsorted(chances.detach().cumsum(dim=-1), spots)
-    return torch.zeros_like(chances).scatter_(-1, bins.clamp(max=chances.shape[-1] - 1), 1.0)
+    bins = torch.searchsorted(probabilities.detach().cumsum(dim=-1), spots)
+    return torch.zeros_like(probabilities).scatter_(
+        -1, bins.clamp(max=probabilities.shape[-1] - 1), 1.0
+    )
 
 
 class Standardised(nn.Module):
@@ -36,7 +164,7 @@ class Standardised(nn.Module):
         super().__init__()
         rarity = (np.abs(layout.shares @ layout.vectors) + RARITY_FLOOR) ** -0.5
         self.vectors = Blocks(layout.vectors * np.where(layout.kinds == SCALAR, 1, rarity))
-        keep(self, shares=layout.shares)
+        register_constants(self, shares=layout.shares)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.vectors.times(rows - self.shares)
@@ -54,7 +182,7 @@ class ToBins(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.places, self.squared_places = Blocks(layout.places), Blocks(layout.places**2)
-        keep(self, scalar=layout.kinds == SCALAR)
+        register_constants(self, scalar=layout.kinds == SCALAR)
         # A layer on a constant input, since that is where DP-SGD can clip plain weights.
         self.tuning = nn.Linear(1, layout.size + layout.bins, bias=False)
         self.tuning.weight.data.zero_()
@@ -63,12 +191,12 @@ class ToBins(nn.Module):
         tuning = self.tuning(torch.ones(len(encoded) if by_row else 1, 1))
         log_sharpness, bias = tuning.split([self.places.columns, self.places.rows], dim=1)
         sharpness = self.scalar * (2 * log_sharpness).exp()
-        bias = bias - self.squared_places.back(sharpness) / 2
-        logits: Tensor = self.places.back(encoded * (1 + sharpness)) + bias
+        bias = bias - self.squared_places.times_transposed(sharpness) / 2
+        logits: Tensor = self.places.times_transposed(encoded * (1 + sharpness)) + bias
         return logits
 
 
-def folding(inputs: int, outputs: int) -> nn.Module:
+def absolute_layer(inputs: int, outputs: int) -> nn.Module:
     """A layer of absolute values.
 
     A ReLU is half linear, and a linear function of a row only measures the shares again.

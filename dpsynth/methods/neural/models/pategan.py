@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from dpsynth.methods.neural.models.generator import Generator
-from dpsynth.methods.neural.models.layout import Layout
+from dpsynth.methods.neural.models.layers import Layout
 
 
 class PateGan(Generator):

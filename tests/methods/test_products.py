@@ -10,11 +10,10 @@ from scipy.linalg import block_diag
 
 from accounting import Cost
 from dpsynth.encoding.binning import BinnedColumn
-from dpsynth.methods.marginal.beliefs import Beliefs
-from dpsynth.methods.marginal.blocks import BlockDiagonal
-from dpsynth.methods.marginal.directions import Directions
-from dpsynth.methods.marginal.estimation import Estimator, Pull
-from dpsynth.methods.marginal.measuring import _water_fill
+from dpsynth.methods.marginal.estimation import BlockDiagonal, Estimator, SquaredError
+from dpsynth.methods.marginal.method import _water_fill
+from dpsynth.methods.marginal.posterior import Posterior
+from dpsynth.methods.marginal.terms import Basis
 from dpsynth.private.expressions import Bins, Labels
 from dpsynth.private.vectors import Products, Terms, features_of
 from tests.guarantee.tables import door
@@ -32,7 +31,7 @@ COLUMNS = [
     )
     for name, ordered in zip("abc", (0, 3, 0), strict=True)
 ]
-DIRECTIONS = Directions.of(COLUMNS)
+BASIS = Basis.of(COLUMNS)
 FEATURES = np.arange(1, 7)
 TERMS = [
     Terms(np.array([0]), np.array([0]), FEATURES, np.ones((1, 6), bool)),
@@ -47,13 +46,13 @@ def ask(codes, weights, cost=1e18):
     table = door(frame, Cost(1e19))
     ends = np.cumsum([terms.wanted.sum() for terms in TERMS])[:-1]
     bins = [column.bins for column in COLUMNS]
-    return table.sum(Products(bins, DIRECTIONS.bases, TERMS, np.split(weights, ends)), 1, cost)
+    return table.sum(Products(bins, BASIS.matrices, TERMS, np.split(weights, ends)), 1, cost)
 
 
 def test_the_door_sums_each_rows_clipped_vector():
     random = np.random.default_rng(0)
     codes, weights = random.integers(0, 3, (3000, 3)), random.uniform(0, 0.9, FACTORS.shape[1])
-    vectors = features_of(codes, DIRECTIONS.bases)[FACTORS].prod(axis=0).T * weights
+    vectors = features_of(codes, BASIS.matrices)[FACTORS].prod(axis=0).T * weights
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     assert lengths.min() < 1 < lengths.max()
     expected = (vectors / np.maximum(lengths, 1)).sum(axis=0)
@@ -72,29 +71,33 @@ def test_weights_that_could_overflow_are_refused():
 
 
 def test_a_columns_features_tell_all_its_bins_apart():
-    for column, basis in zip(COLUMNS, DIRECTIONS.bases, strict=True):
-        assert basis @ column.shares == pytest.approx(0, abs=1e-12)
-        assert np.linalg.matrix_rank(np.vstack([basis, np.ones(3)])) == 3
+    for column, matrix in zip(COLUMNS, BASIS.matrices, strict=True):
+        assert matrix @ column.shares == pytest.approx(0, abs=1e-12)
+        assert np.linalg.matrix_rank(np.vstack([matrix, np.ones(3)])) == 3
 
 
 @pytest.mark.parametrize("strip", [2, 96])
 def test_the_written_gradient_is_autograds(strip):
     random = np.random.default_rng(0)
     sizes = [terms.wanted.sum() for terms in TERMS]
-    beliefs = [
-        Beliefs(terms, random.normal(0, 0.1, size), random.uniform(0.01, 0.1, size), np.ones(size))
+    posteriors = [
+        Posterior(
+            terms, random.normal(0, 0.1, size), random.uniform(0.01, 0.1, size), np.ones(size)
+        )
         for terms, size in zip([replace(terms, strip=strip) for terms in TERMS], sizes, strict=True)
     ]
-    estimator = Estimator(COLUMNS, DIRECTIONS, 5, random)
-    written = estimator.gradient([Pull(belief, floor=0, strength=1) for belief in beliefs])
+    estimator = Estimator(COLUMNS, BASIS, 5, random)
+    written = estimator.gradient(
+        [SquaredError(posterior, floor=0, strength=1) for posterior in posteriors]
+    )
 
-    tilts = torch.tensor(estimator._tilts, dtype=torch.float64, requires_grad=True)
+    tilts = torch.tensor(estimator._logits, dtype=torch.float64, requires_grad=True)
     log_shares = torch.tensor(np.log(COLUMNS[0].shares))[:, None]
     logs = (tilts.view(3, 3, 5) + log_shares).log_softmax(dim=1)
-    bases = torch.block_diag(*map(torch.tensor, DIRECTIONS.bases))
+    bases = torch.block_diag(*map(torch.tensor, BASIS.matrices))
     features = torch.cat([torch.ones(1, 5), bases @ logs.exp().view(9, 5)])
     means, variances = (
-        torch.tensor(np.concatenate([getattr(belief, name) for belief in beliefs]))
+        torch.tensor(np.concatenate([getattr(posterior, name) for posterior in posteriors]))
         for name in ("mean", "variance")
     )
     errors = features[torch.tensor(FACTORS)].prod(dim=0).mean(dim=1) - means

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from dpsynth.methods.neural.models.critic import HIDDEN
-from dpsynth.methods.neural.models.layers import folding
+from dpsynth.methods.neural.models.critic import HIDDEN, Critic, Predictor
+from dpsynth.methods.neural.models.ctgan import ConditionalCritic, ConditionalGenerator
+from dpsynth.methods.neural.models.generator import Generator
+from dpsynth.methods.neural.models.layers import LABEL, MODE, Layout, ToBins, absolute_layer
 
 _DEEP, _SHALLOW, _CRITIC = 8, 4, 4  # channels
 _SLOPE = 0.2
@@ -76,9 +78,64 @@ class SquareBody(nn.Module):
             nn.LayerNorm(cells) if layer_norm else nn.Identity(),
             nn.LeakyReLU(_CRITIC_SLOPE),
         )
-        self.whole = folding(cells + context, HIDDEN)
+        self.whole = absolute_layer(cells + context, HIDDEN)
 
     def forward(self, given: Tensor) -> Tensor:
         encoded, context = given[:, : self._size], given[:, self._size :]
         features: Tensor = self.whole(torch.cat([self.convolve(encoded), context], dim=1))
         return features
+
+
+class TableGan(Generator):
+    """A DCGAN on the row as a square, with an information loss and an auxiliary predictor."""
+
+    encoding = "min-max"
+    learning_rate = 0.02
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.network = SquareGenerator(self.noise_size, layout.size)
+        self.to_bins = ToBins(layout)
+
+    def logits(self, noise: Tensor) -> Tensor:
+        logits: Tensor = self.to_bins(self.network(noise))
+        return logits
+
+    def critic(self) -> Critic:
+        return Critic(self.layout, SquareBody(self.layout.size), information=True)
+
+    def predictor(self) -> Predictor | None:
+        return Predictor.if_targeted(self.layout)
+
+
+class CtabGan(ConditionalGenerator):
+    """CTGAN's conditions, on modes too, with table-GAN's square and its three losses."""
+
+    encoding = "mixed"
+    conditions_on = (LABEL, MODE)
+    learning_rate = 0.015
+    plus = False
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.network = SquareGenerator(self.inputs, layout.size)
+
+    def encoded(self, inputs: Tensor) -> Tensor:
+        encoded: Tensor = self.network(inputs)
+        return encoded
+
+    def critic(self) -> Critic:
+        body = SquareBody(self.layout.size, self.conditions.size, layer_norm=self.plus)
+        return ConditionalCritic(
+            self.layout, self.conditions, body, wasserstein=self.plus, information=True
+        )
+
+    def predictor(self) -> Predictor | None:
+        return Predictor.if_targeted(self.layout)
+
+
+class CtabGanPlus(CtabGan):
+    """Adds min-max scaling for columns of one mode, LayerNorm, and WGAN's loss and penalty."""
+
+    encoding = "mixed-plus"
+    plus = True

@@ -10,14 +10,20 @@ from scipy.integrate import quad
 
 import dpsynth
 from dpsynth import InputError, Layout, Synthesizer
-from dpsynth.methods.neural.layouts import lay_out
-from dpsynth.methods.neural.models import schedules
-from dpsynth.methods.neural.models.autodiff import AutoDiff
-from dpsynth.methods.neural.models.layout import SCALAR
-from dpsynth.methods.neural.models.row_diffusion import RowDiffusion
-from dpsynth.methods.neural.models.schedules import cosine, variance_exploding, variance_preserving
-from dpsynth.methods.neural.models.scores import SAMPLERS, LatentScore, TimeEmbedded, TimeGated
-from dpsynth.methods.neural.models.stasy import Stasy
+from dpsynth.methods.neural.encodings import lay_out
+from dpsynth.methods.neural.models import diffusion
+from dpsynth.methods.neural.models.diffusion import (
+    SAMPLERS,
+    AutoDiff,
+    LatentScore,
+    TimeEmbedded,
+    TimeGated,
+    cosine,
+    variance_exploding,
+    variance_preserving,
+)
+from dpsynth.methods.neural.models.layers import SCALAR
+from dpsynth.methods.neural.models.row_diffusion import RowDiffusion, Stasy
 from dpsynth.private.gradients import one_hot
 from tests.encoding.fits import fit, task_of
 from tests.guarantee.methods import BRIEF_SETTINGS, NETWORKS, shorten
@@ -57,16 +63,16 @@ def normal_quantiles():
 
 @pytest.mark.parametrize("schedule", [variance_preserving, variance_exploding, cosine])
 def test_the_flow_gives_the_distribution_under_any_schedule(schedule):
-    times = torch.linspace(1, schedules.FIRST_TIME, 41)
+    times = torch.linspace(1, diffusion.FIRST_TIME, 41)
     signal, noise = schedule(times[0])
     start = signal * (WEIGHTS @ MEANS) + (signal**2 + noise**2).sqrt() * normal_quantiles()
-    points = schedules.probability_flow(exact_denoiser(schedule), schedule, start, times)
+    points = diffusion.probability_flow(exact_denoiser(schedule), schedule, start, times)
     assert distance(points) < 0.006
 
 
 def test_euler_maruyama_gives_the_distribution():
     denoise = exact_denoiser(variance_preserving)
-    assert distance(schedules.euler_maruyama(denoise, torch.randn(POINTS, 1), 200)) < CHANCE + 0.005
+    assert distance(diffusion.euler_maruyama(denoise, torch.randn(POINTS, 1), 200)) < CHANCE + 0.005
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -119,11 +125,11 @@ def test_an_untrained_model_gives_the_shares(method):
     model = build(method)
     shares = model.layout.shares
     assert SCALAR in model.layout.kinds
-    chances = model(torch.randn(POINTS, model.noise_size)).numpy()
+    probabilities = model(torch.randn(POINTS, model.noise_size)).numpy()
     scatter = np.sqrt(shares * (1 - shares) / POINTS)
-    assert (np.abs(chances.mean(axis=0) - shares) < 6 * scatter).all()
+    assert (np.abs(probabilities.mean(axis=0) - shares) < 6 * scatter).all()
     # A sampler that did nothing would give the shares too, but in every row.
-    assert (chances**2).sum(axis=1).mean() > 0.5 * len(model.layout.widths)
+    assert (probabilities**2).sum(axis=1).mean() > 0.5 * len(model.layout.widths)
 
 
 class Twins(torch.nn.Module):
@@ -237,4 +243,4 @@ class Unanimous(Stasy):
 def test_matching_the_shares_settles_when_columns_move_together():
     model, random = Unanimous(Layout.one_hot([2] * 20)), np.random.default_rng(0)
     model.match_shares(random)
-    assert model.mixture(random).chances[0].mean(axis=0) == pytest.approx(0.5, abs=0.05)
+    assert model.mixture(random).probabilities[0].mean(axis=0) == pytest.approx(0.5, abs=0.05)

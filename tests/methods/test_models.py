@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from dpsynth.methods.neural.descent import Descent
-from dpsynth.methods.neural.layouts import lay_out
-from dpsynth.methods.neural.models.generator import LossOf, even_noise
-from dpsynth.methods.neural.models.layout import LABEL, MODE
+from dpsynth.methods.neural.encodings import lay_out
+from dpsynth.methods.neural.models.generator import LossOf, sobol_noise
+from dpsynth.methods.neural.models.layers import LABEL, MODE
 from dpsynth.private.gradients import one_hot
 from tests.encoding.fits import task_of
 from tests.guarantee.methods import NETWORKS
@@ -46,7 +46,7 @@ def build(method, target=None):
 
 
 def noise(model, count=2048):
-    return even_noise(model.noise_size, np.random.default_rng(0))(count)
+    return sobol_noise(model.noise_size, np.random.default_rng(0))(count)
 
 
 def random_codes(count=512):
@@ -66,8 +66,8 @@ def test_rare_conditions_are_common_in_training_alone(method):
     model = build(method)
     rare, batch = model.layout.shares[:2].argmin(), model.batch(noise(model))
     with torch.no_grad():
-        assert batch.chances[:, rare].mean() > 4 * RARE
-        assert batch.weights @ batch.chances[:, rare] == pytest.approx(RARE, abs=0.015)
+        assert batch.probabilities[:, rare].mean() > 4 * RARE
+        assert batch.weights @ batch.probabilities[:, rare] == pytest.approx(RARE, abs=0.015)
         assert model(noise(model))[:, rare].mean() == pytest.approx(RARE, abs=0.015)
 
 
@@ -75,9 +75,11 @@ def test_rare_conditions_are_common_in_training_alone(method):
 def test_a_condition_is_obeyed_and_disobedience_is_penalised(method):
     model = build(method)
     batch = model.batch(noise(model))
-    assert (model.conditions.flags.times(batch.chances) * batch.context).sum(dim=1).mean() > 0.9
+    assert (model.conditions.flags.times(batch.probabilities) * batch.context).sum(
+        dim=1
+    ).mean() > 0.9
     deaf = copy.deepcopy(model)
-    deaf.chances = lambda logits: model.chances(0 * logits)
+    deaf.probabilities = lambda logits: model.probabilities(0 * logits)
     assert deaf.batch(noise(model)).penalty > 5 * batch.penalty > 0
 
 
@@ -117,7 +119,10 @@ def test_the_information_loss_sees_what_differs_when_the_verdict_is_silent(metho
     descent = Descent(critic, 0.1)
     assert descent.gradient(loss(real)).norm() < 1e-3 * descent.gradient(loss(fake)).norm()
     descent.run(lambda: loss(fake), 5)
-    assert critic.verdicts(fake, context).mean() > critic.verdicts(real, context).mean()
+    assert (
+        critic.generator_losses(fake, context).mean()
+        > critic.generator_losses(real, context).mean()
+    )
 
 
 def test_the_gradient_penalty_grows_with_the_critics_slope():
@@ -137,7 +142,7 @@ def test_the_predictor_learns_the_target_from_the_other_columns_alone(target, at
 
     def taught(codes):
         predictor, rows = build("ctabgan", target).predictor(), as_rows(codes)
-        Descent(predictor, 0.05).run(lambda: predictor(rows, rows[:, :0]).mean(), 80, settle=True)
+        Descent(predictor, 0.05).run(lambda: predictor(rows, rows[:, :0]).mean(), 80, decay=True)
         return predictor, predictor(rows, rows[:, :0]).mean()
 
     predictor, loss = taught(related)
@@ -154,7 +159,9 @@ def test_medgans_critic_sees_the_mean_of_a_generated_batch():
     given, critic = noise(model, 8), model.critic()
     varied, collapsed = model.batch(given), model.batch(given[:1].expand_as(given))
     assert (varied.context == varied.context[0]).all()
-    first, second = (critic.verdicts(varied.chances, b.context) for b in (varied, collapsed))
+    first, second = (
+        critic.generator_losses(varied.probabilities, b.context) for b in (varied, collapsed)
+    )
     assert (first != second).all()
 
 
@@ -173,6 +180,6 @@ def test_tvaes_prior_gives_what_its_encoder_was_shown():
     codes[:, 0] = codes[:, 1] < widths[1] // 2
     loss, rows = LossOf(model), as_rows(codes)
     descent = Descent(loss, model.learning_rate)
-    descent.run(lambda: loss(rows, torch.randn(len(rows), loss.draws)).mean(), 200, settle=True)
+    descent.run(lambda: loss(rows, torch.randn(len(rows), loss.draws)).mean(), 200, decay=True)
     kind, size, _ = model.mixture(np.random.default_rng(0)).sample(2000, np.random.default_rng(0)).T
     assert (kind == (size < widths[1] // 2)).mean() > 0.75

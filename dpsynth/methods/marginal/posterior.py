@@ -13,7 +13,7 @@ _DECAYS = np.tile([0.1, 0.4, 0.7, 1.0], 10)
 _PRIOR_MARGINALS = 10
 
 
-class Beliefs:
+class Posterior:
     """A Gaussian prior for each term, of known variance, and Gaussian evidence."""
 
     def __init__(self, terms: Terms, centre: Floats, variance: Floats, importance: Floats) -> None:
@@ -40,7 +40,7 @@ class Beliefs:
         self.mean = self._centre + self.variance * self._evidence
 
 
-class PooledBeliefs(Beliefs):
+class PooledPosterior(Posterior):
     """The prior variance is learnt too, from all the terms of a marginal and from other marginals.
 
     A marginal that shows only noise is shrunk to its centre and draws no more budget. That is
@@ -55,7 +55,7 @@ class PooledBeliefs(Beliefs):
         *,
         marginal: Ints,
         scale: Floats,
-        promise: Floats,
+        relevance: Floats,
         chance_variance: Floats,
         odds: Floats,
         centred_on_model: bool = False,
@@ -63,7 +63,7 @@ class PooledBeliefs(Beliefs):
         """`chance_variance` is what unrelated columns show; `odds` is the prior on `SIZES`."""
         super().__init__(terms, centre, chance_variance, importance)
         self._marginal = marginal
-        self._shapes = {decay: scale * promise**decay for decay in set(_DECAYS)}
+        self._shapes = {decay: scale * relevance**decay for decay in set(_DECAYS)}
         self._odds = odds / odds.sum()
         self._centred_on_model = centred_on_model
         self._update()
@@ -84,9 +84,9 @@ class PooledBeliefs(Beliefs):
             ],
             dtype=np.float32,
         )
-        chances = self._chances(np.exp(fits - fits.max(axis=0)))
+        probabilities = self._probabilities(np.exp(fits - fits.max(axis=0)))
         first, second = np.zeros((2, len(squared)))
-        for chance, (_, after) in zip(chances, self._variances(), strict=True):
+        for chance, (_, after) in zip(probabilities, self._variances(), strict=True):
             weighted = chance[self._marginal] * after
             first += weighted
             second += weighted * after
@@ -99,7 +99,7 @@ class PooledBeliefs(Beliefs):
             before = size * self._shapes[decay] + self._prior_variance
             yield before, before / (1 + before * self.precision)
 
-    def _chances(self, likelihoods: Floats) -> Floats:
+    def _probabilities(self, likelihoods: Floats) -> Floats:
         """Each marginal's chance of each prior, once EM has learnt how common each prior is."""
         likelihoods += 1e-20
         odds = self._odds

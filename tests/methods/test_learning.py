@@ -71,7 +71,7 @@ def test_a_correlation_is_kept_and_none_is_invented(fitted):
 
 
 def test_a_table_too_wide_to_pair_every_feature_keeps_each_columns_shares(monkeypatch):
-    monkeypatch.setattr("dpsynth.methods.marginal.directions._MOST_PAIRED", 1)
+    monkeypatch.setattr("dpsynth.methods.marginal.terms.MOST_PAIRED", 1)
     random = np.random.default_rng(0)
     values = random.normal(size=(ROWS, 1)) + 0.2 * random.normal(size=(ROWS, 6))
     real = pd.DataFrame(values.round(3)).add_prefix("x")

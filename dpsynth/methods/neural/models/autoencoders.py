@@ -1,15 +1,79 @@
-"""MedGAN (Choi, Biswal, Malin, Duke, Stewart and Sun, 2017), and AutoDiff's AutoGAN."""
+"""A mixed-type auto-encoder, which TVAE, AutoDiff and AutoGAN share.
+
+Its decoder has a softmax head for each label and flag, which for two is a sigmoid, and a continuous
+head for each scalar.
+"""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from dpsynth.methods.neural.models.autoencoder import Autoencoder
 from dpsynth.methods.neural.models.critic import HIDDEN, Critic
 from dpsynth.methods.neural.models.generator import Batch, Generator, LossOf, RowModel
-from dpsynth.methods.neural.models.layers import Standardised, folding
-from dpsynth.methods.neural.models.layout import Layout
+from dpsynth.methods.neural.models.layers import Layout, Standardised, ToBins, absolute_layer
+
+_HIDDEN = 32
+_INPUT_SCALE = 0.2  # keeps the encoder from taking most of each clipped gradient
+
+
+class Autoencoder(nn.Module):
+    def __init__(self, layout: Layout, latent: int) -> None:
+        super().__init__()
+        self.encode = Standardised(layout)
+        self.encoder = Shallow(layout.size, 2 * latent)
+        self.decoder = Shallow(latent, layout.size)
+        self.to_bins = ToBins(layout)
+
+    def latents(self, rows: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        return reparameterise(self.encoder(_INPUT_SCALE * self.encode(rows)), draws)
+
+    def logits(self, latents: Tensor) -> Tensor:
+        logits: Tensor = self.to_bins(self.decoder(latents), by_row=True)
+        return logits
+
+
+def reparameterise(encoded: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """A latent from the normal that an encoder gave, and its divergence from the prior."""
+    mean, log_deviation = encoded.chunk(2, dim=-1)
+    log_deviation = log_deviation.clamp(-6, 2)
+    deviation = log_deviation.exp()
+    divergence = ((mean.square() + deviation.square() - 1) / 2 - log_deviation).sum(dim=-1)
+    return mean + deviation * draws, divergence
+
+
+class Shallow(nn.Module):
+    """A linear path, and one hidden layer beside it."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(inputs, _HIDDEN)
+        self.output = nn.Linear(inputs + _HIDDEN, outputs)
+
+    def forward(self, given: Tensor) -> Tensor:
+        output: Tensor = self.output(torch.cat([given, 0.25 * self.hidden(given).relu()], dim=-1))
+        return output
+
+
+class Tvae(RowModel):
+    """A variational auto-encoder over CTGAN's encoding, with twice the reconstruction loss."""
+
+    trainers = ("dpsgd",)
+    encoding = "modes"
+    noise_size = draws = 8
+    learning_rate = 0.02
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.coder = Autoencoder(layout, self.noise_size)
+
+    def logits(self, noise: Tensor) -> Tensor:
+        return self.coder.logits(noise)
+
+    def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
+        latents, divergence = self.coder.latents(rows, draws)
+        return 2 * self.surprise(self.logits(latents), rows) + divergence
+
 
 _LATENT = 32
 _LATENT_SCALE = 0.3  # about the spread of the encoder's latents
@@ -68,11 +132,11 @@ class MedGan(Generator):
     def batch(self, noise: Tensor) -> Batch:
         """Minibatch averaging: the critic sees each row beside the mean of its batch."""
         batch = super().batch(noise)
-        mean = self.encode(batch.weights @ batch.chances)
+        mean = self.encode(batch.weights @ batch.probabilities)
         return replace(batch, context=mean.expand(len(noise), -1))
 
     def critic(self) -> Critic:
-        return _AveragingCritic(self.layout, folding(2 * self.layout.size, HIDDEN))
+        return _AveragingCritic(self.layout, absolute_layer(2 * self.layout.size, HIDDEN))
 
     def autoencoder(self) -> nn.Module:
         return LossOf(self.coder)

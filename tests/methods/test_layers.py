@@ -6,11 +6,11 @@ import torch
 from scipy.linalg import block_diag
 from torch.nn.functional import conv_transpose2d
 
-from dpsynth.methods.neural.features import Features
-from dpsynth.methods.neural.models.constants import Blocks
+from dpsynth.methods.neural.matching import Features
+from dpsynth.methods.neural.models.dcgan import Doubling
 from dpsynth.methods.neural.models.generator import Batch
-from dpsynth.methods.neural.models.squares import Doubling
-from tests.training.test_products import COLUMNS
+from dpsynth.methods.neural.models.layers import Blocks
+from tests.methods.test_products import COLUMNS
 
 RANDOM = np.random.default_rng(0)
 MATRICES = {
@@ -34,7 +34,7 @@ def test_blocks_multiply_as_the_dense_matrix(name):
     blocks, dense = Blocks(MATRICES[name]), torch.tensor(MATRICES[name]).float()
     left, right = (torch.rand(3, 2, size) for size in dense.shape)
     torch.testing.assert_close(blocks.times(left), left @ dense)
-    torch.testing.assert_close(blocks.back(right), right @ dense.T)
+    torch.testing.assert_close(blocks.times_transposed(right), right @ dense.T)
     torch.testing.assert_close(blocks.squared_lengths, dense.square().sum(dim=1))
 
 
@@ -52,9 +52,11 @@ def test_doubling_is_a_transposed_convolution(side):
 
 def test_the_gap_has_the_value_and_gradient_of_its_squared_error():
     features = Features(COLUMNS)
-    chances, weights = torch.rand(20, 9, requires_grad=True), torch.rand(20).softmax(0)
+    probabilities, weights = torch.rand(20, 9, requires_grad=True), torch.rand(20).softmax(0)
     target = features.pairs(torch.rand(20, 9), weights)
-    quick = features.gap(Batch(chances, weights, chances[:, :0]), target)
-    plain = (features.pairs(chances, weights) - target).square().sum()
+    quick = features.two_way_error(Batch(probabilities, weights, probabilities[:, :0]), target)
+    plain = (features.pairs(probabilities, weights) - target).square().sum()
     torch.testing.assert_close(quick, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(loss, chances) for loss in (quick, plain)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(loss, probabilities) for loss in (quick, plain))
+    )

@@ -1,0 +1,166 @@
+"""The matrix in which marginals are measured: for each column, its likeliest ways to vary."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpsynth.arrays import Floats, Ints
+from dpsynth.encoding.binning import BinnedColumn
+from dpsynth.methods.base import Task
+from dpsynth.methods.marginal.posterior import SIZES, PooledPosterior, Posterior
+from dpsynth.private.vectors import Terms
+
+MOST_PAIRED = 768
+_ROUGHNESS = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Feature 0 is the constant, in a column 0 of its own. The table's columns count from 1."""
+
+    matrices: Sequence[Floats]
+    """For each column, `[feature, bin]`. Each feature has mean zero under the noisy shares."""
+    column: Ints
+    variance: Floats
+    relevance: Floats
+    """How likely each feature is to relate to other columns, against its column's likeliest."""
+    paired: Ints
+    """The features that are measured against other columns'. All are measured by themselves."""
+
+    @classmethod
+    def of(cls, columns: Sequence[BinnedColumn]) -> "Basis":
+        matrices, strengths = zip(*map(_principal_directions, columns), strict=True)
+        variances = [
+            matrix**2 @ c.shares + 1e-12 for matrix, c in zip(matrices, columns, strict=True)
+        ]
+        relevances = [s / v for s, v in zip(strengths, variances, strict=True)]
+        # A wide table pairs each column's first direction, and the strongest of the rest.
+        priority = np.concatenate([np.append(np.inf, strength[1:]) for strength in strengths])
+        paired = np.argsort(-priority, kind="stable")[: max(MOST_PAIRED, len(columns))]
+        return cls(
+            matrices,
+            np.repeat(np.arange(len(columns) + 1), [1, *map(len, matrices)]),
+            np.concatenate([[1], *variances]),
+            np.concatenate([[1], *(relevance / relevance.max() for relevance in relevances)]),
+            1 + np.sort(paired),
+        )
+
+
+def _principal_directions(column: BinnedColumn) -> tuple[Floats, Floats]:
+    """Principal components of how the column's shares might differ within another column's bin.
+
+    Common bins have the most room to differ, and neighbouring ranges differ alike. So a number's
+    first direction is a trend and its second a bend, and a few directions carry most of the signal.
+    """
+    shares, ordered = column.shares, column.ordered
+    alike = np.eye(column.size)
+    rank = (np.cumsum(shares[:ordered]) - shares[:ordered] / 2) / (shares[:ordered].sum() or 1)
+    alike[:ordered, :ordered] *= _ROUGHNESS
+    alike[:ordered, :ordered] += (1 - _ROUGHNESS) * np.exp(-np.abs(rank[:, None] - rank))
+    centred = (np.eye(column.size) - shares) * (shares + 0.03) ** -0.1
+    tilts = centred.T * shares
+    strengths, vectors = np.linalg.eigh(tilts @ alike @ tilts.T)
+    return (centred @ vectors[:, :0:-1]).T, np.maximum(strengths[:0:-1], 1e-15)
+
+
+_TARGET_IMPORTANCE = 6.0
+# The histograms' bins were cut where their own noisy counts suggested, which adds to their error.
+_HISTOGRAM_DOUBT = 3.0
+
+
+def singles(task: Task, basis: Basis) -> Posterior:
+    features = np.arange(1, len(basis.column))
+    constant = np.zeros(1, dtype=np.intp)
+    terms = Terms(constant, constant, features, np.ones((1, len(features)), dtype=bool))
+    parts = zip(basis.matrices, task.columns, strict=True)
+    variance = np.concatenate([matrix**2 @ column.variance for matrix, column in parts])
+    return Posterior(
+        terms,
+        np.zeros(len(features)),
+        np.minimum(_HISTOGRAM_DOUBT * (variance + 1) / task.rows**2, 1),
+        np.full(len(features), len(task.columns) / 2),
+    )
+
+
+def pairs(task: Task, basis: Basis) -> Posterior:
+    features = basis.paired
+    column = basis.column[features]
+    terms = Terms(np.zeros_like(features), features, features, column[:, None] < column)
+    centre = np.zeros(terms.wanted.sum())
+    return _pooled(task, basis, terms, centre, 1.0, 1.0, np.where(SIZES < 0.05, 1, 0.3))
+
+
+def triples(
+    task: Task,
+    basis: Basis,
+    known_pairs: Posterior,
+    predict: Callable[[Terms], Floats],
+    heads: int,
+    tails: int,
+) -> Posterior:
+    """Triples of the features that have proved related, centred on what the pairs imply.
+
+    Their number is fixed, however many columns there are.
+    """
+    column, ties = basis.column, _ties(basis, known_pairs)
+    favour = np.where(column - 1 == task.target, _TARGET_IMPORTANCE**0.5, 1)
+    worth = basis.variance * basis.relevance**0.7 * np.linalg.norm(ties, axis=0)[column]
+    worth *= favour
+    best = np.sort(basis.paired[np.argsort(-worth[basis.paired], kind="stable")[:tails]])
+    left, right = (best[at] for at in np.nonzero(column[best, None] < column[best]))
+    head_worth = worth[left] * worth[right] * np.sqrt(ties[column[left], column[right]] + 0.05)
+    chosen = np.argsort(-head_worth, kind="stable")[:heads]
+    left, right = left[chosen], right[chosen]
+    apart = (column[left, None] != column[best]) & (column[right, None] != column[best])
+    terms = Terms(left, right, best, apart)
+    # One product can arise under up to three heads. Keep its first.
+    firsts = np.zeros(apart.sum(), dtype=bool)
+    firsts[np.unique(_keys(terms.factors), return_index=True)[1]] = True
+    terms = Terms(left, right, best, terms.grid(firsts))
+    a, b, c = column[terms.factors]
+    scale = ties[a, b] * ties[b, c] + ties[b, c] * ties[c, a] + ties[c, a] * ties[a, b]
+    odds = np.exp(-0.5 * (np.log10(SIZES / 0.03) / 0.6) ** 2) + 1e-9
+    importance = min(1, 4 / len(task.columns))
+    return _pooled(task, basis, terms, predict(terms), scale, importance, odds)
+
+
+def _pooled(
+    task: Task,
+    basis: Basis,
+    terms: Terms,
+    centre: Floats,
+    scale: Floats | float,
+    importance: float,
+    odds: Floats,
+) -> Posterior:
+    factors = terms.factors
+    columns, variance = basis.column[factors], basis.variance[factors].prod(axis=0)
+    about_target = (columns - 1 == task.target).any(axis=0)
+    return PooledPosterior(
+        terms,
+        centre,
+        importance * np.where(about_target, _TARGET_IMPORTANCE, 1),
+        marginal=np.unique(_keys(columns), return_inverse=True)[1],
+        scale=scale * variance,
+        relevance=basis.relevance[factors].prod(axis=0),
+        chance_variance=variance / task.rows,
+        odds=odds,
+        centred_on_model=bool(centre.any()),
+    )
+
+
+def _ties(basis: Basis, known_pairs: Posterior) -> Floats:
+    """How closely each two columns are related, from about 0 to 1."""
+    total = np.bincount(basis.column, basis.variance)
+    _, first, second = basis.column[known_pairs.terms.factors]
+    sums = np.bincount(first * len(total) + second, known_pairs.mean**2, len(total) ** 2)
+    shared = sums.reshape(len(total), -1) / np.sqrt(np.outer(total, total))
+    return np.asarray(np.sqrt((shared + shared.T).clip(1e-5, 1)))
+
+
+def _keys(triples: Ints) -> Ints:
+    """One integer for each unordered triple."""
+    low, middle, high = np.sort(triples, axis=0)
+    base = high.max() + 1
+    return np.asarray((low * base + middle) * base + high)
