@@ -74,7 +74,7 @@ class Predicted(Expression):
     """
 
     columns: Sequence[Partition]
-    model: Any = field(compare=False)
+    model: Any = field(metadata={"opaque": True})
 
     def __post_init__(self) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor

@@ -9,7 +9,8 @@ owner's rows through an index of rows, as a parent's column would be read.
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,27 +26,37 @@ MAX_TICK = 2**61
 NO_START = -LARGEST_NUMBER
 """The gap of a row that has a value, but nothing to measure it from."""
 _NUMBER = Notation("number")
-_OPERATIONS = frozenset(
-    {"add", "subtract", "multiply", "divide", "remainder", "floor", "log", "absolute", "square"}
-    | {"clip", "isnan", "less_equal", "where"}
-)
-"""NumPy functions that work on each element alone."""
+_OPERANDS = {
+    **dict.fromkeys(("floor", "log", "absolute", "square", "isnan"), 1),
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "remainder", "less_equal"), 2),
+    **dict.fromkeys(("clip", "where"), 3),
+}
+"""The NumPy functions that `Apply` takes, each of which works on every element alone."""
 _CONSTANTS = {type(None), bool, int, float, str, Notation, *np.sctypeDict.values()} - {np.object_}
 
 
-def require_plain(query: object) -> None:
-    """Refuse anything but this package's expressions over constants, so no caller's code runs."""
+def rebuilt(query: Any, may_be_text: bool = False) -> Any:
+    """A fresh copy of a query, with its floats in float64 and each of its parts checked.
+
+    It may hold only this package's expressions and constants, so that no caller's code runs.
+    A malformed one must fail here: failing later, on some row, would betray that row.
+    """
     kind = type(query)
-    if isinstance(query, tuple | list) and kind in (tuple, list):
-        parts = list(query)
-    elif dataclasses.is_dataclass(query) and kind.__module__.startswith(f"{__package__}."):
-        parts = [getattr(query, f.name) for f in dataclasses.fields(query) if f.compare]
-    elif kind in _CONSTANTS or (kind is np.ndarray and np.asarray(query).dtype.kind in "biuf"):
-        parts = []
-    else:
-        raise TypeError(f"A query is plain data, and cannot hold a {kind.__name__}.")
-    for part in parts:
-        require_plain(part)
+    if kind in _CONSTANTS:
+        return query
+    if kind in (tuple, list):
+        return tuple(map(rebuilt, query))
+    if kind is np.ndarray and query.dtype.kind in "biuf":
+        return query.astype(np.float64, copy=False) if query.dtype.kind == "f" else query
+    is_ours = dataclasses.is_dataclass(kind) and kind.__module__.startswith(f"{__package__}.")
+    if not is_ours or (getattr(query, "is_text", False) and not may_be_text):
+        raise TypeError(f"A query is plain data, and cannot hold a {kind.__name__} here.")
+    copy = object.__new__(kind)
+    for part in dataclasses.fields(kind):
+        value = getattr(query, part.name)
+        vars(copy)[part.name] = value if part.metadata.get("opaque") else rebuilt(value)
+    getattr(copy, "__post_init__", lambda: None)()
+    return copy
 
 
 class Column(NamedTuple):
@@ -62,6 +73,9 @@ class Column(NamedTuple):
 
 class Expression:
     """A value for each row."""
+
+    is_text: ClassVar[bool] = False
+    """Text can serve only as a key, and never inside another expression."""
 
     def evaluate(self, rows: Rows) -> Column:
         """The values, worked out once for each distinct cell where that can be done."""
@@ -89,9 +103,10 @@ class Partition(Expression):
 
 @dataclass(frozen=True)
 class Text(Expression):
-    """A cell's text, which is empty if the cell is missing. It can serve only as a key."""
+    """A cell's text, which is empty if the cell is missing."""
 
     column: str
+    is_text = True
 
     def evaluate(self, rows: Rows) -> Column:
         cells = rows[self.column]
@@ -131,9 +146,12 @@ class Apply(Expression):
     operands: tuple[Expression | float, ...]
 
     def __init__(self, operation: str, *operands: Expression | float) -> None:
-        if operation not in _OPERATIONS:
-            raise ValueError(f"There is no operation {operation!r}.")
         vars(self).update(operation=operation, operands=operands)
+
+    def __post_init__(self) -> None:
+        are_numbers = all(isinstance(one, Expression | Real) for one in self.operands)
+        if not are_numbers or _OPERANDS.get(self.operation) != len(self.operands):
+            raise ValueError(f"There is no operation {self.operation!r} on such operands.")
 
     def evaluate(self, rows: Rows) -> Column:
         values = (o.by_row(rows) * 1.0 if isinstance(o, Expression) else o for o in self.operands)
@@ -149,7 +167,6 @@ class Lookup(Expression):
     values: Floats
 
     def __post_init__(self) -> None:
-        # Failing later, on the first row in a bad cell, would betray that row.
         if self.values.shape != (self.partition.size,):
             raise ValueError("Every cell needs a value.")
 
@@ -220,6 +237,12 @@ class Ranges(Partition):
     cuts: Any
     step: float | None = None
 
+    def __post_init__(self) -> None:
+        # In unsorted cuts, a search would depend on the row that was searched for before.
+        cuts = np.asarray(self.cuts)
+        if cuts.ndim != 1 or np.isnan(cuts).any() or (cuts[1:] < cuts[:-1]).any():
+            raise ValueError("The cuts must be numbers in rising order.")
+
     @property
     def size(self) -> int:
         return len(self.cuts) + 2
@@ -250,7 +273,8 @@ class Bins(Partition):
         return int(self.bin_of_cell.max()) + 1
 
     def evaluate(self, rows: Rows) -> Column:
-        return Lookup(self.fine, self.bin_of_cell).evaluate(rows)  # type: ignore[arg-type]
+        cells, held = self.fine.evaluate(rows)
+        return Column(self.bin_of_cell[cells], held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -323,4 +347,5 @@ def side_by_side(columns: Sequence[Expression], rows: Rows) -> Any:
 
 def _from_row(column: Column, sources: Ints, otherwise: float) -> Column:
     values = np.append(column.values, otherwise)
-    return Column(values, np.where(sources == NO_ROW, len(values) - 1, column.held[sources]))
+    held = column.held[sources].astype(np.intp)
+    return Column(values, np.where(sources == NO_ROW, len(values) - 1, held))

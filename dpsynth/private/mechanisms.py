@@ -59,6 +59,10 @@ class GaussianMechanism:
     sensitivity: float
     noise_multiplier: float
 
+    def __post_init__(self) -> None:
+        if not 0 < self.sigma < 2**53:  # noise that overflowed an integer would be a constant
+            raise ValueError(f"Noise of scale {self.sigma} cannot be drawn.")
+
     @property
     def sigma(self) -> float:
         """The standard deviation of the noise."""

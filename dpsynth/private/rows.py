@@ -4,6 +4,7 @@ The same code runs here and on a cluster's workers, and gives the same answer if
 """
 
 import hashlib
+import operator
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,6 +41,10 @@ class View:
     """Keys the coins that choose a person's `max_rows`."""
     tie_key: int = field(default_factory=lambda: noise.secret_key(), repr=False)
     """Keys the coins that order rows of one time."""
+
+    def __post_init__(self) -> None:
+        if operator.index(self.max_rows) < 1:
+            raise ValueError("At least one of a person's rows must count.")
 
 
 class Rows(Columns):

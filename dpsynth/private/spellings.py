@@ -140,6 +140,7 @@ class TimeLayouts(Expression):
     """A date's or time's strftime pattern, a bar, and its zone or offset if it has one."""
 
     column: str
+    is_text = True
 
     def evaluate(self, rows: Rows) -> Column:
         cells = rows[self.column]

@@ -14,7 +14,7 @@ from dpsynth.arrays import Floats, Ints
 from dpsynth.io.parts import Part, Parts
 from dpsynth.io.spill_cache import SpillCache
 from dpsynth.private import noise
-from dpsynth.private.expressions import Expression, Partition, require_plain
+from dpsynth.private.expressions import Expression, Partition, rebuilt
 from dpsynth.private.mechanisms import (
     Accountant,
     GaussianMechanism,
@@ -72,8 +72,7 @@ class PrivateTable:
 
     def ordered(self, time: Expression) -> "PrivateTable":
         """A view in which expressions can look at a person's earlier rows."""
-        require_plain(time)
-        view = replace(self._view, time=time, tie_key=noise.secret_key())
+        view = replace(self._view, time=rebuilt(time), tie_key=noise.secret_key())
         return PrivateTable(self._parts, view, self._accountant)
 
     def thinned(self, rate: float) -> "PrivateTable":
@@ -91,12 +90,12 @@ class PrivateTable:
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         """The rows in each cell. At worst a person's rows all share one."""
-        return self._gaussian(self._total(Rows.histogram, partition), self.max_rows, cost)
+        return self._gaussian(self._total(Rows.histogram, rebuilt(partition)), self.max_rows, cost)
 
     def keys(self, key: Expression, cost: Cost) -> NoisyKeys:
         """The values of `key` that many rows hold, and about how many hold each."""
         slices = math.ceil(len(self._parts) / _PARTS_TO_A_SLICE)
-        tallies = _merged(self._each(Rows.tally, key), slices)
+        tallies = _merged(self._each(Rows.tally, rebuilt(key, may_be_text=True)), slices)
         multiplier = 1 / math.sqrt(cost.mu_squared)
         self._accountant.debit(UnknownKeys(multiplier, cost.delta))
         mechanism = Thresholding(self.max_rows, multiplier, cost.delta)
@@ -104,14 +103,15 @@ class PrivateTable:
 
     def sum(self, vector: Vector, bound: float, cost: float) -> NoisyCounts:
         """The sum of the people's vectors, each clipped to an L2 length of `bound`."""
-        return self._on_grid(self._total(clipped_sum, vector, bound, 2), bound, cost)
+        return self._on_grid(self._total(clipped_sum, rebuilt(vector), bound, 2), bound, cost)
 
     def l1_error(self, vector: Vector, expected: Floats, bound: float, cost: float) -> NoisyCounts:
         """The L1 distance from `expected` to that sum, with the clipping in L1 too.
 
         One person moves it by at most `bound`, however long the vector. NaN skips an entry.
         """
-        total = self._total(clipped_sum, vector, bound, 1)
+        expected = np.array(expected, np.float64).reshape(vector.size)
+        total = self._total(clipped_sum, rebuilt(vector), bound, 1)
         return self._on_grid(np.nansum(np.abs(total - expected), keepdims=True), bound, cost)
 
     def start_pate(
@@ -155,7 +155,6 @@ class PrivateTable:
 
     def _each(self, question: Callable[..., T], *query: object) -> Iterator[T]:
         """Each part's exact answer. All of a person's rows are in one part, so they add up."""
-        require_plain(query)
         return self._parts.map(partial(_ask, self._view, question, query))
 
     def _total(self, question: Callable[..., Any], *query: object) -> Any:
@@ -163,12 +162,13 @@ class PrivateTable:
 
     def _codes(self, columns: Sequence[Partition]) -> tuple[Ints, Ints]:
         """The kept rows' cells and each person's number of rows, for the two schedules to hold."""
-        codes, sizes = zip(*self._each(Rows.matrix, columns), strict=True)
+        codes, sizes = zip(*self._each(Rows.matrix, rebuilt(columns)), strict=True)
         return np.concatenate(codes), np.concatenate(sizes)
 
 
 def _ask(view: View, question: Callable[..., T], query: tuple[object, ...], part: Part) -> T:
-    return question(Rows(part, view), *query)
+    with np.errstate(all="ignore"):  # a warning would show that some value is extreme
+        return question(Rows(part, view), *query)
 
 
 def _merged(

@@ -53,7 +53,7 @@ class QuadraticVotes(Vector):
 
     @cached_property
     def _tables(self) -> tuple[Ints, torch.Tensor, torch.Tensor]:
-        likeness = torch.from_numpy(np.ascontiguousarray(self.likeness))
+        likeness = torch.from_numpy(np.ascontiguousarray(self.likeness, np.float32))
         return np.cumsum([0, *(c.size for c in self.columns[:-1])]), likeness, likeness.square()
 
 

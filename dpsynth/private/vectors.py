@@ -57,14 +57,15 @@ def clipped_sum(rows: Rows, vector: Vector, bound: float, norm: int) -> Floats:
     if not 1e-12 <= bound <= 1e12:
         raise ValueError(f"The bound must be from 1e-12 to 1e12, not {bound}.")
     values, sizes = rows.matrix(vector.columns)
+    if not len(sizes):  # a made-up row, so that a faulty vector fails on every table alike
+        vector.of_people(np.zeros((1, values.shape[1]), values.dtype), np.ones(1, int), norm)
     starts, total = np.append(0, np.cumsum(sizes)), np.zeros(vector.size)
     people = max(1, vector.block_rows // rows.view.max_rows)
-    with np.errstate(all="ignore"):
-        for first in range(0, len(sizes), people):
-            end = min(first + people, len(sizes))
-            block = values[starts[first] : starts[end]]
-            lengths, weighted_sum = vector.of_people(block, sizes[first:end], norm)
-            total += weighted_sum(np.nan_to_num(bound / np.maximum(lengths, bound)))
+    for first in range(0, len(sizes), people):
+        end = min(first + people, len(sizes))
+        block = values[starts[first] : starts[end]]
+        lengths, weighted_sum = vector.of_people(block, sizes[first:end], norm)
+        total += weighted_sum(np.nan_to_num(bound / np.maximum(lengths, bound)))
     return total
 
 
@@ -194,7 +195,7 @@ class Products(Vector):
 
     def of_people(self, values: Ints, sizes: Ints, norm: int) -> tuple[Floats, WeightedSum]:
         """No vector is formed, so a person's length is bounded by the sum of their rows'."""
-        features = features_of(values, [basis.astype(np.float64) for basis in self.bases])
+        features = features_of(values, self.bases)
         squares = self.squared_lengths(features)
         factors = clipping(squares)
 

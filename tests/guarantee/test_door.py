@@ -31,7 +31,7 @@ from dpsynth.private.expressions import (
 )
 from dpsynth.private.mechanisms import OverspendError
 from dpsynth.private.table import PrivateTable
-from dpsynth.private.vectors import Stacked
+from dpsynth.private.vectors import Products, Stacked, Terms
 from dpsynth.schema.notation import Notation
 from tests.encoding.fits import fit
 from tests.guarantee import replay
@@ -120,7 +120,7 @@ class Peeking(Whole):
         Peeking(),
         Crossed(Whole(), Peeking()),
         Labels("x", (print,)),
-        Ranges(GroupSize(), np.array([print])),
+        Lookup(Whole(), np.array([print])),
         SimpleNamespace(size=1, evaluate=print),
     ],
 )
@@ -129,6 +129,48 @@ def test_no_callers_code_can_be_sent_as_a_query(query):
     with pytest.raises(TypeError, match="plain data"):
         table.count(query, 1)
     assert table.spent == Cost(0.0)
+
+
+NUMBER = Quantity("x", Notation("number"))
+MALFORMED = {
+    "noise that overflows": lambda table: table.sum(Stacked([NUMBER]), 1, 1e-30),
+    "a cap of no rows": lambda table: table.capped(0),
+    "a cap of a fraction": lambda table: table.capped(1.01),
+    "unsorted cuts": lambda table: table.count(Ranges(NUMBER, np.array([0, 4, 3])), 1),
+    "several errors": lambda table: table.l1_error(Stacked([NUMBER]), np.zeros((9, 1)), 1, 1),
+    "text in a sum": lambda table: table.sum(Stacked([Text("x")]), 1, 1),
+    "an array as an operand": lambda table: table.keys(Apply("add", NUMBER, np.ones(3)), Cost(1)),
+    "too few operands": lambda table: table.keys(Apply("where", NUMBER), Cost(1)),
+}
+
+
+@pytest.mark.parametrize("query", MALFORMED.values(), ids=MALFORMED)
+def test_a_malformed_query_fails_alike_on_any_table(query, draws):
+    errors = []
+    for cells in ([], ["1", "2", "3"], ["1", "secret"]):
+        with pytest.raises((TypeError, ValueError)) as caught:
+            query(door({"x": cells}))
+        errors.append(str(caught.value))
+    assert (len(set(errors)), draws) == (1, [])
+
+
+def test_weights_that_change_between_queries_are_clipped_as_they_now_are():
+    one, weights = np.ones(1, int), np.ones(1, np.float32)
+    terms = Terms(0 * one, 0 * one, one, np.ones((1, 1), bool))
+    query, table = (
+        Products([bins("x", "a")], [np.ones((1, 1))], [terms], [weights]),
+        door({"x": ["a"]}),
+    )
+    for _ in range(2):
+        assert table.sum(query, 1, EXACT).values == pytest.approx([1], abs=1e-4)
+        weights *= 100
+
+
+@pytest.mark.parametrize("people", [124, 125, 126])
+def test_no_depth_of_lags_reads_another_persons_row(people):
+    table = door({"who": range(people), "x": range(1, people + 1)}, person="who").ordered(NUMBER)
+    far_back = Stacked([Previous(Previous(Previous(NUMBER)))])
+    assert table.sum(far_back, 1000, EXACT).values == pytest.approx([0], abs=0.01)
 
 
 @pytest.mark.parametrize("bad", [math.inf, -math.inf, 1e200])
