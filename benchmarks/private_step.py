@@ -20,7 +20,7 @@ from opacus.utils.uniform_sampler import UniformWithReplacementSampler
 from torch import Tensor, nn
 
 from accounting import Cost, SubsampledGaussian
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.reading import open_parts
 from dpsynth.private.expressions import Bins, Labels
 from dpsynth.private.gradients import one_hot
 from dpsynth.private.mechanisms import Accountant

@@ -19,7 +19,7 @@ from dpsynth.encoding.columns import PublicFacts, measure_columns
 from dpsynth.encoding.histograms import Measurement
 from dpsynth.encoding.row_count import count_rows
 from dpsynth.fit.budget import BudgetPlan
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.reading import open_parts
 from dpsynth.private.mechanisms import Accountant
 from dpsynth.private.rows import View
 from dpsynth.private.table import PrivateTable

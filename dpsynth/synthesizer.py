@@ -15,7 +15,7 @@ from dpsynth.fit.config import FitConfig, check_guarantee
 from dpsynth.fit.receipt import Receipt
 from dpsynth.io.cluster import Client, connected
 from dpsynth.io.paths import Files, inputs_of_fit, refuse_overlap
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.reading import open_parts
 from dpsynth.io.writing import to_frame
 from dpsynth.methods.base import Options
 from dpsynth.private.session import Session, Source

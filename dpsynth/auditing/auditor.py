@@ -19,11 +19,10 @@ from dpsynth.auditing.searching import search_on
 from dpsynth.errors import NOT_CHARGED, InputError, explaining_memory
 from dpsynth.fit.config import FitConfig, check_guarantee
 from dpsynth.fit.receipt import Receipt
-from dpsynth.io.parts import Parts
+from dpsynth.io.parts import Parts, RawTable
 from dpsynth.io.paths import atomically
-from dpsynth.io.reading import RawTable, read_table
-from dpsynth.io.reading.opening import open_parts
-from dpsynth.io.writing.lines import guarded_names
+from dpsynth.io.reading import open_parts, read_table
+from dpsynth.io.writing import guarded_names
 from dpsynth.private.devices import choose_device
 from dpsynth.private.session import Session
 from dpsynth.sampling.model import Model

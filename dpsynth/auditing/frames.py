@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dpsynth.io.reading import RawTable
-from dpsynth.io.writing.lines import guarded_names, unguarded
+from dpsynth.io.parts import RawTable
+from dpsynth.io.writing import guarded_names, unguarded
 from dpsynth.private.columns import Columns
 from dpsynth.schema.fields import USUAL_MISSING, Field
 from dpsynth.schema.names import names_a_code

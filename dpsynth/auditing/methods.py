@@ -14,7 +14,8 @@ from audits import AuditError
 from audits.mechanisms import FitAndSample, MechanismAudit, audit_mechanism
 from dpsynth.errors import InputError
 from dpsynth.fit.config import check_guarantee
-from dpsynth.io.cluster import Client, connected, in_order
+from dpsynth.io.cluster import Client, connected
+from dpsynth.io.parts import in_order
 from dpsynth.io.paths import temporary_folder
 from dpsynth.methods.base import Options
 from dpsynth.progress import Progress, check_progress, silent

@@ -170,7 +170,7 @@ def schema(
     data: Annotated[str, Argument(help="A table, of which the header is used.")], **options: Any
 ) -> None:
     """Print a schema template. Fill it in from a codebook, never from the private rows."""
-    from dpsynth.io.reading.opening import column_names
+    from dpsynth.io.reading import column_names
     from dpsynth.schema.table_schema import template
 
     print_json(template(column_names(data, **options)))

@@ -1,38 +1,38 @@
-"""A table's parts on a Dask cluster. Its scheduler and workers see real rows, so are trusted."""
+"""Connects to a Dask scheduler, and notices when it or its workers are gone.
 
-import operator
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+Dask would wait for ever in either case. No task's input or result passes through here.
+"""
+
+import asyncio
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from time import monotonic
+from typing import Any
 
 from dpsynth.errors import InputError
-from dpsynth.io.parts import Part, Parts, Sorter
-from dpsynth.io.reading.raw import RawTable, joined
+from dpsynth.io import limits
 
-S = TypeVar("S")
-T = TypeVar("T")
 Client = Any
-_CONNECT_SECONDS = 10
+TASK_FAILED = (
+    "The Dask cluster could not finish a task. Check that its scheduler is running, and that each "
+    "worker has about 2 GB for each thread."
+)
 _LOST = "The Dask client has lost its scheduler, or was closed. Connect it again."
 
 
 @contextmanager
 def connected(scheduler: str | Client | None) -> Iterator[Client | None]:
     """A client for an address, which is closed afterward. A client is left as it is."""
-    if scheduler is None:
-        yield None
-        return
     if not isinstance(scheduler, str):
-        yield with_workers(scheduler)
+        yield None if scheduler is None else with_workers(scheduler)
         return
     try:
         from distributed import Client as DaskClient
     except ImportError:
         raise InputError("A scheduler needs Dask. Install dpsynth with its dask extra.") from None
     try:
-        client = DaskClient(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = DaskClient(scheduler, timeout=limits.CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(
             f"No Dask scheduler answers at {scheduler}. Start one, or correct the address."
@@ -41,27 +41,34 @@ def connected(scheduler: str | Client | None) -> Iterator[Client | None]:
         yield with_workers(client)
 
 
+def default_client() -> Client | None:
+    """The caller's own client, if they have started one."""
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
 def with_workers(client: Client) -> Client:
-    """Dask would wait for ever for the first."""
+    """The client, once it is known to be one and to have a worker."""
     if not hasattr(client, "nthreads"):
         raise InputError("The scheduler must be a Dask scheduler's address, or a Dask client.")
-    if not _threads(client):
+    if not threads(client):
         raise InputError(f"The scheduler at {client.scheduler.address} has no workers. Start some.")
     return client
 
 
-def _threads(client: Client) -> int:
-    from dpsynth.io import waiting
-
+def threads(client: Client) -> int:
+    """How many tasks the workers can run at once."""
     if client.status != "running":
         raise InputError(_LOST)
-    with _noticing_loss(client):
-        return waiting.threads(client)
+    with noticing_loss(client):
+        return int(client.sync(_threads, client))
 
 
 @contextmanager
-def _noticing_loss(client: Client) -> Iterator[None]:
-    """Without its scheduler a client fails in many ways, none of which says so."""
+def noticing_loss(client: Client) -> Iterator[None]:
+    """Say so if the block fails for want of a scheduler, which Dask's own errors never do."""
     try:
         yield
     except Exception:
@@ -70,47 +77,29 @@ def _noticing_loss(client: Client) -> Iterator[None]:
         raise
 
 
-def in_order(client: Client, work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
-    """Each result once, however often its task was retried. Only a few are ever pending."""
-    from dpsynth.io.waiting import result
+class Watchdog:
+    """Ends the wait for a task if the scheduler falls silent, or has no workers for too long."""
 
-    ahead, pending = 2 * max(_threads(client), 1), deque[Any]()
-    with _noticing_loss(client):
-        for item in items:
-            pending.append(client.submit(work, item, pure=False))
-            if len(pending) > ahead:
-                yield result(client, pending.popleft())
-        while pending:
-            yield result(client, pending.popleft())
+    def __init__(self, client: Client) -> None:
+        self._client, self._last_seen = client, monotonic()
 
-
-class ClusterParts(Parts):
-    """A lost part is read again from its source, which must therefore not change meanwhile."""
-
-    def __init__(self, client: Client, tables: Sequence[Any]) -> None:
-        """`tables` are futures. All are waited for, so that a bad one fails before any charge."""
-        self._client = client
-        self._parts = client.map(Part, tables, range(len(tables)), pure=False)
-        first, *_ = self.map(_header)
-        self._describe(first)
-
-    def map(self, work: Callable[[Part], T]) -> Iterator[T]:
-        return in_order(self._client, work, self._parts)
-
-    def transform(self, change: Callable[[Part], RawTable], is_paid: bool = False) -> Parts:
-        with _noticing_loss(self._client):
-            return ClusterParts(self._client, self._client.map(change, self._parts, pure=False))
-
-    def regroup(self, sorter: Sorter) -> Parts:
-        client, count = self._client, len(self)
-        cut = partial(Part.pieces, sorter=sorter, groups=count)
-        with _noticing_loss(client):
-            cuts = client.map(cut, self._parts, pure=False)
-            groups = (client.map(operator.itemgetter(at), cuts, pure=False) for at in range(count))
-            tables = [client.submit(joined, group, pure=False) for group in groups]
-            return ClusterParts(client, tables)
+    async def check(self) -> None:
+        """Ask after the workers, and raise if it is time to give up."""
+        if await _threads(self._client):
+            self._last_seen = monotonic()
+        elif monotonic() - self._last_seen > limits.PATIENCE_SECONDS:
+            raise InputError(
+                f"The Dask cluster has had no workers for {limits.PATIENCE_SECONDS} seconds. See "
+                "in their logs why they stopped: each needs about 2 GB for each thread. Start "
+                "some, and run this again."
+            )
 
 
-def _header(part: Part) -> RawTable:
-    raw = part.raw
-    return RawTable(raw.names, {}, raw.stored_types, raw.library)
+async def _threads(client: Client) -> int:
+    try:
+        return sum((await asyncio.wait_for(client.nthreads(), limits.PATIENCE_SECONDS)).values())
+    except OSError:
+        raise InputError(
+            "The Dask scheduler has stopped answering. Start it again, or mend the network, and "
+            "run this again."
+        ) from None

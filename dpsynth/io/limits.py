@@ -1,31 +1,40 @@
-"""Size limits, set far above real use, that stop a damaged or hostile file early."""
+"""How much is held at a time, and the size checks that stop a damaged or hostile file early.
+
+All were set by hand, the maxima far above real use. Tests lower them to reach long tables' paths.
+"""
 
 from dpsynth.errors import InputError
 
-MAX_COLUMNS = 2_000
-MAX_CELL_CHARACTERS = 100_000
-MAX_LINE_CHARACTERS = 2**22
-MAX_CELLS = 500_000_000
-"""Of a table that is held whole."""
-MAX_STREAMED_CELLS = 10**11
 PART_CELLS, PART_ROWS = 16_000_000, 2**20
+CACHE_BYTES = 400 * 2**20
+DATABASE_BATCH_CELLS = 1_000_000
+BLOCK_CHARACTERS, PARSER_BLOCK_BYTES = 48 * 2**20, 2**22
+FOOT_CHARACTERS = 2**20
+"""The last block has at least so many, so that a row of totals is never in an earlier one."""
+
+CONNECT_SECONDS, POLL_SECONDS = 10, 1
+PATIENCE_SECONDS = 120
+"""Long enough for a Dask worker to be replaced, since giving up loses a fit that is paid for."""
+
+MAX_COLUMNS = 2_000
+MAX_CELL_CHARACTERS, MAX_LINE_CHARACTERS = 100_000, 2**22
+MAX_STREAMED_CELLS = 10**11
+MAX_CELLS, MAX_UNPACKED_BYTES = 500_000_000, 2 * 2**30
+"""Of a table that is held whole."""
+MAX_EXPANSION, FREE_EXPANSION_BYTES = 200, 256 * 2**20
+"""Past so many bytes, real tables do not unpack to so many times their size."""
 MAX_SHEET_CELLS = 50_000_000
-MAX_UNPACKED_BYTES = 2 * 2**30
-
-# Past the allowance, real tables do not unpack to this many times their size.
-MAX_EXPANSION = 200
-EXPANSION_ALLOWANCE_BYTES = 256 * 2**20
-
-# Past the allowance, real sheets fill more than one cell in this many.
-MAX_SHEET_SPARSITY = 100
-SHEET_ALLOWANCE_CELLS = 1_000_000
+MAX_SHEET_SPARSITY, FREE_SHEET_CELLS = 100, 1_000_000
+"""Past so many cells, real sheets fill more than one in so many."""
 
 
 def part_rows(columns: int) -> int:
+    """How many rows of so many columns fill a part."""
     return max(1, min(PART_ROWS, PART_CELLS // columns))
 
 
 def check_columns(count: int) -> None:
+    """Refuse a table that is too wide."""
     if count > MAX_COLUMNS:
         raise InputError(
             f"The table has more than {MAX_COLUMNS:,} columns. Keep only those that you need."
@@ -33,6 +42,7 @@ def check_columns(count: int) -> None:
 
 
 def check_cells(count: int, limit: int) -> None:
+    """Refuse a table whose rows times columns pass `limit`."""
     if count > limit:
         raise InputError(
             f"The table spans more than {limit:,} cells. Keep only the columns that you need, "
@@ -40,15 +50,10 @@ def check_cells(count: int, limit: int) -> None:
         )
 
 
-def check_sheets(spanned: int, filled: int) -> None:
-    """Refuse sheets whose rectangles would take far more memory than their filled cells."""
-    plausible = max(SHEET_ALLOWANCE_CELLS, MAX_SHEET_SPARSITY * filled)
-    check_cells(spanned, min(MAX_SHEET_CELLS, plausible))
-
-
-def check_unpacked(unpacked_bytes: int, packed_bytes: int, streamed: bool = False) -> None:
-    plausible = max(EXPANSION_ALLOWANCE_BYTES, MAX_EXPANSION * packed_bytes)
-    limit = plausible if streamed else min(MAX_UNPACKED_BYTES, plausible)
+def check_unpacked(unpacked_bytes: int, packed_bytes: int, is_streamed: bool = False) -> None:
+    """Refuse a decompression bomb, or a file too large to hold unless it `is_streamed`."""
+    plausible = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed_bytes)
+    limit = plausible if is_streamed else min(MAX_UNPACKED_BYTES, plausible)
     if unpacked_bytes > limit:
         raise InputError(
             f"The file holds more than {limit // 2**20:,} MiB once unpacked, the limit for a file "
@@ -62,6 +67,7 @@ def row_too_long() -> InputError:
 
 
 def cell_too_long(place: str) -> InputError:
+    """The error for a cell of more than `MAX_CELL_CHARACTERS` in a line or column."""
     return InputError(
         f"{place} has a cell of more than {MAX_CELL_CHARACTERS:,} characters. "
         "Shorten the cell, or remove its column."

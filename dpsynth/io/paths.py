@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dpsynth.errors import InputError
+from dpsynth.io.sources import path_of
 
 _IRREPLACEABLE = {
     "a private key": re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY-----", re.MULTILINE),
@@ -122,24 +123,14 @@ def _remove(path: Path) -> None:
 
 
 Files = Mapping[str, Path | None]
-"""By what an error calls each."""
+"""Paths, each under the words that an error uses for it."""
 TABLE, LEDGER = "the private table", "the ledger"
 
 
-def _file_of(source: object) -> Path | None:
-    """Where the table lies, if it is on disk at all. Absolute, as the working folder may change."""
-    from dpsynth.io.reading.opening import is_url
-
-    if is_url(source):
-        from dpsynth.io.reading.database import sqlite_file
-
-        source = sqlite_file(str(source))
-    return Path(source).absolute() if isinstance(source, str | os.PathLike) else None
-
-
 def inputs_of_fit(data: object, schema: object, ledger: str) -> Files:
+    """The files that a fit reads, which no output may replace."""
     declared = Path(schema).absolute() if isinstance(schema, str | Path) else None
-    return {TABLE: _file_of(data), "the schema": declared, LEDGER: Path(ledger)}
+    return {TABLE: path_of(data), "the schema": declared, LEDGER: Path(ledger)}
 
 
 def refuse_overlap(reads: Files, writes: Files) -> None:
@@ -159,6 +150,7 @@ def refuse_overlap(reads: Files, writes: Files) -> None:
 
 
 def is_within(path: Path, folder: Path) -> bool:
+    """Whether `path` is `folder` or lies in it, once links are followed."""
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
@@ -169,6 +161,7 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 def check_report_path(path: Path) -> None:
+    """Refuse a path that an audit report could not be written to."""
     if path.suffix.lower() not in (".html", ".htm", ".json"):
         raise InputError(
             f"An audit report is HTML or JSON, and {path} is neither. End it in .html."

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.io.reading.columns import float_texts
+from dpsynth.io.reading.spelling import float_texts
 from dpsynth.schema.fields import USUAL_MISSING
 from dpsynth.schema.notation import LARGEST_NUMBER
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.io.reading import RawTable
+from dpsynth.io.parts import RawTable
 from dpsynth.io.spill_cache import SpillCache
 from dpsynth.private.cells import Cells, read_numbers
 from dpsynth.private.times import read_times

@@ -17,8 +17,7 @@ import pyarrow.compute as pc
 
 from audits.arrays import rank_within
 from dpsynth.arrays import Ints
-from dpsynth.io.parts import Part, Parts
-from dpsynth.io.reading.raw import RawTable, taken
+from dpsynth.io.parts import Part, Parts, RawTable, taken
 from dpsynth.private import noise
 from dpsynth.private.columns import Columns
 from dpsynth.schema.fields import Field

@@ -11,7 +11,7 @@ from dpsynth.arrays import Floats, Ints, choose
 from dpsynth.encoding.binning import Codebook
 from dpsynth.encoding.histograms import Histogram, Placeholder, RangeHistogram
 from dpsynth.io.writing import as_text
-from dpsynth.io.writing.moments import duration_texts
+from dpsynth.io.writing.text import duration_texts
 from dpsynth.schema.fields import restore
 
 FloatColumns = dict[str, Floats]

@@ -13,9 +13,9 @@ import pyarrow as pa
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.errors import ALREADY_CHARGED, InputError, explaining_memory
 from dpsynth.fit.receipt import Receipt
-from dpsynth.io.cluster import Client, connected, in_order
+from dpsynth.io.cluster import Client, connected
 from dpsynth.io.limits import MAX_CELLS, MAX_STREAMED_CELLS, part_rows
-from dpsynth.io.reading import Library
+from dpsynth.io.parts import Library, in_order
 from dpsynth.io.writing import check_output, write_parts
 from dpsynth.private.devices import torch_defaults
 from dpsynth.sampling.constraints import (

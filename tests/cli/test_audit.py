@@ -12,8 +12,7 @@ import audits
 import dpsynth
 from accounting import Ledger
 from dpsynth import Synthesizer
-from dpsynth.io.writing import write_table
-from dpsynth.io.writing.lines import unguarded
+from dpsynth.io.writing import unguarded, write_table
 from tests.audits.populations import careers, three
 from tests.guarantee.tables import Table, visits
 

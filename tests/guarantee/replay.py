@@ -22,7 +22,7 @@ from sklearn.base import BaseEstimator
 
 import dpsynth
 from dpsynth import Synthesizer
-from dpsynth.io.reading.raw import taken
+from dpsynth.io.parts import taken
 from dpsynth.private import noise
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.mechanisms import Accountant, Thresholding

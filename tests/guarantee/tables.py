@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from accounting import Cost
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.reading import open_parts
 from dpsynth.private.expressions import Bins, Labels
 from dpsynth.private.mechanisms import Accountant
 from dpsynth.private.rows import View

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from dpsynth import InputError
-from dpsynth.io.reading import delimited, read_table
+from dpsynth.io import limits
+from dpsynth.io.reading import read_table
 from dpsynth.private.columns import Columns
 
 CITIES = "city,âge\n".encode() + "Zürich,40\nBern,51\n".encode() * 100
@@ -73,6 +74,6 @@ def test_a_cell_that_stops_a_loader_parsing_a_column_changes_no_other():
 
 
 def test_a_line_break_in_a_cell_is_read_alike_wherever_the_parser_cuts(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2**10)
+    monkeypatch.setattr(limits, "PARSER_BLOCK_BYTES", 2**10)
     (tmp_path / "notes.csv").write_bytes(b"age,note\n" + b'1,"aaaa\r\nbbbb"\n' * 2000)
     assert read_table(tmp_path / "notes.csv").cells["note"].dictionary.to_pylist() == ["aaaa\nbbbb"]

@@ -1,18 +1,17 @@
 """Limits so low that small tables take the paths of long ones."""
 
 from dpsynth.fit import budget
-from dpsynth.io import limits, spill_cache
-from dpsynth.io.reading import delimited
+from dpsynth.io import limits
 
 
 def in_parts(patch, rows=200, memory=20_000):
     patch.setattr(limits, "PART_ROWS", rows)
-    patch.setattr(spill_cache, "MOST_BYTES", memory)
+    patch.setattr(limits, "CACHE_BYTES", memory)
 
 
 def in_blocks(patch, size, foot=1):
-    patch.setattr(delimited, "BLOCK_CHARACTERS", size)
-    patch.setattr(delimited, "FOOT_CHARACTERS", foot)
+    patch.setattr(limits, "BLOCK_CHARACTERS", size)
+    patch.setattr(limits, "FOOT_CHARACTERS", foot)
 
 
 def thinning(patch, rows=500):

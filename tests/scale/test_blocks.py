@@ -6,9 +6,9 @@ import pytest
 
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading import read_table
-from dpsynth.io.reading.raw import joined
-from dpsynth.io.reading.sources import read_batches
+from dpsynth.io.parts import joined
+from dpsynth.io.reading import read_batches, read_table
+from dpsynth.io.sources import TableFile
 from tests.scale.shrinking import in_blocks
 
 HEADER = "name,age,note\n"
@@ -39,6 +39,12 @@ BAD = {
 }
 
 
+def blocks(path, expected=(), encoding=None):
+    header, *below = read_batches(TableFile(path, encoding, expected))
+    assert not header.rows
+    return below
+
+
 def texts(raw):
     return [(name, raw.cells[name].to_pylist()) for name in raw.names]
 
@@ -51,7 +57,7 @@ def test_any_cut(tmp_path, monkeypatch, text, ending):
     whole, most = texts(read_table(path)), 0
     for size in range(1, len(data), 3 if ending == ".csv" else 30):
         in_blocks(monkeypatch, size)
-        batches = list(read_batches(path, ()))
+        batches = blocks(path)
         assert texts(joined(batches)) == whole, size
         most = max(most, len(batches))
     assert most > 2
@@ -61,7 +67,7 @@ def test_any_cut(tmp_path, monkeypatch, text, ending):
 def test_a_header_alone(tmp_path, monkeypatch, text):
     (path := tmp_path / "t.csv").write_text(text)
     in_blocks(monkeypatch, 5)
-    assert texts(joined(list(read_batches(path, ())))) == [("name", []), ("age", []), ("note", [])]
+    assert texts(joined(blocks(path))) == [("name", []), ("age", []), ("note", [])]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +76,7 @@ def test_a_header_alone(tmp_path, monkeypatch, text):
 def test_blocks_in_any_encoding(tmp_path, monkeypatch, saved, named):
     (path := tmp_path / "t.csv").write_bytes((HEADER + "Zoë,1,£5\r" * 9).encode(saved))
     in_blocks(monkeypatch, 5)
-    batches = list(read_batches(path, (), named))
+    batches = blocks(path, (), named)
     assert len(batches) > 2
     assert joined(batches).cells["note"].to_pylist() == ["£5"] * 9
 
@@ -83,7 +89,7 @@ def test_errors_name_the_same_line(tmp_path, monkeypatch, text):
     for size in range(1, 100, 7):
         in_blocks(monkeypatch, size, foot=15)
         with pytest.raises(InputError) as cut:
-            list(read_batches(path, ("name", "age", "note")))
+            blocks(path, ("name", "age", "note"))
         assert str(cut.value) == str(whole.value)
 
 
@@ -96,11 +102,11 @@ def test_a_late_line_that_cannot_be_read(tmp_path, monkeypatch, line, message):
     in_blocks(monkeypatch, 20)
     monkeypatch.setattr(limits, "MAX_LINE_CHARACTERS", 64)
     with pytest.raises(InputError, match=message):
-        list(read_batches(path, ()))
+        blocks(path)
 
 
 def test_a_gzip_file_that_was_cut_short(tmp_path, monkeypatch):
     (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress((HEADER + ROWS).encode())[:-6])
     in_blocks(monkeypatch, 20)
     with pytest.raises(InputError, match="not a complete gzip file"):
-        list(read_batches(path, ()))
+        blocks(path)

@@ -15,9 +15,10 @@ import dpsynth
 from dpsynth import Ledger, Synthesizer
 from dpsynth.cli.main import main
 from dpsynth.errors import InputError
-from dpsynth.io import cluster
-from dpsynth.io.reading import parquet
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io import cluster, limits
+from dpsynth.io.parts import in_order
+from dpsynth.io.reading import open_parts, parquet
+from dpsynth.io.sources import TableFile
 from tests.guarantee.tables import SCHEMA
 from tests.scale.comparing import (
     BY_PERSON,
@@ -78,7 +79,7 @@ def test_a_killed_worker_changes_neither_the_result_nor_the_charge(client, path,
     """With a cap that bites and thinning, so that lost parts must toss the same coins again."""
     thinning(monkeypatch, rows=400)
     options = BY_PERSON | {"max_rows_per_person": 2}
-    original, killed, in_order = traced(path, scheduler=client, **options), [], cluster.in_order
+    original, killed = traced(path, scheduler=client, **options), []
 
     def killing(client, work, parts):
         """After one part has answered a query of the thinned table, and while others are at it."""
@@ -89,7 +90,7 @@ def test_a_killed_worker_changes_neither_the_result_nor_the_charge(client, path,
                 killed.append(client.run(os.getpid, workers=[holder])[holder])
                 os.kill(killed[0], signal.SIGKILL)
 
-    monkeypatch.setattr(cluster, "in_order", killing)
+    monkeypatch.setattr("dpsynth.io.parts.in_order", killing)
     check_same(original, path, scheduler=client, **options)
     assert killed
     client.wait_for_workers(2, timeout=60)
@@ -103,7 +104,7 @@ def test_a_task_that_runs_twice_counts_once(client, tmp_path):
             raise distributed.Reschedule
         return number
 
-    assert list(cluster.in_order(client, work, range(8))) == list(range(8))
+    assert list(in_order(client, work, range(8))) == list(range(8))
     assert (tmp_path / "runs").read_text().count("2") == 2
 
 
@@ -171,7 +172,7 @@ def test_small_files_share_a_part(client, tmp_path):
 
 
 def test_no_scheduler(path, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(limits, "CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
@@ -191,8 +192,8 @@ def test_no_workers(path):
 @pytest.fixture
 def doomed(monkeypatch):
     """A cluster to break, and little patience with it."""
-    monkeypatch.setattr("dpsynth.io.waiting.PATIENCE_SECONDS", 0.5)
-    monkeypatch.setattr("dpsynth.io.waiting._POLL_SECONDS", 0.05)
+    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(limits, "POLL_SECONDS", 0.05)
     options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp://"}
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # or closing takes 30
@@ -258,7 +259,7 @@ def test_workers_that_die_in_the_middle_of_an_audit(doomed):
 
 def test_a_task_may_outlast_the_patience_for_workers(doomed):
     with cluster.connected(doomed.scheduler_address) as client:
-        assert list(cluster.in_order(client, time.sleep, [0.8])) == [None]
+        assert list(in_order(client, time.sleep, [0.8])) == [None]
 
 
 def test_files_that_a_cluster_cannot_read(client, path, tmp_path):
@@ -277,8 +278,8 @@ def test_files_that_a_cluster_cannot_read(client, path, tmp_path):
     ids=["absent", "different"],
 )
 def test_a_worker_that_sees_another_file(client, path, monkeypatch, change, message):
-    spans = parquet.spans(path)
+    spans = parquet.spans(TableFile(path))
     change(path)
     path.with_suffix(".pq").touch()  # what this machine sees
-    monkeypatch.setattr(parquet, "spans", lambda path: spans)
+    monkeypatch.setattr(parquet, "spans", lambda file: spans)
     refused(path.with_suffix(".pq"), message, scheduler=client)

@@ -17,9 +17,9 @@ import sqlalchemy as sql
 from dpsynth import Ledger, Synthesizer
 from dpsynth.cli.main import main
 from dpsynth.errors import InputError
+from dpsynth.io import limits
 from dpsynth.io.reading import database as reader
-from dpsynth.io.reading import read_table
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.reading import open_parts, read_table
 from tests.guarantee.tables import Table
 from tests.postgres import SECRET
 from tests.scale.comparing import BY_PERSON, MARGINAL, VISITS, as_parquet, check_same, traced
@@ -104,7 +104,7 @@ def test_the_same_answers_and_model_as_from_a_file(database, tmp_path, monkeypat
         connection.execute(table.insert(), visits.records)
     original = traced(as_parquet(visits, tmp_path / "t.parquet"), **BY_PERSON)
     in_parts(monkeypatch)
-    monkeypatch.setattr(reader, "_BATCH_CELLS", 1400)
+    monkeypatch.setattr(limits, "DATABASE_BATCH_CELLS", 1400)
     assert len(open_parts(database.location, table="t")) == 6
     check_same(original, database.location, table="t", **BY_PERSON)
 
@@ -149,7 +149,7 @@ def test_cells_that_python_cannot_hold(postgres, sqlite):
 
 def test_postgresql_streams(postgres, monkeypatch):
     """A sequence counts the rows that the server has made."""
-    monkeypatch.setattr(reader, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(limits, "DATABASE_BATCH_CELLS", 100)
     postgres.execute(
         "CREATE SEQUENCE made; CREATE VIEW t AS SELECT nextval('made') FROM generate_series(1, 900)"
     )

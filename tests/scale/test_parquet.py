@@ -10,7 +10,7 @@ import pytest
 
 from dpsynth import Synthesizer
 from dpsynth.errors import InputError
-from dpsynth.io.reading.opening import column_names, open_parts
+from dpsynth.io.reading import column_names, open_parts
 from tests.scale.comparing import MARGINAL
 from tests.scale.shrinking import cells_of, in_parts
 

@@ -6,7 +6,7 @@ import pytest
 
 import dpsynth
 from accounting import Cost
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io.reading import open_parts
 from dpsynth.private import noise
 from dpsynth.private.mechanisms import Accountant
 from dpsynth.private.rows import View, gather, with_coin_in

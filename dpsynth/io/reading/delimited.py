@@ -1,75 +1,68 @@
-"""CSV and TSV files. Python's reader finds the header and numbers lines; Arrow reads the rest."""
+"""CSV and TSV files. Python's reader finds the header and numbers lines; Arrow reads the rest.
+
+A doubtful separator is refused, and so is any quoting mistake that would merge people's rows.
+"""
 
 import csv
 import io
+import math
+import re
+from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 
+import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading import dialect, grid
-from dpsynth.io.reading.decoding import TextFile, TextStream
-from dpsynth.io.reading.formats import usual_separator
+from dpsynth.io.parts import CELLS, RawTable
+from dpsynth.io.reading import sheets
 from dpsynth.io.reading.header import Row, find_header, first_rows
-from dpsynth.io.reading.raw import CELLS, RawTable, joined
+from dpsynth.io.reading.text import TextStream, open_text
+from dpsynth.io.sources import TableFile, usual_separator
 
-BLOCK_CHARACTERS = 48 * 2**20
-FOOT_CHARACTERS = 2**20
-"""The last block has at least so many, so that a row of totals is never in an earlier one."""
-_BLOCK_BYTES = 2**22
-_SPARE_COLUMNS = 1_000
-_CELLS_WORTH_COUNTING = 4 * limits.MAX_CELLS
-
-
-def read(file: TextFile, expected: Collection[str]) -> RawTable:
-    tables = []
-    for table in read_batches(file, expected, is_streamed=False):
-        tables.append(table)
-        limits.check_cells(len(table.names) * sum(t.rows for t in tables), limits.MAX_CELLS)
-    return joined(tables)
+_SEPARATOR_HINT = re.compile(rb'"?sep=([^\n\w"])"?[,;\t]*(?=\n)', re.IGNORECASE)
+# Set by hand: the sample that shows the separator, and how far short rows may be padded.
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**14, 50
+_SPARE_COLUMNS, _CELLS_WORTH_COUNTING = 1_000, 4 * limits.MAX_CELLS
 
 
-def read_batches(
-    file: TextFile, expected: Collection[str], is_streamed: bool = True
-) -> Iterator[RawTable]:
-    """Each block of records is read as a file of its own, under the same first lines."""
-    top, separator, header = _top(file, expected)
+def read_delimited(file: TableFile) -> Iterator[RawTable]:
+    """The header alone, then each block of records, read as a file under the same first lines."""
+    top, separator, header = _top(file)
+    yield RawTable.empty(header.names, {})
     skipped, totals = 0, set[tuple[str, str]]()
-    with file.open(is_streamed) as stream:
+    with open_text(file, file.is_streamed) as stream:
         for _ in range(header.last_line):
             stream.read(0)
-        block = _records(stream, BLOCK_CHARACTERS, separator)
-        foot = _records(stream, FOOT_CHARACTERS, separator)
-        while following := _records(stream, BLOCK_CHARACTERS, separator):
-            part = _Delimited(top + dialect.unpad_quotes(block, separator), separator, skipped)
+        block = _records(stream, limits.BLOCK_CHARACTERS, separator)
+        foot = _records(stream, limits.FOOT_CHARACTERS, separator)
+        while following := _records(stream, limits.BLOCK_CHARACTERS, separator):
+            part = _Delimited(top + _unpad_quotes(block, separator), separator, skipped)
             yield (table := part.records(header, len(top), None))
-            totals |= grid.total_labels(table)
+            totals |= sheets.total_labels(table)
             skipped += block.count(b"\n")
-            block, foot = foot + following, _records(stream, FOOT_CHARACTERS, separator)
-    part = _Delimited(top + dialect.unpad_quotes(block + foot, separator), separator, skipped)
+            block, foot = foot + following, _records(stream, limits.FOOT_CHARACTERS, separator)
+    part = _Delimited(top + _unpad_quotes(block + foot, separator), separator, skipped)
     yield part.records(header, len(top), totals)
 
 
-def read_names(file: TextFile) -> tuple[str, ...]:
-    return _top(file, ())[2].names
-
-
-def _top(file: TextFile, expected: Collection[str]) -> tuple[bytes, str, Row]:
+def _top(file: TableFile) -> tuple[bytes, str, Row]:
     """The file down to the end of its header, the separator, and that header."""
-    data, usual = file.head(), usual_separator(file.path)
-    separator, body = dialect.split_separator(data, usual)
-    head, declared = _Delimited(dialect.unpad_quotes(body, separator), separator), body != data
+    with open_text(file) as stream:
+        data, usual, expected = stream.read(), usual_separator(file.path), file.expected
+    separator, body = _split_separator(data, usual)
+    head, declared = _Delimited(_unpad_quotes(body, separator), separator), body != data
     header = find_header(first_rows(head.rows()), expected)
     lines = list(islice(io.BytesIO(head.data), header.last_line))
     if not declared:
         # The header has the last word, so that no one's row can change the names.
-        favoured = dialect.favoured_by(lines[header.number - 1])
+        favoured = _favoured_by(lines[header.number - 1])
         tabbed = separator != "\t" and any("\t" in name for name in header.names)
         if (tabbed or favoured not in (None, separator)) and set(header.names) - set(expected):
             raise InputError(
@@ -83,15 +76,17 @@ def _top(file: TextFile, expected: Collection[str]) -> tuple[bytes, str, Row]:
 def _records(stream: TextStream, characters: int, separator: str) -> bytes:
     """So many characters, and the rest of the record in which they end."""
     block, rest = stream.read(characters), bytearray()
-    is_open = dialect.ends_in_quote(block, separator)
+    is_open = _ends_in_quote(block, separator)
     while is_open and len(rest) < limits.MAX_LINE_CHARACTERS:
         rest += (line := stream.read(0))
-        is_open = bool(line) and dialect.ends_in_quote(b'"' + line, separator)
+        is_open = bool(line) and _ends_in_quote(b'"' + line, separator)
     return block + rest
 
 
 @dataclass(frozen=True, repr=False)
 class _Delimited:
+    """A file's first lines, down to the end of its header, and a block of its records."""
+
     data: bytes
     separator: str
     skipped: int = 0
@@ -100,16 +95,17 @@ class _Delimited:
     def records(
         self, header: Row, start: int, totals: Collection[tuple[str, str]] | None
     ) -> RawTable:
+        """The table of the rows from byte `start` on. See `sheets.records` for `totals`."""
         columns = self._columns(start, len(header.cells))
         breaks = (pc.match_substring(cells.dictionary, "\n").true_count for cells in columns)
         if b'"' in self.data and any(breaks):
-            dialect.check_quotes(self.data, self.separator, len(header.filled), self.skipped)
+            _check_quotes(self.data, self.separator, len(header.filled), self.skipped)
 
         def place_of(row: int) -> str:
             lines = (line for line, _, cells in self.rows() if cells and line > header.number)
             return f"Line {self.skipped + next(islice(lines, row, None))}"
 
-        return grid.records(header, dict(enumerate(columns)), place_of, totals)
+        return sheets.records(header, dict(enumerate(columns)), place_of, totals)
 
     def _columns(self, start: int, width: int) -> list[pa.DictionaryArray]:
         """Short rows are padded, and long ones get columns of their own to be checked."""
@@ -120,7 +116,7 @@ class _Delimited:
         try:
             return self._parse(body, width)
         except pa.ArrowInvalid:
-            dialect.check_quotes(self.data, self.separator, skipped=self.skipped)
+            _check_quotes(self.data, self.separator, skipped=self.skipped)
         line, _, widest = max(self.rows(), key=lambda row: len(row[2]))
         if len(widest) > width + _SPARE_COLUMNS:
             raise InputError(
@@ -139,7 +135,7 @@ class _Delimited:
         labels = [str(position) for position in range(width)]
         table = arrow_csv.read_csv(
             body,
-            arrow_csv.ReadOptions(column_names=labels, block_size=_BLOCK_BYTES),
+            arrow_csv.ReadOptions(column_names=labels, block_size=limits.PARSER_BLOCK_BYTES),
             arrow_csv.ParseOptions(
                 delimiter=self.separator, newlines_in_values=b'"' in self.data, pad_short_rows=True
             ),
@@ -163,5 +159,64 @@ class _Delimited:
                 yield start, reader.line_num, cells
                 start = reader.line_num + 1
         except csv.Error:
-            dialect.check_quotes(self.data, self.separator, skipped=self.skipped)
+            _check_quotes(self.data, self.separator, skipped=self.skipped)
             raise limits.cell_too_long(f"Line {self.skipped + start}") from None
+
+
+def _split_separator(data: bytes, usual: str) -> tuple[str, bytes]:
+    """The separator, and the file with Excel's `sep=;` line blanked.
+
+    The detected quote and escape characters go unused: an apostrophe in one person's cell can
+    change them, and with them how other people's cells are read.
+    """
+    if hint := _SEPARATOR_HINT.match(data):
+        return hint[1].decode(errors="replace"), data[hint.end() :]
+    lines = data[:_SAMPLE_BYTES].replace(b"\0", b"").decode(errors="ignore").splitlines()
+    if len(data) > _SAMPLE_BYTES and len(lines) > 1:
+        lines.pop()
+    sample = "\n".join(islice(filter(str.strip, lines), _SAMPLE_LINES))
+    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
+    return (dialect and dialect.delimiter) or usual, data
+
+
+def _favoured_by(header: bytes) -> str | None:
+    """The separator that a header line alone suggests: its commonest, or of those the rarest."""
+    unquoted = re.sub(rb'"[^"]*"', b"", header)
+    best = max("\t;,|", key=lambda separator: unquoted.count(separator.encode()))
+    return best if best.encode() in unquoted else None
+
+
+def _unpad_quotes(data: bytes, separator: str) -> bytes:
+    """Remove the spaces in `a, "b, c"`, which would make the quotes part of the text."""
+    if b'"' not in data or b' "' not in data:  # the search for one byte is far quicker
+        return data
+    return _quoted_cell(separator).sub(rb"\g<cell>", data)
+
+
+def _ends_in_quote(data: bytes, separator: str) -> bool:
+    """Whether the data leaves a quoted cell open."""
+    last = deque(_quoted_cell(separator).finditer(data), 1) if b'"' in data else None
+    return bool(last and not last[0]["closing"])
+
+
+def _check_quotes(data: bytes, separator: str, width: float = math.inf, skipped: int = 0) -> None:
+    """Refuse a quote that runs over the end of its line and does not close as a cell should.
+
+    One that takes in a row's worth of separators may have been closed by somebody else's quote.
+    """
+    cell_end = re.compile(rb" *(?:[%s\n]|\Z)" % re.escape(separator.encode()))
+    for quoted in _quoted_cell(separator).finditer(data):
+        closes = quoted["closing"] and cell_end.match(data, quoted.end())
+        holds_a_row = quoted["cell"].count(separator.encode()) >= width - 1
+        if (holds_a_row or not closes) and b"\n" in quoted["cell"]:
+            line = skipped + data.count(b"\n", 0, quoted.start()) + 1
+            raise InputError(
+                f"Line {line} opens a quote that is not closed. Close it, or double any quote "
+                "that is part of the text and put quotes around its cell. If the cell is meant to "
+                "span lines that look like rows, save the table as .xlsx or .parquet."
+            )
+
+
+def _quoted_cell(separator: str) -> re.Pattern[bytes]:
+    cell_start = rb"(?<![^%s\n])" % re.escape(separator.encode())
+    return re.compile(cell_start + rb' *+(?P<cell>"(?:[^"]++|"")*+(?P<closing>"?))')

@@ -1,7 +1,8 @@
-"""Find the header among the first rows of a CSV file or a sheet, judging it by the rows below.
+"""Column names: checks stored ones, and finds the header of a CSV file or a sheet.
 
 Names are published as they stand, so every doubt ends in a refusal, never in a guess that could
-publish a record. For the same reason no message here quotes the row.
+publish a record. For the same reason no message here quotes a row. The counts and shares by which
+rows are judged were set by hand, and the tests hold the cases that they must get right.
 """
 
 import re
@@ -11,13 +12,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 
+import pyarrow as pa
+
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading.raw import trim_name
 
 _ROWS_EXAMINED = 200
 _VALUES_JUDGED = 25
 _LONGEST_VALUE = 200
+_STORED_INDEX = re.compile(r"__index_level_\d+__")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NUMBER = r"[-+−($€£¥ ]*[.,]?\d[\d.,' \xa0\u202f]*+(e[-+]?\d+)?[ %)$€£]*+"
 _UNIT = (
@@ -38,6 +41,32 @@ _KINDS = {
 _KIND = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.IGNORECASE)
 
 
+def trim_name(name: str) -> str:
+    """Drop padding and the invisible marks that editors leave."""
+    return name.encode(errors="replace").decode().strip().strip("\ufeff\u200b").strip()
+
+
+def checked_names(labels: Iterable[object]) -> tuple[str, ...]:
+    """The names of a source that stores them apart from its rows, so they are safe to quote."""
+    names = tuple(trim_name(str(label)) for label in labels)
+    limits.check_columns(len(names))
+    if not names:
+        raise InputError("The table has no columns. Give it at least one.")
+    seen = set()
+    for position, name in enumerate(names, start=1):
+        if not name:
+            raise InputError(f"Column {position} has no name. Name it, or remove it.")
+        if name in seen:
+            raise InputError(f"Two columns are named {name!r}. Rename or remove one of them.")
+        seen.add(name)
+    return names
+
+
+def data_positions(schema: pa.Schema) -> list[int]:
+    """Every column but the unnamed index that pandas stores beside the data."""
+    return [at for at, name in enumerate(schema.names) if not _STORED_INDEX.fullmatch(name)]
+
+
 @dataclass(frozen=True, repr=False)
 class Row:
     """Trimmed cells, and the lines or the sheet's row on which they start and end."""
@@ -48,10 +77,12 @@ class Row:
 
     @cached_property
     def filled(self) -> dict[int, str]:
+        """The cells that are not empty, by position."""
         return {position: cell for position, cell in enumerate(self.cells) if cell}
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names that this row would give the columns."""
         return tuple(self.filled.values())
 
 
@@ -66,6 +97,7 @@ class _Evidence:
 
     @property
     def is_record(self) -> bool:
+        """Whether the evidence of a record matches or outweighs that of a header."""
         # A column named "smoker" may well hold the label "smoker", so a label counts for less.
         return 2 * self.values + self.labels >= max(1, self.headings + bool(self.outsiders))
 

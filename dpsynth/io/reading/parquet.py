@@ -1,7 +1,7 @@
 """Parquet files and folders of them, whose stored types are public."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,12 +13,13 @@ import pyarrow.parquet as pq
 
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading import columns
-from dpsynth.io.reading.frames import data_positions
-from dpsynth.io.reading.raw import RawTable, checked_names, joined
+from dpsynth.io.parts import RawTable, joined
+from dpsynth.io.reading.header import checked_names, data_positions
+from dpsynth.io.reading.spelling import from_arrow, is_text
+from dpsynth.io.sources import Format, TableFile, read_failure
 from dpsynth.schema.fields import public_type
 
-_BATCH_BYTES = 256 * 2**20
+_BATCH_BYTES = 256 * 2**20  # set by hand
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 _DELTA_BATCH_ROWS = _BATCH_BYTES // limits.MAX_CELL_CHARACTERS
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -44,24 +45,39 @@ class Span:
     """About what share of a part it fills."""
 
 
-def read(path: Path, expected: Collection[str]) -> RawTable:
-    return joined([read_span(span) for span in spans(path, limits.MAX_CELLS)])
+def read_parquet(file: TableFile) -> Iterator[RawTable]:
+    """The columns alone, then each batch of rows."""
+    return _tables(spans(file))
 
 
-def read_batches(path: Path, expected: Collection[str]) -> Iterator[RawTable]:
-    return (batch for span in spans(path) for batch in _batches(span))
+def shares(file: TableFile) -> list[list[Span]]:
+    """What each task on a cluster reads. Few, as gathering people takes a task for each pair."""
+    found: list[list[Span]] = []
+    fullness = 1.0
+    for span in spans(file):
+        if fullness >= 0.5:
+            found.append([])
+            fullness = 0
+        found[-1].append(span)
+        fullness += span.fullness
+    return found
 
 
-def read_span(span: Span) -> RawTable:
-    return joined(list(_batches(span)))
+def read_share(share: Sequence[Span]) -> RawTable:
+    """One of `shares`, as a worker reads it."""
+    try:
+        return joined(list(_tables(share))).checked()
+    except OSError as error:
+        raise InputError(
+            f"A worker cannot read {share[0].source}: {read_failure(error.errno)}. Put it where "
+            "every worker finds it under that path."
+        ) from None
 
 
-def read_names(path: Path) -> tuple[str, ...]:
-    return tuple(spans(path)[0].stored_types)
-
-
-def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]:
-    """Each of about a part's size, unless a row group is larger. Only the footers are read."""
+def spans(source: TableFile) -> list[Span]:
+    """Runs of row groups of about a part's size, or single larger ones. Reads only the footers."""
+    path, is_streamed = source.path, source.is_streamed
+    most_cells = limits.MAX_STREAMED_CELLS if is_streamed else limits.MAX_CELLS
     found: list[Span] = []
     cells = 0
     for file_path in _files(path):
@@ -79,7 +95,7 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
         limits.check_cells(cells := cells + metadata.num_rows * len(stored), most_cells)
         count = metadata.num_row_groups
         unpacked = sum(metadata.row_group(at).total_byte_size for at in range(count))
-        limits.check_unpacked(unpacked, file_path.stat().st_size, most_cells > limits.MAX_CELLS)
+        limits.check_unpacked(unpacked, file_path.stat().st_size, is_streamed)
         row_bytes = unpacked / max(metadata.num_rows, 1)
         rows = max(1, min(limits.part_rows(len(stored)), int(_BATCH_BYTES / max(row_bytes, 1))))
         each = max(1, rows * count // max(metadata.num_rows, 1))
@@ -88,19 +104,6 @@ def spans(path: Path, most_cells: int = limits.MAX_STREAMED_CELLS) -> list[Span]
             groups = range(first, min(first + each, count))
             fullness = len(groups) * group_rows / rows
             found.append(Span(path, file_path, stamp, groups, constants, stored, rows, fullness))
-    return found
-
-
-def shares(spans: Iterable[Span]) -> list[list[Span]]:
-    """Short spans together, since gathering people takes a task for each pair of parts."""
-    found: list[list[Span]] = []
-    fullness = 1.0
-    for span in spans:
-        if fullness >= 0.5:
-            found.append([])
-            fullness = 0
-        found[-1].append(span)
-        fullness += span.fullness
     return found
 
 
@@ -124,7 +127,7 @@ def _files(path: Path) -> list[Path]:
         for file in entries
         if file.is_file() and not any(map(_is_aside, file.relative_to(path).parts))
     ]
-    if not any(file.suffix.lower() in (".parquet", ".pq") for file in files):
+    if not any(file.suffix.lower() in Format.PARQUET.value for file in files):
         raise InputError(
             f"{path} is a folder with no Parquet files. Give the name of a file in it."
         )
@@ -141,6 +144,12 @@ def _constants(relative: Path, stored: Collection[str]) -> dict[str, str | None]
     return {key: None if text == _NO_VALUE else text for key, text in pairs if key not in stored}
 
 
+def _tables(spans: Sequence[Span]) -> Iterator[RawTable]:
+    yield RawTable.empty(spans[0].stored_types, spans[0].stored_types)
+    for span in spans:
+        yield from _batches(span)
+
+
 def _batches(span: Span) -> Iterator[RawTable]:
     with _opened(span.path, span.source) as file:
         fields = _fields(file)
@@ -154,23 +163,16 @@ def _batches(span: Span) -> Iterator[RawTable]:
         deltas = {chunk.path_in_schema for chunk in chunks if _DELTA_TEXT & set(chunk.encodings)}
     # As a dictionary, a long text that fills a million rows is held once. Arrow cannot read the
     # DELTA encodings so, and shorter batches bound their memory instead.
-    texts = {field.name for field in fields.values() if columns.is_text(field.type)}
+    texts = {field.name for field in fields.values() if is_text(field.type)}
     rows = min(span.batch_rows, _DELTA_BATCH_ROWS) if deltas else span.batch_rows
     with _opened(span.path, span.source, list(texts - deltas)) as file:
         names = [field.name for field in fields.values()]
-        batches = file.iter_batches(rows, list(span.groups), names) if span.groups else []
-        batch = None
-        for batch in batches:
-            yield _table(batch, fields, span)
-        if batch is None:
-            yield _table(file.schema_arrow.empty_table(), fields, span)
-
-
-def _table(batch: pa.RecordBatch | pa.Table, fields: dict[str, pa.Field], span: Span) -> RawTable:
-    cells = {name: _cells(batch[field.name]) for name, field in fields.items()}
-    for name, text in span.constants.items():
-        cells[name] = pa.repeat(pa.scalar(text, pa.string()), len(batch)).dictionary_encode()
-    return RawTable(tuple(span.stored_types), cells, span.stored_types)
+        for batch in file.iter_batches(rows, list(span.groups), names) if span.groups else []:
+            cells = {name: _cells(batch[field.name]) for name, field in fields.items()}
+            for name, text in span.constants.items():
+                constant = pa.repeat(pa.scalar(text, pa.string()), len(batch))
+                cells[name] = constant.dictionary_encode()
+            yield RawTable(tuple(span.stored_types), cells, span.stored_types)
 
 
 @contextmanager
@@ -204,8 +206,8 @@ def _fields(file: pq.ParquetFile) -> dict[str, pa.Field]:
     return dict(zip(checked_names(field.name for field in fields), fields, strict=True))
 
 
-def _cells(values: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
+def _cells(values: pa.Array) -> pa.DictionaryArray:
     values.validate(full=True)
     if pa.types.is_float32(values.type):  # the width is public here, so 0.1 can stay 0.1
         values = values.cast(pa.string()).cast(pa.float64())
-    return columns.from_arrow(values)
+    return from_arrow(values)

@@ -20,6 +20,7 @@ _FIRST_DAY = dt.date(1900, 3, 1)  # and its calendar is wrong, or absent, before
 
 
 def write_workbook(table: pa.Table, path: Path) -> None:
+    """Write the table as a workbook of one sheet, below a frozen header."""
     try:
         with temporary_folder() as folder:
             options = {"constant_memory": True, "use_zip64": True, "tmpdir": folder}

@@ -8,7 +8,7 @@ import xlsxwriter
 
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading import read_header, read_table
+from dpsynth.io.reading import column_names, read_table
 
 ROWS = [["code", "age", "seen"], ["007", 41, dt.date(2024, 1, 31)], [8, None, True]]
 TEXTS = {"code": ["007", "8"], "age": ["41", None], "seen": ["2024-01-31", "true"]}
@@ -51,7 +51,7 @@ def test_sheet_with_title_margin_and_gaps(workbook):
     path = workbook(data=[[], [None, "Ward report"], [], header, first, [], [None, " "], second])
     table = read_table(path)
     assert texts(table) == TEXTS
-    assert read_header(path) == table.names
+    assert column_names(path) == table.names
 
 
 def test_sheet_far_down_and_header_alone(workbook):
@@ -115,7 +115,7 @@ def test_json_lines(json_lines):
     path = json_lines('{"a": 1.0, "b": "x"}', "", '{"a": "1", "b": true}', '{"a": NaN, "b": [1]}')
     table = read_table(path)
     assert texts(table) == {"a": ["1", "1", None], "b": ["x", "true", "[1]"]}
-    assert read_header(path) == ("a", "b")
+    assert column_names(path) == ("a", "b")
 
 
 def test_one_persons_key_never_makes_a_column(json_lines):

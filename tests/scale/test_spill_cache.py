@@ -10,8 +10,8 @@ import pytest
 
 from dpsynth import Ledger, Synthesizer
 from dpsynth.errors import InputError
-from dpsynth.io import spill_cache
-from dpsynth.io.reading.opening import open_parts
+from dpsynth.io import limits, spill_cache
+from dpsynth.io.reading import open_parts
 from tests.scale.comparing import BY_PERSON, check_same, traced
 from tests.scale.shrinking import in_parts, thinning
 
@@ -43,7 +43,7 @@ def test_the_file_has_no_name(path, tmp_path, monkeypatch):
     (folder := tmp_path / "spill").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     parts = open_parts(path)
-    status = os.fstat(parts._shelf._file.fileno())
+    status = os.fstat(parts._cache._file.fileno())
     assert (status.st_nlink, status.st_mode & 0o077, list(folder.iterdir())) == (0, 0, [])
     assert status.st_size > 10_000
 
@@ -84,7 +84,7 @@ def test_a_disk_that_fills_after_the_charge_costs_nothing(path, monkeypatch, dis
 
 
 def test_values_come_back_from_disk_and_memory_stays_bounded(monkeypatch):
-    monkeypatch.setattr(spill_cache, "MOST_BYTES", 2000)
+    monkeypatch.setattr(limits, "CACHE_BYTES", 2000)
     kept = spill_cache.SpillCache()
     for at in range(20):
         kept.put(at, np.full(100, at))

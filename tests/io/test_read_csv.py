@@ -1,13 +1,17 @@
+import encodings
 import gzip
+import pkgutil
 import subprocess
 import sys
 import traceback
+from contextlib import suppress
 
 import pytest
 
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading import read_header, read_table
+from dpsynth.io.reading import column_names, read_table
+from dpsynth.io.sources import check_encoding
 
 CLEAN = 'name,city,age\nJosé,"Zürich, ZH",007\nZoë,None,\nAnn,Leeds,41\n'
 TABLE = {
@@ -79,7 +83,7 @@ SAVED_AS = {
 def test_files_as_people_save_them(save, content):
     path = save(content)
     assert trimmed(path) == TABLE
-    assert read_header(path) == tuple(TABLE)
+    assert column_names(path) == tuple(TABLE)
 
 
 def test_gzip(save):
@@ -94,7 +98,7 @@ def test_a_code_page_is_named_and_never_guessed(save, name):
     path = save("\n".join(lines).encode("cp1252"), name)
     assert all(word in refusal(path) for word in ("Line 2 ", "--encoding", "cp1252"))
     assert trimmed(path, encoding="cp1252") == {"city": ["Città"], "fee": ["£5"]}
-    assert read_header(path, "cp1252") == ("city", "fee")
+    assert column_names(path, encoding="cp1252") == ("city", "fee")
 
 
 @pytest.mark.parametrize("named", [None, "cp1252"])
@@ -141,7 +145,7 @@ def test_a_header_alone_is_a_table(save, content):
 def test_ordinary_headers(save, header):
     first = "1" if header.startswith(",") else "smoker"
     path = save(f"{header}\n{first},2019,7\n{first},40,8\n")
-    assert read_header(path) == tuple(filter(None, header.split(",")))
+    assert column_names(path) == tuple(filter(None, header.split(",")))
 
 
 @pytest.mark.parametrize(
@@ -281,8 +285,31 @@ def test_total_is_an_ordinary_label_when_it_recurs(save):
     assert len(trimmed(save("knee,age\nTotal,70\nPartial,61\nTotal,66\n"))["age"]) == 3
 
 
+@pytest.mark.parametrize(
+    "name", ["iso2022_jp", "iso2022_kr", "hz", "utf-7", "unicode_escape", "raw_unicode_escape"]
+)
+def test_an_encoding_with_escapes_is_refused(save, name):
+    assert "escape sequences" in refusal(save("a,b\nx,1\n"), encoding=name)
+
+
+def test_in_no_encoding_that_is_accepted_does_a_cell_change_the_next_line():
+    accepted = set()
+    for module in pkgutil.iter_modules(encodings.__path__):
+        with suppress(InputError):
+            check_encoding(module.name)
+            accepted.add(module.name)
+    assert {"cp1252", "cp037", "shift_jis", "euc_kr", "gb18030", "utf_16", "utf_32_be"} <= accepted
+    cells = [bytes([byte]) for byte in range(256)] + [b"\x1b(J", b"\x1b$)C\x0e", b"~{", b"\\N{"]
+    for name in accepted:
+        start = "".encode(name)
+        following = "\nAnn,41\n".encode(name).removeprefix(start)
+        for cell in cells:
+            with suppress(UnicodeError):  # then the file is refused
+                assert (start + cell + following).decode(name).endswith("\nAnn,41\n"), name
+
+
 def test_unpacked_size(save, monkeypatch):
-    monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE_BYTES", 1_000)
+    monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 1_000)
     assert "unpacked" in refusal(save(gzip.compress(b"a\n" + b"1\n" * 10**6), "bomb.csv.gz"))
 
 
