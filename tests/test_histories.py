@@ -164,7 +164,7 @@ def test_a_loaded_model_gives_the_same_histories(learnt, rows, tmp_path):
 def test_identifiers_stay_distinct_within_bounds_that_hold_fewer_than_the_rows(monkeypatch):
     declared = schema(field("who", "integer", minimum=1, maximum=2 * PEOPLE))
     fitted = histories(FEW.assign(who=pd.factorize(FEW.who)[0] + 1), schema=declared)
-    monkeypatch.setattr(model, "_BATCH_CELLS", 1)  # so that there are several batches
+    monkeypatch.setattr(model, "BATCH_CELLS", 1)  # so that there are several batches
     rows = fitted.sample()
     assert_are_histories(rows)
     assert rows.who.max() <= 2 * PEOPLE < len(rows)

@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -137,3 +139,14 @@ def test_a_missing_part(saved):
         assert_refused(saved)
     rewrite(saved, document, dict(list(tensors.items())[1:]))
     assert_refused(saved)
+
+
+def test_sampling_without_rules_loads_no_heavy_library(saved, tmp_path):
+    program = (
+        "import sys, dpsynth.cli.main as cli\n"
+        "try: cli.main()\n"
+        "finally: print(*{'accounting', 'pydantic', 'scipy', 'torch'} & sys.modules.keys())"
+    )
+    command = [sys.executable, "-c", program, "sample", saved, "--out", tmp_path / "rows.csv"]
+    assert subprocess.check_output(command, text=True).splitlines()[-1] == ""
+    assert (tmp_path / "rows.csv").exists()

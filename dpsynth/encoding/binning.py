@@ -1,4 +1,4 @@
-"""Merges a histogram's fine cells into the few bins that a model works on."""
+"""Merges a histogram's fine cells into the few bins that a method works on, and decodes them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,11 +13,13 @@ from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Bins, Label
 from dpsynth.schema.fields import Field
 
 _NO_START = 1
-"""In a histogram of gaps, the cell of the rows that have nothing to measure from."""
+"""In a histogram of differences, the cell of the rows that have nothing to measure from."""
 
 
 @dataclass(frozen=True)
 class Resolution:
+    """How finely columns are binned."""
+
     ranges: int
     """How many bins of equal mass a column of numbers gets, beside its spikes."""
     most_labels: int
@@ -27,14 +29,14 @@ class Resolution:
 
 @dataclass(frozen=True, eq=False)
 class BinnedColumn:
-    """A column as trainers see it: a way to ask about its bins, and their noisy counts."""
+    """A column as methods see it: the query for its bins, and their noisy counts."""
 
     name: str
     bins: Bins
     cells: Floats
     """The rows in each of the fine cells that the bins merge."""
     drawn: Bools
-    """The fine cells that synthetic rows can hold, which a required column's gaps are not."""
+    """The fine cells that synthetic rows can hold. A required column's missing cell is not one."""
     variance: Floats
     ordered: int
     """The first this many bins are ranges in rising order. The rest stand alone."""
@@ -43,11 +45,12 @@ class BinnedColumn:
 
     @cached_property
     def counts(self) -> Floats:
+        """The rows in each bin."""
         return np.bincount(self.bins.bin_of_cell, self.cells).astype(np.float64)
 
     @cached_property
     def single(self) -> Bools:
-        """Which bins are all but wholly one fine cell that holds one value."""
+        """Which bins hold almost only one value."""
         fine = self.bins.fine
         one_value = self.drawn.copy()
         if isinstance(fine, Ranges):
@@ -58,17 +61,19 @@ class BinnedColumn:
 
     @property
     def clear_cells(self) -> Bools:
-        """The fine cells that are such bins."""
+        """Which fine cells hold the one value of a `single` bin."""
         return self.single[self.bins.bin_of_cell] & (
             self.cells > self.counts[self.bins.bin_of_cell] / 2
         )
 
     @property
     def size(self) -> int:
+        """The number of bins."""
         return len(self.counts)
 
     @cached_property
     def shares(self) -> Floats:
+        """Each bin's share of the rows."""
         return np.asarray(self.counts / self.counts.sum())
 
     @property
@@ -82,37 +87,42 @@ class BinnedColumn:
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
+    """Turns one column's bins back into cells of its histogram."""
+
     histogram: Histogram
     bin_of_cell: Ints
     required: bool
     since: str | None = None
-    """The column past which the histogram measures this one, if any."""
+    """If the histogram is of differences, the column that they are measured from."""
     bounds: tuple[float | None, float | None] = (None, None)
     """As declared."""
 
     @property
     def size(self) -> int:
+        """The number of bins."""
         return int(self.bin_of_cell.max()) + 1
 
     @property
     def limits(self) -> tuple[float, float]:
-        """What the bounds and the type allow."""
+        """The least and the greatest value that the bounds and the type allow."""
         return self.histogram.notation.within(*self.bounds)
 
     @cached_property
     def weights(self) -> Floats:
-        """For each bin, the chance of each fine cell."""
+        """For each bin, the probability of each fine cell."""
         mass = self.filled.copy() if self.histogram.mass[1:].any() else np.zeros(len(self.filled))
         mass[MISSING] = 0 if self.required else self.histogram.mass[MISSING]
         weights = mass * (self.bin_of_cell == np.arange(self.size)[:, None])
-        # A bin with no value of its own, such as a required column's gaps, borrows from the rest.
+        # A bin with no value of its own, as a required column's missing one, borrows from the rest.
         weights[weights.sum(axis=1) == 0] = self.filled
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def cells(self, bins: Ints, random: np.random.Generator) -> Ints:
+        """Draw a fine cell from each of these bins."""
         return choose(self.weights, bins, random.random(len(bins)))
 
     def cells_of(self, values: Floats) -> Ints:
+        """The fine cell that holds each of these values."""
         if isinstance(self.histogram, RangeHistogram):  # histories give a time for every row
             cells = np.searchsorted(
                 self.histogram.edges[1:-1], np.rint(values / self.histogram.step), "right"
@@ -142,6 +152,7 @@ def signal_to_noise(rows: float, columns: int, mu_squared: float, max_rows: int)
 def bin_column(
     field: Field, measured: Measurement, resolution: Resolution
 ) -> tuple[Codebook, BinnedColumn]:
+    """Bin a measured column. Returns its codebook for decoding, and the methods' view of it."""
     histogram, partition = measured.histogram, measured.partition
     if isinstance(histogram, RangeHistogram) and isinstance(partition, Ranges):
         measured, groups = _group_ranges(histogram, partition, measured.variance, resolution)

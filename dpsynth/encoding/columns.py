@@ -17,7 +17,7 @@ from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 from dpsynth.schema.fields import Field, value_type_of
 from dpsynth.schema.notation import Notation
-from dpsynth.schema.table_schema import Rule, in_order
+from dpsynth.schema.rules import Rule, in_order
 
 STAGE = "Measuring each column"
 _FRAME_SPELLINGS = ("%Y-%m-%d", "%H:%M:%S")
@@ -35,13 +35,15 @@ class PublicFacts:
 
 @dataclass(frozen=True)
 class MeasuredColumn:
+    """A column's declaration, what was measured of it, and the receipt's account of that."""
+
     field: Field
     measurement: Measurement | Placeholder
     origin: ColumnOrigin
 
 
 def budget_weight(field: Field) -> float:
-    """How much a column needs, against one whose labels are listed."""
+    """A column's relative need for budget, where one whose labels are listed has 1."""
     if field.unique:
         return 0.1
     if field.labels or field.type == "boolean":
@@ -55,6 +57,10 @@ def budget_weight(field: Field) -> float:
 def measure_columns(
     table: PrivateTable, source: PublicFacts, count: RowCount, budget: Cost, progress: Progress
 ) -> list[MeasuredColumn]:
+    """Spend `budget` on all the columns, and return them in the table's order.
+
+    A column is measured after the one that a rule puts before it, to try their difference.
+    """
     fields = source.fields
     unit = budget.mu_squared / sum(map(budget_weight, fields))
     costs = {
@@ -66,19 +72,21 @@ def measure_columns(
     starts = {rule.columns[1]: rule.columns[0] for rule in in_order(source.rules)}
     place = {name: place for place, name in enumerate(starts)}
     measured: dict[str, MeasuredColumn] = {}
+    quantities: dict[str | None, Quantity | None] = {}
     for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
         discovery = Discovery(field, budgets[field], kinds[field], table_kinds)
-        found = discovery.measure(_quantity(measured.get(starts.get(field.name, ""))))
+        found = discovery.measure(since=quantities.get(starts.get(field.name)))
+        quantities[field.name] = found.quantity if isinstance(found, Measurement) else None
         origin = _origin(field, found, discovery.notes)
-        measured[field.name] = MeasuredColumn(field, _held(found, field, source), origin)
+        measured[field.name] = MeasuredColumn(field, _typed_as_source(found, field, source), origin)
         progress(STAGE, len(measured), len(fields))
     return [measured[field.name] for field in fields]
 
 
-def _held(
+def _typed_as_source(
     found: Measurement | Placeholder, field: Field, source: PublicFacts
 ) -> Measurement | Placeholder:
-    """Give values back as the source held them, as far as that is public or has been paid for."""
+    """Keep the source's storage types, as far as those are public or have been paid for."""
     notation = found.notation if isinstance(found, Placeholder) else found.histogram.notation
     if (stored := source.stored_types.get(field.name)) is not None:
         as_declared = field.type and field.type == value_type_of(stored)
@@ -90,12 +98,6 @@ def _held(
     if isinstance(found, Placeholder):
         return replace(found, notation=Notation() if notation.held_as_text else notation)
     return replace(found, histogram=replace(found.histogram, notation=notation))
-
-
-def _quantity(column: MeasuredColumn | None) -> Quantity | None:
-    if column is None or isinstance(column.measurement, Placeholder):
-        return None
-    return column.measurement.quantity
 
 
 def _origin(field: Field, found: Measurement | Placeholder, notes: list[str]) -> ColumnOrigin:

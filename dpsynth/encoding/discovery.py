@@ -10,16 +10,15 @@ from dpsynth.encoding.histograms import Measurement, Placeholder
 from dpsynth.encoding.noisy_counts import ColumnBudget, significant
 from dpsynth.encoding.notations import KindCounts
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
-from dpsynth.encoding.ranges import measure_ranges, middle_of, spread_of
+from dpsynth.encoding.ranges import measure_ranges, outer_deciles
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, Labels, Quantity, Ranges
 from dpsynth.private.spellings import Kind
 from dpsynth.schema.fields import Field
 from dpsynth.schema.names import names_a_code, names_a_date, names_a_name, names_an_identifier
 from dpsynth.schema.notation import NUMBER_TYPES, TIME_TYPES, Notation
 
-Found = Measurement | Placeholder
-
 _LEAST_COVERAGE = 0.15
+"""Text is a set of labels only if those released cover this share of it."""
 _IDENTIFIER = "It was taken for an identifier or a name, and is filled with artificial values."
 _NO_COMMON_VALUES = (
     "Its values are too rare to release at this ε, so it is filled with artificial ones. Unless "
@@ -38,14 +37,19 @@ _SERIAL_DATES = (
 
 @dataclass
 class Discovery:
+    """The measuring of one column, which collects `notes` for the receipt as it goes."""
+
     field: Field
     budget: ColumnBudget
     kinds: KindCounts
     table_kinds: KindCounts
     notes: list[str] = dataclasses.field(default_factory=list)
 
-    def measure(self, since: Quantity | None) -> Found:
-        """`since` is what a rule says that the column does not come before."""
+    def measure(self, since: Quantity | None) -> Measurement | Placeholder:
+        """The column's histogram, or a placeholder if it holds identifiers or free text.
+
+        `since` is the quantity that a rule says this column does not come before.
+        """
         field, kinds = self.field, self.kinds
         if field.type == "boolean":
             return labels.measure_boolean(field, self.budget)
@@ -64,7 +68,7 @@ class Discovery:
             return self._as_text()
         return self._as_codes() or self._as_quantity(kinds.times > kinds.numbers, since)
 
-    def _as_text(self) -> Found:
+    def _as_text(self) -> Measurement | Placeholder:
         found = self._find_labels(self.budget.left)
         # A few common names or stock phrases do not make a column of them a set of categories.
         least = 0.5 if names_an_identifier(self.field.name) else _LEAST_COVERAGE
@@ -72,7 +76,7 @@ class Discovery:
             return self._placeholder(found.histogram.mass[MISSING])
         return found if self.field.type else labels.typed(found)
 
-    def _as_codes(self) -> Found | None:
+    def _as_codes(self) -> Measurement | Placeholder | None:
         """Mostly digits may still be labels: postcodes, record numbers, `3+` among counts."""
         kinds, name = self.kinds, self.field.name
         if kinds.numbers > kinds.times and (
@@ -89,7 +93,7 @@ class Discovery:
                 return found
         return None
 
-    def _as_dotted_codes(self) -> Found | None:
+    def _as_dotted_codes(self) -> Measurement | Placeholder | None:
         """Fractions under a name like `dx`: codes such as 401.9 if they recur, and lie far apart.
 
         Measurements recur only where they crowd, with several values to each whole number.
@@ -103,7 +107,7 @@ class Discovery:
         recur = dotted.sum() - dotted.max(initial=0) > _LEAST_COVERAGE * self.kinds.fractions
         return found if recur and values and np.ptp(values) > len(values) else None
 
-    def _as_identifier(self) -> Found | None:
+    def _as_identifier(self) -> Measurement | Placeholder | None:
         """Declared integers with a name like `store_id`: labels if they repeat enough."""
         if self._is_small_code():
             return None
@@ -125,24 +129,25 @@ class Discovery:
         quantity = Quantity(field.name, notation)
         if since is None or _precision(since.notation) != _precision(notation):
             found = measure_ranges(quantity, field.minimum, field.maximum, budget)
-            low, high = middle_of(found)
+            low, high = outer_deciles(found)
             if notation.type == "integer" and 1900_00_00 <= low <= high < 2100_00_00:
                 self.notes.append(_COMPACT_DATES)
             if names_a_date(field.name) and not is_time and _DAY_1927 <= low <= high < _DAY_2064:
                 self.notes.append(_SERIAL_DATES)
             return found
-        # A discharge is best told by the stay, but a visit is not best told by the birth before it.
+        # Keep the narrower: a stay's length for a discharge, but not an age for a visit's date.
         direct = measure_ranges(quantity, field.minimum, field.maximum, budget.part(0.4))
-        gap = measure_ranges(replace(quantity, since=since), 0, None, budget.part(1))
-        return gap if 2 * spread_of(gap) < spread_of(direct) else direct
+        difference = measure_ranges(replace(quantity, since=since), 0, None, budget.part(1))
+        is_narrower = 2 * np.ptp(outer_deciles(difference)) < np.ptp(outer_deciles(direct))
+        return difference if is_narrower else direct
 
     def _placeholder(self, missing: float | None = None) -> Placeholder:
         field, kinds = self.field, self.kinds
         identifies = missing is None or names_an_identifier(field.name)
         self.notes.append(_IDENTIFIER if identifies else _NO_COMMON_VALUES)
         if missing is None:
-            gaps = self.budget.count(Labels(field.name, ()), self.budget.left)
-            missing = significant(gaps, 1e-6)[MISSING]
+            noisy = self.budget.count(Labels(field.name, ()), self.budget.left)
+            missing = significant(noisy, 1e-6)[MISSING]
         notation = Notation()
         looks_numbered = field.type is None and kinds.of(Kind.WHOLE) and not kinds.spells_codes
         if field.type in NUMBER_TYPES or field.bounds or (looks_numbered and not kinds.texts):
@@ -171,6 +176,6 @@ class Discovery:
 
 
 def _precision(notation: Notation) -> tuple[object, ...]:
-    """Columns that agree in this can spell the sum of one's value and the other's gap."""
+    """Columns that agree in this can spell the sum of one's value and the other's difference."""
     clock = [directive in (notation.pattern or "%S") for directive in ("%S", "f")]
     return notation.type, notation.places, notation.type == "date" or clock

@@ -31,11 +31,13 @@ class LabelHistogram:
 
     @cached_property
     def value_of_cell(self) -> Floats:
+        """The float that stands for each cell."""
         if self.notation.type == "string":
             return np.append(np.nan, np.arange(OTHER, len(self.mass)))
         return np.array([np.nan, np.nan, *self.labels], dtype=np.float64)
 
     def draw(self, cells: Ints, random: np.random.Generator) -> Floats:
+        """The value of each of these cells."""
         return np.asarray(self.value_of_cell[cells])
 
     @property
@@ -45,17 +47,19 @@ class LabelHistogram:
         return np.asarray(cells >= FIRST_LABEL if self.labels else cells == OTHER)
 
     def likelihoods(self, value: float) -> Floats:
-        """For each cell, the chance that `draw` gives this value."""
+        """For each cell, the probability that `draw` gives this value."""
         if math.isnan(value):
             return np.asarray(np.arange(len(self.mass)) == MISSING, dtype=np.float64)
         return np.asarray(self.value_of_cell == value, dtype=np.float64)
 
     def read(self, text: str) -> float | None:
+        """The value that a user's text stands for, if any."""
         return (
             self._cell_of.get(text) if self.notation.type == "string" else self.notation.read(text)
         )
 
     def array(self, values: Floats) -> pa.Array:
+        """The values as an Arrow array."""
         if self.notation.type != "string":
             return self.notation.array(values)
         indices = pa.array(np.fmax(values - OTHER, 0).astype(np.int32), mask=np.isnan(values))
@@ -79,6 +83,7 @@ class RangeHistogram:
     """Values that many rows share. Each has a cell to itself, and is given back exactly."""
 
     def draw(self, cells: Ints, random: np.random.Generator) -> Floats:
+        """A value from each of these cells, uniform over its ticks."""
         ticks = np.append(np.nan, self.edges[:-1])[cells]
         widths = np.append(0.0, np.diff(self.edges))
         if widths.max() > 1:
@@ -99,19 +104,22 @@ class RangeHistogram:
         return np.append(False, starts == np.clip(0, starts[0], starts[-1]))
 
     def likelihoods(self, value: float) -> Floats:
-        """For each cell, the chance that `draw` gives this value."""
+        """For each cell, the probability that `draw` gives this value."""
         tick = np.rint(np.clip(value, *self.notation.limits) / self.step)
         possible = value in self.spikes or self.value_at(tick) == value
         inside = (self.edges[:-1] <= tick) & (tick < self.edges[1:]) & possible
         return np.append(math.isnan(value), inside / np.diff(self.edges))
 
     def read(self, text: str) -> float | None:
+        """The value that a user's text stands for, if any."""
         return self.notation.read(text)
 
     def array(self, values: Floats) -> pa.Array:
+        """The values as an Arrow array."""
         return self.notation.array(values)
 
     def value_at(self, ticks: Floats) -> Floats:
+        """The value at each of these ticks."""
         # Dividing by 100 gives the float that prints as 0.07; multiplying by 0.01 does not.
         step = Fraction(str(self.step))
         return ticks * float(step.numerator) / float(step.denominator) + 0.0  # never -0.0
@@ -149,12 +157,15 @@ class Placeholder:
     missing_share: float = 0.0
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
+        """NaN for each row that is to be missing, and zero for the rest."""
         return np.where(random.random(count) < self.missing_share, np.nan, 0.0)
 
     def read(self, text: str) -> float | None:
+        """Nothing: no text stands for an artificial value."""
         return None
 
     def array(self, values: Floats, rows_before: int) -> pa.Array:
+        """Serial numbers or `synthetic-000001` and so on, counting on from `rows_before`."""
         first, last = self.notation.serials
         numbers = first + (rows_before + np.arange(len(values))) % (last - first + 1)
         serials = pa.array(numbers, mask=np.isnan(values))
@@ -176,7 +187,7 @@ class Measurement:
     doubtful_share: float = 0.0
     """The share that released labels seem to leave over, if noise could also explain it."""
     guessed: bool = False
-    """Noise hid where the values lie, so one stand-in takes their place."""
+    """Noise hid where the values lie, so one default value takes their place."""
 
     @property
     def quantity(self) -> Quantity | None:
@@ -187,6 +198,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class ColumnOrigin:
+    """The receipt's account of a column: which facts were declared, and which measured."""
+
     name: str
     type: str
     declared: tuple[str, ...]

@@ -12,9 +12,9 @@ from dpsynth.encoding.noisy_counts import (
     Z_CLEAR,
     Z_STRICT,
     ColumnBudget,
+    outlier_tolerance,
     project_to_simplex,
     significant,
-    tolerance,
 )
 from dpsynth.encoding.notations import KindCounts
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Labels, Text
@@ -24,11 +24,12 @@ from dpsynth.schema.fields import Field
 from dpsynth.schema.notation import USUAL_TRUTHS, Notation
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_SUGGESTIVE = 2.3
-"""Standard deviations at which left-over rows earn a note, though not yet a pool."""
+_Z_NOTEWORTHY = 2.3
+"""The z-score at which left-over rows earn a note, though not yet a pool."""
 
 
 def measure_listed(field: Field, budget: ColumnBudget) -> Measurement:
+    """Spend all that is left on a count of each label that the schema lists."""
     labels, notation = field.labels or (), field.notation
     if notation.type == "string":
         found = _measure(Labels(field.name, labels), labels, notation, budget)
@@ -40,6 +41,7 @@ def measure_listed(field: Field, budget: ColumnBudget) -> Measurement:
 
 
 def measure_boolean(field: Field, budget: ColumnBudget) -> Measurement:
+    """Count a boolean's values, after finding their spellings if the schema leaves them out."""
     falses, trues = field.false_values, field.true_values
     if not (falses and trues):
         spellings = Labels(field.name, tuple(text for pair in USUAL_TRUTHS for text in pair))
@@ -60,7 +62,7 @@ def find_labels(name: str, kinds: KindCounts, budget: ColumnBudget, cost: float)
     """Release the labels that pass the threshold. The rows that they leave over are the pool."""
     found = budget.keys(Text(name), cost)
     counts = {str(label): count for label, count in found.counts.items()}
-    missing = counts.pop("", kinds.of(Kind.MISSING))  # gaps may be too few to pass
+    missing = counts.pop("", kinds.of(Kind.MISSING))  # they may be too few to pass
     # Two earlier answers tell how many cells are filled. In a small table the second is sharper.
     fills = [(budget.rows - missing, budget.rows_sigma**2 + bool(missing) * found.sigma**2)]
     if (filled := np.delete(kinds.counts, Kind.MISSING)).any():
@@ -72,7 +74,7 @@ def find_labels(name: str, kinds: KindCounts, budget: ColumnBudget, cost: float)
     pool, pool_variance = max(pools, key=lambda each: each[0] / math.sqrt(each[1]))
     doubtful = 0.0
     if (counts or missing) and pool < (Z_CLEAR + 0.5) * math.sqrt(pool_variance) + 0.5:
-        if pool > max(_SUGGESTIVE * math.sqrt(pool_variance), 0.02 * budget.rows):
+        if pool > max(_Z_NOTEWORTHY * math.sqrt(pool_variance), 0.02 * budget.rows):
             doubtful = min(float(pool) / budget.rows, 1.0)
         pool = 0
     mass = np.array([missing, pool, *counts.values()], dtype=np.float64)
@@ -90,7 +92,7 @@ def coverage(found: Measurement) -> float:
 
 
 def typed(found: Measurement, keep_pool: bool = True) -> Measurement:
-    """Labels that spell booleans or integers, but for a few strays, come back as such."""
+    """Retype labels as booleans or integers, if all but a few outliers spell them."""
     assert isinstance(found.partition, Labels)
     texts, mass = found.partition.labels, found.histogram.mass
     commonest = texts[mass[FIRST_LABEL:].argmax()] if texts else ""
@@ -98,9 +100,9 @@ def typed(found: Measurement, keep_pool: bool = True) -> Measurement:
     fits = [_spelled_as(text).type == notation.type for text in texts]
     kept = mass * np.array([True, False, *fits])
     lost = (mass - kept)[OTHER if keep_pool else FIRST_LABEL :].sum()
-    if notation.type == "string" or lost > tolerance(mass.sum()):
+    if notation.type == "string" or lost > outlier_tolerance(mass.sum()):
         return found
-    # A stray's cell has no mass, and takes the commonest value so as to hold a valid one.
+    # An outlier's cell has no mass, and takes the commonest value so as to hold a valid one.
     spelled = [text if fit else commonest for text, fit in zip(texts, fits, strict=True)]
     values = tuple(notation.read(text) or 0.0 for text in spelled)
     return replace(found, histogram=LabelHistogram(notation, kept, values))

@@ -1,4 +1,4 @@
-"""Pays to learn roughly where on the number line a column's rows lie."""
+"""Measures roughly where a column's numbers lie: on a grid, by zooming in, and at spikes."""
 
 import itertools
 import math
@@ -16,9 +16,16 @@ from dpsynth.schema.notation import SECONDS_PER_DAY
 
 _DOUBLING = 2 ** np.arange(1, MAX_TICK.bit_length() - 1)
 _MOST_ZOOMS = 6
-_ZOOM = 32
-_FAINT = 150
+_ZOOM_CELLS = 32
+_AMPLE_SNR = 150
+"""The signal-to-noise ratio above which a column can afford to zoom readily."""
 _GENERATION = 20 * 365 * SECONDS_PER_DAY
+"""The width of the grid's cells around 1970, in a column of dates."""
+_MOST_SPIKES = 512
+_Z_WORTH_ASKING = 10
+"""Spikes are sought only if some cell's count has this z-score."""
+_NEIGHBOURING_TICKS = 3
+_TAIL_SCALES = 5
 
 
 def locate(quantizer: Quantizer, budget: ColumnBudget) -> tuple[Quantizer, Density]:
@@ -29,18 +36,22 @@ def locate(quantizer: Quantizer, budget: ColumnBudget) -> tuple[Quantizer, Densi
         edges = _grid(quantizer)
         noisy = budget.count(quantizer.partition(edges), cost)
         # Without bounds a false alarm is a value like 10**17, so it has to be far rarer.
-        mass = _located(noisy, 3e-3) if quantizer.bounded else _located(noisy, 1e-6, in_threes=True)
+        mass = (
+            _thresholded(noisy, 3e-3)
+            if quantizer.bounded
+            else _thresholded(noisy, 1e-6, in_threes=True)
+        )
         far = np.maximum(-edges[:-1], edges[1:]) >= MAX_TICK
         out_of_reach = max(-quantizer.least, quantizer.most) > MAX_TICK * quantizer.step
         if not (out_of_reach and mass[far].sum() > 0.01 * mass.sum()):
             break
         quantizer = replace(quantizer, step=float(f"{quantizer.step * 1000:.0e}"))
     filled = budget.rows - noisy.values[MISSING]
-    doubt = math.hypot(budget.rows_sigma, noisy.sigma * math.sqrt(1 + np.count_nonzero(mass)))
+    sigma = math.hypot(budget.rows_sigma, noisy.sigma * math.sqrt(1 + np.count_nonzero(mass)))
     if not mass.any():
         mass = _best_guess(noisy, edges, quantizer.bounded)
         mass *= max(filled, noisy.sigma) / max(mass.sum(), 1e-9)
-    elif filled - mass.sum() > Z_CLEAR * doubt:
+    elif filled - mass.sum() > Z_CLEAR * sigma:
         mass = _widened(mass, noisy)
     return quantizer, _bridged(Density(edges, mass), noisy)
 
@@ -50,13 +61,13 @@ def zoom(quantizer: Quantizer, density: Density, budget: ColumnBudget) -> Densit
     for _ in range(_MOST_ZOOMS):
         ranges = density.mass[~density.points] if quantizer.bounded else _rejoined(density)
         # A faint column cannot afford to look twice unless one range holds nearly everything.
-        most = 0.4 if ranges.sum() > _FAINT * budget.sigma else 0.75
+        most = 0.4 if ranges.sum() > _AMPLE_SNR * budget.sigma else 0.75
         crowded = ranges.max(initial=0) > max(most * ranges.sum(), 0.05 * density.mass.sum())
-        if few_ticks(density) or not crowded:
+        if has_few_ticks(density) or not crowded:
             break
-        edges = quantizer.edges(cuts(density, _ZOOM, least_mass=0))
+        edges = quantizer.edges(quantile_cuts(density, _ZOOM_CELLS, least_mass=0))
         noisy = budget.count(quantizer.partition(edges), budget.price(1 / 200, most=0.15))
-        finer = density.reweighted(edges, _located(noisy, 1e-3))
+        finer = density.reweighted(edges, _thresholded(noisy, 1e-3))
         # Pieces too faint to see mean that the rows are spread out after all.
         if finer.mass[~finer.points].sum() < 0.7 * ranges.sum():
             break
@@ -64,15 +75,16 @@ def zoom(quantizer: Quantizer, density: Density, budget: ColumnBudget) -> Densit
     return density
 
 
-def few_ticks(density: Density) -> bool:
+def has_few_ticks(density: Density) -> bool:
+    """Whether the rows lie on so few ticks that each can have a cell."""
     return bool(density.widths[density.mass > 0].sum() <= MOST_UNIT_CELLS)
 
 
-def cuts(density: Density, pieces: int, least_mass: float) -> Ints:
+def quantile_cuts(density: Density, pieces: int, least_mass: float) -> Ints:
     """Cut into ranges of about equal mass that grow lighter toward the tails."""
     occupied = density.mass > 0
     starts, ends = density.edges[:-1][occupied], density.edges[1:][occupied]
-    if few_ticks(density):
+    if has_few_ticks(density):
         return np.concatenate([starts, *map(np.arange, starts, ends + 1)])
     ranges = Density(density.edges, density.mass * ~density.points)
     tails = 0.5 ** np.arange(1, 7) / pieces
@@ -107,7 +119,7 @@ def _rejoined(density: Density) -> Floats:
     return np.bincount(np.cumsum(starts), density.mass * ~density.points).astype(np.float64)
 
 
-def _located(noisy: NoisyCounts, false_alarms: float, in_threes: bool = False) -> Floats:
+def _thresholded(noisy: NoisyCounts, false_alarms: float, in_threes: bool = False) -> Floats:
     """Cells that are clear alone, or `in_threes` as a low hump is, and the likely ones beside."""
     counts = noisy.values[1:]
     least = critical_z(len(counts), false_alarms) * noisy.sigma
@@ -123,7 +135,7 @@ def _in_threes(counts: Floats) -> Floats:
 
 
 def _widened(mass: Floats, noisy: NoisyCounts) -> Floats:
-    """Many rows are unaccounted for, so the faint cells near the clear ones get the benefit."""
+    """Take in the faint cells near the clear ones, when many rows are unaccounted for."""
     counts = noisy.values[1:]
     near = np.convolve(mass > 0, np.ones(3))[1:-1] > 0
     return np.asarray(np.maximum(counts, 0) * hysteresis(near, counts > noisy.sigma))
@@ -150,20 +162,16 @@ def _best_guess(noisy: NoisyCounts, edges: Ints, bounded: bool) -> Floats:
         return np.asarray(np.maximum(heights, 1e-3) ** 2)
     # Rows usually fill a few neighbouring cells, and small values are likelier than vast ones.
     together = _in_threes(heights)
-    doubt = 2.5 + np.log2(np.maximum(-edges[:-1], edges[1:])) / 12
-    margin = np.maximum(heights, together) - doubt
+    penalty = 2.5 + np.log2(np.maximum(-edges[:-1], edges[1:])) / 12
+    margin = np.maximum(heights, together) - penalty
     seeds = (margin > 0) & (margin == margin.max())
     return np.asarray(np.maximum(heights, 0) * hysteresis(seeds, heights > 1))
 
 
-_MOST_SPIKES = 512
-_WORTH_ASKING = 10
-_NEIGHBOURING_TICKS = 3
-_TAIL_SCALES = 5
-
-
 @dataclass(frozen=True)
 class Spikes:
+    """Exact values that many rows share, such as 0, 40 hours or 999, with their noisy counts."""
+
     counts: dict[float, int]
     sigma: float
     threshold: float = 0
@@ -218,10 +226,11 @@ class Spikes:
 
 
 def find_spikes(quantizer: Quantizer, density: Density, budget: ColumnBudget) -> Spikes:
+    """The values whose noisy counts pass a threshold. None are sought if none could pass."""
     cost = max(budget.price(1 / 60, most=0.25), budget.price(1 / 250, most=0.12))
     sigma = budget.sigma * math.sqrt(budget.left / cost)
     # A spike holds no more than its range does, so there may be none tall enough to be released.
-    if 0 < density.mass.max() < _WORTH_ASKING * sigma:
+    if 0 < density.mass.max() < _Z_WORTH_ASKING * sigma:
         return Spikes({}, sigma)
     spikes = _ask(quantizer, budget, cost)
     # Several spikes that hold many of the rows suggest codes, of which more are worth column.

@@ -1,4 +1,9 @@
-"""Pays to learn what a column's cells look like: numbers, times or text."""
+"""Measures how a column is spelled, as far as the schema leaves that open.
+
+First its cells are counted by kind: number, time or text. Then come decimal places or date
+layouts. `table` is the counts of all columns together: a file has one decimal mark, and one order
+of day and month.
+"""
 
 import math
 import re
@@ -24,17 +29,21 @@ class KindCounts:
 
     @classmethod
     def pooled(cls, columns: Iterable["KindCounts"]) -> "KindCounts":
+        """The sum of several columns' counts."""
         return cls(np.sum([column.counts for column in columns], axis=0))
 
     def of(self, *kinds: Kind) -> float:
+        """The cells that are of any of these kinds."""
         return float(self.counts[list(kinds)].sum())
 
     @property
     def digits(self) -> float:
+        """The cells that are digits alone."""
         return self.of(Kind.CODE, Kind.LONG, Kind.WHOLE)
 
     @property
     def numbers(self) -> float:
+        """The cells that are numbers of any spelling."""
         return self.digits + self.of(Kind.POINT, Kind.COMMA, Kind.UNSURE_POINT, Kind.UNSURE_COMMA)
 
     @property
@@ -44,10 +53,12 @@ class KindCounts:
 
     @property
     def times(self) -> float:
+        """The cells that are dates, times or durations."""
         return self.of(Kind.TIME, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.DURATION)
 
     @property
     def texts(self) -> float:
+        """The cells that are neither numbers nor times."""
         return self.of(Kind.TEXT)
 
     @property
@@ -70,7 +81,7 @@ class KindCounts:
 
 
 def count_kinds(field: Field, budget: ColumnBudget) -> KindCounts:
-    """All zeros, at no cost, if the declaration leaves nothing to ask."""
+    """Count a column's cells by kind. All zeros, at no cost, if its declaration is enough."""
     ungrouped = len(field.bounds) == 2 and max(map(abs, field.bounds)) < 1000
     settled = field.labels or field.pattern or field.type in ("string", "boolean")
     if settled or (field.type == "integer" and ungrouped):
@@ -91,6 +102,7 @@ def count_kinds(field: Field, budget: ColumnBudget) -> KindCounts:
 def number_notation(
     field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
 ) -> Notation:
+    """A numeric column's type, decimal mark and places. Assumptions are added to `notes`."""
     mark = _decimal_mark(field, column, table, notes)
     if field.type == "integer":
         return Notation("integer", mark)
@@ -111,6 +123,7 @@ def number_notation(
 def time_notation(
     field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
 ) -> Notation:
+    """A column of times' type, pattern and zone. Assumptions are added to `notes`."""
     if field.pattern and field.type:
         zoned = field.type == "datetime" and re.search("%:?z|%Z|Z$", field.pattern)
         return Notation(field.type, pattern=field.pattern, zone="UTC" if zoned else None)

@@ -1,4 +1,4 @@
-"""Pays to learn the step of a column of numbers or times, in which its values are counted."""
+"""The number line in whole ticks: a column's quantizer, how its step is found, and densities."""
 
 import math
 from collections.abc import Mapping
@@ -16,6 +16,9 @@ from dpsynth.schema.notation import SECONDS_PER_DAY, TIME_TYPES
 
 MOST_UNIT_CELLS = 128
 """Up to this many ticks get a cell each."""
+_TAIL_DECAY = 0.2
+_TAIL_REACH = 5
+"""A tail that was not foreseen falls by that factor with each cell, for this many cells."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,12 @@ class Quantizer:
 
     @property
     def low(self) -> int:
-        """The first tick. A gap keeps -1 for rows that have no start."""
+        """The first tick. A difference keeps -1 for rows that have no start."""
         return -1 if self.quantity.since else math.ceil(self._ticks(self.least))
 
     @property
     def high(self) -> int:
+        """The last tick."""
         return math.floor(self._ticks(self.most))
 
     @property
@@ -44,6 +48,7 @@ class Quantizer:
         return self.tick(0)
 
     def tick(self, value: float) -> int:
+        """The tick nearest to a value, within the ends."""
         return min(max(round(value / self.step), self.low), self.high)
 
     def edges(self, *cuts: Ints | Floats) -> Ints:
@@ -53,6 +58,7 @@ class Quantizer:
         return np.union1d(inner.clip(self.low, self.high + 1), ends)
 
     def partition(self, edges: Ints) -> Ranges:
+        """The query that counts the rows between these edges."""
         return Ranges(self.quantity, edges[1:-1], self.step)
 
     def fitted(self) -> "Quantizer":
@@ -104,6 +110,7 @@ class StepCounts:
 def find_quantizer(
     quantity: Quantity, low: float | None, high: float | None, budget: ColumnBudget
 ) -> tuple[Quantizer, StepCounts | None]:
+    """The quantizer for these bounds, and the counts that chose its step, if any were bought."""
     notation = quantity.notation
     least, most = notation.within(low, high)
     bounded = notation.type == "time" or None not in (low, high)
@@ -131,10 +138,6 @@ def _likely_step(quantizer: Quantizer) -> float:
     return max(float(f"1e{min(power, 0)}"), NUMBER_STEPS[0])
 
 
-_TAIL_DECAY = 0.2
-_TAIL_REACH = 5
-
-
 @dataclass(frozen=True)
 class Density:
     """Cell i holds `mass[i]` rows, on the whole ticks from `edges[i]` to `edges[i + 1] - 1`."""
@@ -144,10 +147,12 @@ class Density:
 
     @property
     def widths(self) -> Floats:
+        """The ticks in each cell."""
         return np.diff(self.edges).astype(np.float64)
 
     @property
     def points(self) -> Bools:
+        """Which cells are one tick wide."""
         return np.asarray(np.diff(self.edges) == 1)
 
     @property

@@ -7,14 +7,14 @@ import numpy as np
 
 from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.histograms import Measurement, RangeHistogram
-from dpsynth.encoding.locating import cuts, few_ticks, find_spikes, locate, zoom
+from dpsynth.encoding.locating import find_spikes, has_few_ticks, locate, quantile_cuts, zoom
 from dpsynth.encoding.noisy_counts import (
     Z_CLEAR,
     Z_STRICT,
     ColumnBudget,
     critical_z,
     shrunk_toward,
-    smooth_faint,
+    smoothed,
 )
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Density, Quantizer, find_quantizer
 from dpsynth.private.expressions import MISSING, Quantity
@@ -25,13 +25,14 @@ _MOST_TICKS_COUNTED_ONCE = 32
 def measure_ranges(
     quantity: Quantity, low: float | None, high: float | None, budget: ColumnBudget
 ) -> Measurement:
+    """Spend all of `budget` on a histogram of the quantity, whose bounds may be open."""
     quantizer, steps = find_quantizer(quantity, low, high, budget)
     if quantizer.high - quantizer.low < MOST_UNIT_CELLS:
         edges = np.arange(quantizer.low, quantizer.high + 2)
         return _measure(quantizer, Density(edges, np.ones(len(edges) - 1)), (), None, budget)
     quantizer, density = locate(quantizer, budget)
     values, grid = tuple[float, ...](), None
-    if not (density.mass.any() and few_ticks(density)):
+    if not (density.mass.any() and has_few_ticks(density)):
         spikes = find_spikes(quantizer, density, budget)
         if values := tuple(spikes.counts):
             density = spikes.gathered(quantizer, density)
@@ -40,13 +41,8 @@ def measure_ranges(
     return _measure(quantizer, zoom(quantizer, density, budget), values, grid, budget)
 
 
-def spread_of(measured: Measurement) -> float:
-    low, high = middle_of(measured)
-    return high - low
-
-
-def middle_of(measured: Measurement) -> tuple[float, float]:
-    """The ends of the middle four fifths of the values."""
+def outer_deciles(measured: Measurement) -> tuple[float, float]:
+    """The first and the ninth decile, or infinities if nothing is known of them."""
     histogram = measured.histogram
     if measured.guessed or not (isinstance(histogram, RangeHistogram) and histogram.mass[1:].any()):
         return -math.inf, math.inf
@@ -63,8 +59,8 @@ def _measure(
 ) -> Measurement:
     """Spend all that is left on one histogram, as fine as its noise allows."""
     pieces = round(2 * (prior.mass.sum() / budget.sigma) ** 0.4)
-    edges = quantizer.edges(cuts(prior, min(max(pieces, 4), 256), Z_CLEAR * budget.sigma))
-    recount = few_ticks(prior) and len(edges) > _MOST_TICKS_COUNTED_ONCE
+    edges = quantizer.edges(quantile_cuts(prior, min(max(pieces, 4), 256), Z_CLEAR * budget.sigma))
+    recount = has_few_ticks(prior) and len(edges) > _MOST_TICKS_COUNTED_ONCE
     noisy = budget.count(quantizer.partition(edges), budget.left / (2 if recount else 1))
     sigma = noisy.sigma
     missing = noisy.values[MISSING] * (noisy.values[MISSING] > Z_STRICT * sigma)
@@ -73,15 +69,15 @@ def _measure(
     # The rows that are not missing must be somewhere, even if noise hides most of them.
     unseen = budget.rows - max(noisy.values[MISSING], 0) - density.mass.sum()
     counted = 1 + np.unique(_ranges_of(density, edges)[density.mass > 0]).size
-    doubt = math.hypot(budget.rows_sigma, sigma * math.sqrt(counted))
+    unseen_sigma = math.hypot(budget.rows_sigma, sigma * math.sqrt(counted))
     guessed = False
-    if unseen > Z_STRICT * doubt + 0.5 or not (missing or density.mass.any()):
+    if unseen > Z_STRICT * unseen_sigma + 0.5 or not (missing or density.mass.any()):
         guessed = not (prior.mass.any() or density.mass.any())
         density = _topped_up(density, max(unseen, 1), prior, quantizer)
 
     variance = sigma**2 * _shares_within(edges, density)
     if recount and density.mass.any():
-        density, variance = recounted(quantizer, density, variance, sigma, budget)
+        density, variance = _recounted(quantizer, density, variance, sigma, budget)
 
     notation = replace(
         quantizer.quantity.notation, grid=grid if grid and grid > quantizer.step else None
@@ -100,8 +96,8 @@ def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floa
     mass = counts * (counts > critical_z(len(counts), 1e-3) * sigma)
     if expected.any():
         mass[expected] = (
-            smooth_faint(counts[expected], sigma)
-            if few_ticks(prior)
+            smoothed(counts[expected], sigma)
+            if has_few_ticks(prior)
             else shrunk_toward(forecast[expected], counts[expected], sigma)
         )
     return np.asarray(mass)
@@ -125,14 +121,17 @@ def _ranges_of(fine: Density, edges: Ints) -> Ints:
     return np.searchsorted(edges, fine.edges[:-1], side="right") - 1
 
 
-def recounted(
+def _recounted(
     quantizer: Quantizer,
     density: Density,
     variance: Floats,
     first_sigma: float,
     budget: ColumnBudget,
 ) -> tuple[Density, Floats]:
-    """Count each tenth of the rows, each spike and each empty stretch, with all that is left."""
+    """Count again by deciles, spikes and empty stretches, and average the two counts.
+
+    The noise in single ticks adds up along the column, and hides thin tails altogether.
+    """
     starts, seen = density.edges[:-1], density.mass > 0
     spiked = density.points & (density.mass > density.mass.sum() / 10)
     tenths = Density(density.edges, density.mass * ~spiked).quantiles(np.arange(1, 10) / 10)
@@ -141,13 +140,13 @@ def recounted(
     noisy = budget.count(quantizer.partition(edges), budget.left)
     counts, ranges = noisy.values[1:].clip(min=0), np.searchsorted(edges, starts, "right") - 1
 
-    before, doubt = np.bincount(ranges, density.mass), np.bincount(ranges, variance)
-    trust = np.where(before > 0, doubt / (doubt + noisy.sigma**2), counts > Z_STRICT * noisy.sigma)
-    after = before + trust * (counts - before)
+    before, noise = np.bincount(ranges, density.mass), np.bincount(ranges, variance)
+    gain = np.where(before > 0, noise / (noise + noisy.sigma**2), counts > Z_STRICT * noisy.sigma)
+    after = before + gain * (counts - before)
     # A tail that the first count missed is lower than that count's noise, so it must be this long.
     reach = 1 + after[ranges] / (first_sigma / 2)
     distance = np.abs(starts[:, None] - starts[seen]).min(axis=1)
     shape = np.where(seen, density.mass, np.exp(-distance / reach) * density.points)
     shape /= np.maximum(np.bincount(ranges, shape), 1e-300)[ranges]
-    variance = np.where(seen, variance * (1 - trust[ranges]), shape * noisy.sigma**2)
+    variance = np.where(seen, variance * (1 - gain[ranges]), shape * noisy.sigma**2)
     return Density(density.edges, shape * after[ranges]), variance

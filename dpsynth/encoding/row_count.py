@@ -1,4 +1,4 @@
-"""Pays to learn the table's size, and settles how many of one person's rows may count."""
+"""Measures the table's size, and chooses the cap on each person's rows."""
 
 import math
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from dpsynth.private.table import PrivateTable
 
 _COUNT_SHARE = 0.005
 _SIZES_SHARE = 0.02
+"""Of the fit's budget: for the row count, and for the histogram of rows per person."""
 _FEWEST = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
 """People are counted in classes, by how many rows they have."""
 _MOST_ROWS_OF_NOISE = 10_000
@@ -22,7 +23,7 @@ _MOST_EXTRA_NOISE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Sizes:
+class GroupSizes:
     """About how many people have from `fewest` to `most` rows, class by class."""
 
     fewest: Ints
@@ -30,10 +31,12 @@ class Sizes:
 
     @property
     def most(self) -> Ints:
+        """The most rows that a person in each class has."""
         return np.append(self.fewest[1:] - 1, self.fewest[-1])
 
     @property
     def typical(self) -> Floats:
+        """The geometric mean of each class's two ends."""
         return np.asarray(np.sqrt(self.fewest * self.most))
 
     def dropped(self, cap: int) -> float:
@@ -50,10 +53,12 @@ class RowCount:
     kept_rows: float
     sigma: float
     """The noise in `kept_rows`."""
-    sizes: Sizes | None = None
+    sizes: GroupSizes | None = None
     unidentified: float = 0.0
+    """The rows that have no identifier, each of which counts as a person."""
 
     def dropped_share(self, cap: int) -> float:
+        """The share of the rows that a cap leaves out."""
         return min(self.sizes.dropped(cap) / self.rows, 1.0) if self.sizes else 0.0
 
 
@@ -84,7 +89,7 @@ def count_rows(
 
 def _count_sizes(
     table: PrivateTable, person: str, max_rows: int | None, cost: float
-) -> tuple[Sizes, float]:
+) -> tuple[GroupSizes, float]:
     """The people by their number of rows, and how many of them are a row with no identifier.
 
     A few people may hold many of the rows, so a class that is in doubt is counted again.
@@ -103,11 +108,11 @@ def _count_sizes(
     unidentified, counts = float(counts[0] * (counts[0] > Z_STRICT * sigma)), counts[1:]
     counts *= hysteresis(counts > Z_STRICT * sigma, counts > 2 * sigma)
     counts[0] += unidentified
-    return Sizes(fewest, counts), unidentified
+    return GroupSizes(fewest, counts), unidentified
 
 
-def _best_cap(sizes: Sizes, columns: int, budget: float, most_dropped: float) -> int:
-    """Dropped rows tilt the table toward people with few; each row kept raises the noise."""
+def _best_cap(sizes: GroupSizes, columns: int, budget: float, most_dropped: float) -> int:
+    """Trade bias against variance: a low cap favours people with few rows, a high adds noise."""
     caps = sizes.most
     kept = np.maximum(np.minimum(sizes.typical, caps[:, None]) @ sizes.people, 1)
     dropped = 1 - kept / kept[-1]

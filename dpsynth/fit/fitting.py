@@ -22,7 +22,8 @@ from dpsynth.progress import Progress
 from dpsynth.sampling.constraints import comparable
 from dpsynth.sampling.decoder import Decoder
 from dpsynth.sampling.model import Model
-from dpsynth.schema.table_schema import Schema, in_order
+from dpsynth.schema.rules import in_order
+from dpsynth.schema.table_schema import Schema
 from dpsynth.schema.unit import Unit
 
 _KEYS_SLACK = 0.8

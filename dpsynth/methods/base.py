@@ -17,7 +17,7 @@ from dpsynth.progress import Progress
 from dpsynth.sampling.decoder import Decoder, Link
 from dpsynth.sampling.samplers import Mixture, Sampler
 from dpsynth.schema.fields import Field
-from dpsynth.schema.table_schema import Rule
+from dpsynth.schema.rules import Rule
 from dpsynth.schema.unit import Unit
 
 if TYPE_CHECKING:

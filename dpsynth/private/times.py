@@ -1,5 +1,6 @@
 """Reads each cell as a date, a time or a duration, however it is spelled."""
 
+import datetime as dt
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,14 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.cells import Cells, as_bools
-from dpsynth.schema.notation import SECONDS_PER_DAY, Notation, plain
+from dpsynth.schema.notation import (
+    HOURS_AHEAD,
+    SECONDS_PER_DAY,
+    ZONE_NAME,
+    Notation,
+    TimeFormat,
+    time_format,
+)
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -87,16 +95,37 @@ def read_times(cells: Cells, notation: Notation) -> Floats:
         for group in stamps(cells):
             seconds[group.positions] = duration(group)
         return seconds
+    form = time_format(notation.pattern or "")
     first, second = ("%d", "%m") if notation.day_first else ("%m", "%d")
     for group in stamps(cells):
         seconds[group.positions] = _days(group, notation.day_first) * SECONDS_PER_DAY + clock(group)
         # A shape that spells the pattern has just been read by it, and far more quickly.
         layout = re.sub("%-?1(?!f)", first, re.sub("%-?2(?!f)", second, pattern_of(group)))
-        unread[group.positions] = plain(layout) != plain(notation.pattern or "")
+        unread[group.positions] = re.sub("%[-:1-9]", "%", layout) != form.plain
     if notation.pattern:
-        exact = np.fromiter(map(notation.by_pattern, cells.figures.filter(unread).tolist()), float)
+        texts, is_date = cells.figures.filter(unread).tolist(), notation.type == "date"
+        exact = np.fromiter((_by_pattern(text, form, is_date) for text in texts), float)
         seconds[unread] = np.where(np.isnan(exact), seconds[unread], exact)
     return seconds
+
+
+def _by_pattern(text: str, form: TimeFormat, is_date: bool) -> float:
+    """The seconds since 1970 of a text that fits the pattern, and otherwise NaN."""
+    hours = 0.0
+    if "%Z" in form.plain:
+        if not (name := ZONE_NAME.search(text)):
+            return np.nan
+        text, hours = ZONE_NAME.sub("UTC", text, count=1), HOURS_AHEAD[name[0]]
+    try:
+        if form.plain == "%s":
+            moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=float(text))
+        else:
+            moment = dt.datetime.strptime(form.excess.sub("", text) + form.suffix, form.pattern)
+    except (ValueError, OverflowError, re.error):
+        return np.nan
+    zone = moment.tzinfo or dt.timezone(dt.timedelta(hours=hours))
+    # An offset must not move a date to the day before.
+    return moment.replace(tzinfo=dt.UTC if is_date else zone).timestamp()
 
 
 def _days(group: Stamps, day_first: bool) -> Floats:

@@ -1,4 +1,4 @@
-"""Conditions on the rows to sample, such as `sex=F`."""
+"""Holds sampled rows to the caller's conditions, and to the schema's rules and keys."""
 
 import logging
 import math
@@ -15,26 +15,24 @@ from dpsynth.errors import NO_RANGES, InputError
 from dpsynth.io.writing import as_text
 from dpsynth.sampling.decoder import Decoder, FloatColumns
 from dpsynth.schema.fields import label_of, require_column
-from dpsynth.schema.notation import NUMBER_TYPES
-from dpsynth.schema.table_schema import (
-    Combinations,
-    EmptyUnless,
-    NotAfter,
-    Rule,
-    UniqueKey,
-    in_order,
-)
+from dpsynth.schema.notation import are_comparable
+from dpsynth.schema.rules import Combinations, EmptyUnless, NotAfter, Rule, UniqueKey, in_order
 
 Where = Mapping[str, object]
-"""For each column a value, or a list of which any will do. `None`, NaN or `""` asks for a gap."""
+"""For each column a value, or a list of which any will do. `None`, NaN or `""` asks for missing."""
+_LEAST_DRAW = 20_000
+_MOST_DRAWS_FOR_A_KEY = 100
+"""A key has run out of values when fewer than one of this many is new. Both are set by hand."""
 
 
 class Conditions:
+    """A caller's `where`, such as `sex=F`, checked and turned into the likelihood of each bin."""
+
     def __init__(self, where: Where, decoder: Decoder) -> None:
         self.decoder = decoder
         self._values: dict[str, Floats] = {}
-        self._chances: dict[str, Floats] = {}
-        """For each bin of a column, the chance of each wanted value."""
+        self._probabilities: dict[str, Floats] = {}
+        """For each bin of a column, the probability of each wanted value."""
         for name, wanted in where.items():
             # What is left of --where 'age>=65' once it is split at the equals sign.
             if name not in decoder.columns and str(name).endswith(("<", ">", "!")):
@@ -48,23 +46,27 @@ class Conditions:
             if not listed:
                 raise InputError(f"The condition lists no value for {name!r}. Give at least one.")
             values = self._values[name] = np.unique([_read(name, column, v) for v in listed])
-            if not column.since:  # a column told by its gap from another can only be filtered
+            if not column.since:  # a column learnt as a difference can only be filtered
                 cells = np.column_stack([column.histogram.likelihoods(value) for value in values])
-                self._chances[name] = column.weights @ cells
+                self._probabilities[name] = column.weights @ cells
 
     @property
     def likelihoods(self) -> dict[int, Floats]:
-        """For each of the model's columns that has a condition, each bin's chance of meeting it."""
+        """By the place of each modelled column with a condition, how likely each bin meets it."""
         places = enumerate(self.decoder.modelled)
-        return {at: self._chances[name].sum(axis=1) for at, name in places if name in self._chances}
+        return {
+            at: self._probabilities[name].sum(axis=1)
+            for at, name in places
+            if name in self._probabilities
+        }
 
     @property
     def unmodelled_probability(self) -> float:
-        """The chance of meeting the conditions that `likelihoods` cannot speak for."""
+        """The probability of meeting the conditions that `likelihoods` cannot speak for."""
         modelled = self.decoder.modelled
         return math.prod(
-            float(chances.any() if name in modelled else chances.sum())
-            for name, chances in self._chances.items()
+            float(probabilities.any() if name in modelled else probabilities.sum())
+            for name, probabilities in self._probabilities.items()
         )
 
     def values_for(self, codes: Ints, random: np.random.Generator) -> FloatColumns:
@@ -73,19 +75,19 @@ class Conditions:
         return {
             name: self._values[name][
                 choose(
-                    chances + 1e-300,
+                    probabilities + 1e-300,
                     bins.get(name, np.zeros(len(codes), np.intp)),
                     random.random(len(codes)),
                 )
             ]
-            for name, chances in self._chances.items()
+            for name, probabilities in self._probabilities.items()
         }
 
-    def met(self, draft: FloatColumns, rows: Bools) -> Bools:
+    def met(self, floats: FloatColumns, rows: Bools) -> Bools:
         """Those of `rows` that meet every condition. A rule's repair may have undone one."""
         for name, values in self._values.items():
-            gaps = np.isnan(draft[name]) & np.isnan(values).any()
-            rows = rows & (np.isin(draft[name], values) | gaps)
+            missing = np.isnan(floats[name]) & np.isnan(values).any()
+            rows = rows & (np.isin(floats[name], values) | missing)
         return rows
 
 
@@ -104,12 +106,12 @@ def _read(name: str, column: Codebook, wanted: object) -> float:
 
 
 class Constraints:
-    """Repairs what has one natural repair. Rows that still break a rule are for dropping."""
+    """The schema's rules on single rows. A row that breaks one is repaired, or else rejected."""
 
     def __init__(self, rules: Sequence[Rule], decoder: Decoder) -> None:
         self._decoder = decoder
         self._orders = [rule.columns for rule in in_order(rules) if comparable(rule, decoder)]
-        self._gaps = [rule for rule in rules if isinstance(rule, EmptyUnless)]
+        self._empties = [rule for rule in rules if isinstance(rule, EmptyUnless)]
         self._allowed = {
             rule: np.column_stack(
                 list(map(self._read, rule.columns, zip(*rule.allowed, strict=True)))
@@ -118,60 +120,60 @@ class Constraints:
             if isinstance(rule, Combinations)
         }
 
-    def enforce(self, draft: FloatColumns, random: np.random.Generator) -> Bools:
-        """Repair the draft in place, and say which of its rows now obey every rule."""
+    def enforce(self, floats: FloatColumns, random: np.random.Generator) -> Bools:
+        """Repair the rows in place, and say which of them now obey every rule."""
         settled: set[str] = set()
         for combinations in self._allowed:
-            self._recombine(combinations, settled, draft, random)
+            self._recombine(combinations, settled, floats, random)
             settled.update(combinations.columns)
-        self._empty(draft)
-        # Dropping is the gentler cure, but not when the model has failed to learn the order.
-        if self._disordered(draft).mean() > 0.5:
-            self._reorder(draft)
-            self._empty(draft)
-        broken = self._disordered(draft)
+        self._empty(floats)
+        # Rejection distorts less, but not when the model has failed to learn the order.
+        if self._disordered(floats).mean() > 0.5:
+            self._reorder(floats)
+            self._empty(floats)
+        broken = self._disordered(floats)
         for combinations in self._allowed:
-            broken |= self._forbidden(combinations, draft)
+            broken |= self._forbidden(combinations, floats)
         return ~broken
 
     def _read(self, name: str, texts: Sequence[str]) -> Floats:
         return np.array(list(map(self._decoder.values_of(name).read, texts)), dtype=np.float64)
 
-    def _empty(self, draft: FloatColumns) -> None:
-        for rule in self._gaps * len(self._gaps):  # one rule's gaps may call for another's
+    def _empty(self, floats: FloatColumns) -> None:
+        for rule in self._empties * len(self._empties):  # one emptied cell may empty another
             emptied, decider = rule.columns
-            draft[emptied][~np.isin(draft[decider], self._read(decider, rule.values))] = np.nan
+            floats[emptied][~np.isin(floats[decider], self._read(decider, rule.values))] = np.nan
 
-    def _disordered(self, draft: FloatColumns) -> Bools:
-        late = np.zeros(len(next(iter(draft.values()))), dtype=bool)
+    def _disordered(self, floats: FloatColumns) -> Bools:
+        late = np.zeros(len(next(iter(floats.values()))), dtype=bool)
         for first, second in self._orders:
-            late |= draft[first] > draft[second]
+            late |= floats[first] > floats[second]
         return late
 
-    def _reorder(self, draft: FloatColumns) -> None:
+    def _reorder(self, floats: FloatColumns) -> None:
         """Raise each second column to its first. Where it cannot go so high, lower the first."""
         for first, second in self._orders:
-            late = draft[first] > draft[second]
-            draft[second][late] = self._nearest(second, draft[first][late], direction=1)
+            late = floats[first] > floats[second]
+            floats[second][late] = self._nearest(second, floats[first][late], direction=1)
         for first, second in reversed(self._orders):
-            late = draft[first] > draft[second]
-            draft[first][late] = self._nearest(first, draft[second][late], direction=-1)
+            late = floats[first] > floats[second]
+            floats[first][late] = self._nearest(first, floats[second][late], direction=-1)
 
     def _nearest(self, name: str, values: Floats, direction: int) -> Floats:
         """The column's next possible values upward (1) or downward (-1), or else its last."""
         column = self._decoder.columns[name]
         assert isinstance(column, Codebook)
-        if ruling := self._decoder.ruling(column):
-            ticks = direction * np.ceil(direction * values / ruling.step - 1e-6)
-            return ruling.clamp(ruling.value_at(ticks), *column.limits)
+        if finest := self._decoder.finest(column):
+            ticks = direction * np.ceil(direction * values / finest.step - 1e-6)
+            return finest.clamp(finest.value_at(ticks), *column.limits)
         assert isinstance(column.histogram, LabelHistogram)
         listed = np.sort(direction * np.array(column.histogram.labels))
         nearest = np.searchsorted(listed, direction * values).clip(max=len(listed) - 1)
         return np.asarray(direction * listed[nearest])
 
-    def _forbidden(self, rule: Combinations, draft: FloatColumns) -> Bools:
+    def _forbidden(self, rule: Combinations, floats: FloatColumns) -> Bools:
         allowed = self._allowed[rule]
-        rows = np.column_stack([draft[name] for name in rule.columns])
+        rows = np.column_stack([floats[name] for name in rule.columns])
         identity = _identities(np.vstack([allowed, rows]))
         listed = np.isin(identity[len(allowed) :], identity[: len(allowed)])
         return np.asarray(~listed & ~np.isnan(rows).any(axis=1))
@@ -180,7 +182,7 @@ class Constraints:
         self,
         rule: Combinations,
         settled: set[str],
-        draft: FloatColumns,
+        floats: FloatColumns,
         random: np.random.Generator,
     ) -> None:
         """Keep one column, and draw the others afresh to suit it.
@@ -194,13 +196,13 @@ class Constraints:
         weights = np.prod(np.delete(masses, anchor, axis=0), axis=0)
         _, group = np.unique(allowed[:, anchor], return_inverse=True)
         ends = np.append(0, np.cumsum(weights / np.bincount(group, weights)[group]))
-        broken = np.flatnonzero(self._forbidden(rule, draft))
-        kept = draft[rule.columns[anchor]][broken]
+        broken = np.flatnonzero(self._forbidden(rule, floats))
+        kept = floats[rule.columns[anchor]][broken]
         low, high = (np.searchsorted(allowed[:, anchor], kept, side) for side in ("left", "right"))
         spot = ends[low] + random.random(len(broken)) * (ends[high] - ends[low])
         chosen = (np.searchsorted(ends, spot, side="right") - 1).clip(max=len(allowed) - 1)
         for name, values in zip(rule.columns, allowed[chosen].T, strict=True):
-            draft[name][broken] = values
+            floats[name][broken] = values
 
     def _mass(self, name: str, values: Floats) -> Floats:
         histogram = self._decoder.values_of(name)
@@ -214,8 +216,7 @@ def comparable(rule: NotAfter, decoder: Decoder) -> bool:
     """Whether both columns turned out to hold numbers, dates, times of day or durations."""
     columns = [decoder.columns[name] for name in rule.columns]
     types = {c.histogram.notation.type if isinstance(c, Codebook) else None for c in columns}
-    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",))
-    return any(types <= set(family) for family in families)
+    return are_comparable(types)
 
 
 def _identities(rows: Floats) -> Ints:
@@ -225,10 +226,6 @@ def _identities(rows: Floats) -> Ints:
         values, codes = np.unique(column, return_inverse=True)
         _, identity = np.unique(identity * len(values) + codes, return_inverse=True)
     return identity
-
-
-_LEAST_DRAW = 20_000
-_MOST_DRAWS_FOR_A_KEY = 100
 
 
 def keys_at_risk(rules: Sequence[Rule], distinct: Collection[set[str]]) -> list[UniqueKey]:
@@ -268,7 +265,7 @@ class _Seen:
         self._hashes = np.zeros(1, np.uint64)
 
     def new_in(self, part: pa.Table) -> Bools:
-        """Which rows bring a new value, as it is written. As in SQL, one with a gap always does."""
+        """Which rows bring a new value, as it is written. As in SQL, one with a null does."""
         from pandas.util import hash_pandas_object
 
         texts = {name: as_text(part[name], part.field(name)) for name in self._columns}

@@ -1,26 +1,31 @@
 """Turns a model's codes into a table of the user's own types."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import TopologicalSorter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints, choose
 from dpsynth.encoding.binning import Codebook
 from dpsynth.encoding.histograms import Histogram, Placeholder, RangeHistogram
 from dpsynth.io.writing import as_text
 from dpsynth.io.writing.text import duration_texts
-from dpsynth.schema.fields import restore
 
 FloatColumns = dict[str, Floats]
-"""Rows whose every value is still a float, by column."""
+"""Synthetic rows by column, while every value is still a float as in `encoding.histograms`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """Each fine cell of both columns has a group, and a row's two cells are of the same one."""
+    """A dependency between two columns that holds in every row, and is kept exactly.
+
+    Each fine cell of both columns has a group, and a row's two cells are of the same one.
+    """
 
     parent: str
     child: str
@@ -30,11 +35,14 @@ class Link:
 
 @dataclass(frozen=True)
 class Decoder:
+    """How to decode each of a table's columns, and the links that hold between them."""
+
     columns: Mapping[str, Codebook | Placeholder]
     links: Sequence[Link] = ()
 
-    @property
+    @cached_property
     def codebooks(self) -> dict[str, Codebook]:
+        """The columns that were learnt, which leaves out the artificial ones."""
         return {name: c for name, c in self.columns.items() if isinstance(c, Codebook)}
 
     @property
@@ -43,6 +51,7 @@ class Decoder:
         return {name: column for name, column in self.codebooks.items() if column.size > 1}
 
     def values_of(self, name: str) -> Histogram | Placeholder:
+        """What reads and writes a column's values."""
         column = self.columns[name]
         return column.histogram if isinstance(column, Codebook) else column
 
@@ -57,24 +66,25 @@ class Decoder:
             else column.cells(bins.get(name, only_bin), random)
             for name, column in codebooks.items()
         }
-        reconcile(self.links, codebooks, cells, fixed, random)
-        draft = dict(fixed)
+        _reconcile(self.links, codebooks, cells, fixed, random)
+        floats = dict(fixed)
         starts = {name: [c.since] if c.since else [] for name, c in codebooks.items()}
         for name in TopologicalSorter(starts).static_order():
             if name not in fixed:
                 column = codebooks[name]
                 drawn = column.histogram.draw(cells.pop(name), random)
-                draft[name] = self._placed(column, drawn, draft.get(column.since or ""), random)
+                floats[name] = self._placed(column, drawn, floats.get(column.since or ""), random)
         return {
             name: column.draw(len(codes), random)
             if isinstance(column, Placeholder)
-            else draft[name]
+            else floats[name]
             for name, column in self.columns.items()
         }
 
-    def finish(self, draft: FloatColumns, rows_before: int = 0) -> pa.Table:
+    def finish(self, floats: FloatColumns, rows_before: int = 0) -> pa.Table:
+        """The rows in the user's own types. Serial numbers count on from `rows_before`."""
         fields, arrays = [], []
-        for name, values in draft.items():
+        for name, values in floats.items():
             source = self.values_of(name)
             notation, field = source.notation, source.notation.arrow_field(name)
             array = (
@@ -92,34 +102,29 @@ class Decoder:
             arrays.append(array)
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
-    def ruling(self, column: Codebook) -> RangeHistogram | None:
+    def finest(self, column: Codebook) -> RangeHistogram | None:
         """The histogram whose step divides all of the column's values, unless those are listed."""
         if not isinstance(column.histogram, RangeHistogram):
             return None
-        start = self.ruling(self._start_of(column)) if column.since else None
+        start = self.finest(self.codebooks[column.since]) if column.since else None
         return start if start and start.step < column.histogram.step else column.histogram
-
-    def _start_of(self, column: Codebook) -> Codebook:
-        start = self.columns[column.since or ""]
-        assert isinstance(start, Codebook)
-        return start
 
     def _placed(
         self, column: Codebook, drawn: Floats, starts: Floats | None, random: np.random.Generator
     ) -> Floats:
-        """Values within the column's limits. Gaps are added to `starts`, or to invented ones."""
-        if (ruling := self.ruling(column)) is None:
+        """Values within the column's limits. A difference is added to a given or drawn start."""
+        if (finest := self.finest(column)) is None:
             return drawn
         if column.since:
             starts = np.full(len(drawn), np.nan) if starts is None else starts.copy()
-            start, unknown = self._start_of(column), np.isnan(starts)
+            start, unknown = self.codebooks[column.since], np.isnan(starts)
             invented = start.draw_filled(int(unknown.sum()), random)
             starts[unknown] = self._placed(start, invented, None, random)
-            drawn = ruling.value_at(np.rint((starts + drawn) / ruling.step))
-        return ruling.clamp(drawn, *column.limits)
+            drawn = finest.value_at(np.rint((starts + drawn) / finest.step))
+        return finest.clamp(drawn, *column.limits)
 
 
-def reconcile(
+def _reconcile(
     links: Sequence[Link],
     codebooks: Mapping[str, Codebook],
     cells: Mapping[str, Ints],
@@ -152,11 +157,38 @@ def _move(
     cases = wanted[wrong] * codebook.size + codebook.bin_of_cell[cells[wrong]]
     cases, case_of_row = np.unique(cases, return_inverse=True)
     allowed = groups == (cases // codebook.size)[:, None]
-    chances = codebook.weights[cases % codebook.size] * allowed
+    probabilities = codebook.weights[cases % codebook.size] * allowed
     if anywhere:
         elsewhere = codebook.histogram.mass * codebook.weights.any(axis=0) * allowed
-        chances = np.where(chances.any(axis=1, keepdims=True), chances, elsewhere)
-    possible = chances.any(axis=1)
+        probabilities = np.where(probabilities.any(axis=1, keepdims=True), probabilities, elsewhere)
+    possible = probabilities.any(axis=1)
     movable = possible[case_of_row]
     rows = (np.cumsum(possible) - 1)[case_of_row[movable]]
-    cells[wrong[movable]] = choose(chances[possible], rows, random.random(len(rows)))
+    cells[wrong[movable]] = choose(probabilities[possible], rows, random.random(len(rows)))
+
+
+def restore(values: pa.Array, stored: str) -> pa.Array:
+    """Cast to the type named `stored`, clamping what it cannot hold."""
+    if decimal := re.fullmatch(r"decimal\d+\((\d+), (\d+)\)", stored):
+        precision, scale = map(int, decimal.groups())
+        most = min(
+            10.0 ** (precision - scale) - 10.0**-scale, 0.999999 * 10.0 ** (precision - scale)
+        )
+        wanted = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+        rounded = _clamp(values, -most, most).cast(wanted, safe=False).cast(pa.string())
+        # Through the float's shortest text, or 0.1 would be 0.100000000000000006.
+        return rounded.cast(pa.float64()).cast(pa.string()).cast(wanted, safe=False)
+    if stamp := re.fullmatch(r"timestamp\[(\w+)(?:, tz=(.+))?\]", stored):
+        if stamp[1] == "ns":
+            most = (2**63 - 1) // 1000
+            values = _clamp(values.cast(pa.int64()), -most, most).cast(values.type)
+        return values.cast(pa.timestamp(*stamp.groups()), safe=False)
+    if re.fullmatch(r"u?int\d+", stored):
+        limits = np.iinfo(stored)
+        values = _clamp(values, limits.min, min(limits.max, 2**63 - 1))
+    return values.cast(pa.type_for_alias(stored), safe=False)
+
+
+def _clamp(values: pa.Array, low: float, high: float) -> pa.Array:
+    raised = pc.max_element_wise(values, low, skip_nulls=False)
+    return pc.min_element_wise(raised, high, skip_nulls=False)

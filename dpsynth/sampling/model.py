@@ -27,17 +27,23 @@ from dpsynth.sampling.constraints import (
 )
 from dpsynth.sampling.decoder import Decoder
 from dpsynth.sampling.samplers import Sampler
-from dpsynth.schema.table_schema import Rule
+from dpsynth.schema.rules import Rule
 
-_BATCH_CELLS = 2_000_000
-_FEWEST_MATCHES = 5
-_TRIAL_ROWS = 20_000
+# All are set by hand.
+BATCH_CELLS = 2_000_000
+"""The most cells that are drawn at once, which bounds the memory."""
 _LEAST_BATCH = 1_000
+_TRIAL_ROWS = 20_000
+"""Drawn to estimate the share of rows that pass the conditions and the rules."""
 _MOST_DRAWS_FOR_A_ROW = 2_000
+_FEWEST_MATCHES = 5
+"""A condition is refused if the model puts fewer of the table's rows there."""
 
 
 @dataclass(frozen=True)
 class Model:
+    """All that a fit leaves behind: a sampler of codes, their decoder, rules and a receipt."""
+
     decoder: Decoder
     sampler: Sampler
     rules: Sequence[Rule]
@@ -47,9 +53,11 @@ class Model:
 
     @property
     def default_rows(self) -> int:
+        """The noisy count of the real rows, as far as that many can be written."""
         return min(self.receipt.estimated_rows, MAX_STREAMED_CELLS // len(self.decoder.columns))
 
     def sample(self, rows: int | None, where: Where | None, seed: int | None) -> pa.Table:
+        """Draw `rows` rows that meet `where`, as one table in memory."""
         rows = self._checked_rows(rows, seed)
         if rows * len(self.decoder.columns) > MAX_CELLS:
             raise InputError(f"{rows:,} rows are too many for a frame. Write them to a file.")
@@ -66,7 +74,7 @@ class Model:
         *,
         replace: bool,
     ) -> int:
-        """Returns how many rows were written. An existing file is refused unless `replace`."""
+        """Draw rows into a file, and return how many. Refuses an existing file unless `replace`."""
         rows = self._checked_rows(rows, seed)
         check_output(path, rows)
         if path.exists() and not replace:
@@ -116,23 +124,23 @@ class Model:
         names, rows = list(self.decoder.columns), len(span)
         random = np.random.default_rng([entropy, span.start])
         conditions = Conditions(where or {}, self.decoder)
-        enforcer = Constraints(self.rules, self.decoder)
+        constraints = Constraints(self.rules, self.decoder)
 
         passing, least_batch = 1.0, 1
         if where or self.rules:
             self._refuse_if_rare(conditions.unmodelled_probability, where)
-            trial, chance = self.sampler.draw(_TRIAL_ROWS, conditions, enforcer, random)
+            trial, probability = self.sampler.draw(_TRIAL_ROWS, conditions, constraints, random)
             passing, least_batch = len(trial[names[0]]) / _TRIAL_ROWS, _LEAST_BATCH
-            self._refuse_if_rare(conditions.unmodelled_probability * chance * passing, where)
+            self._refuse_if_rare(conditions.unmodelled_probability * probability * passing, where)
             _refuse_if_endless(passing, where)
-        most_batch = max(_LEAST_BATCH, _BATCH_CELLS // len(names))
+        most_batch = max(_LEAST_BATCH, BATCH_CELLS // len(names))
         batches: list[pa.Table] = []
         done = people = 0
         while done < rows:
             count = min(max(round((rows - done) / passing), least_batch), most_batch)
-            draft, _ = self.sampler.draw(count, conditions, enforcer, random)
+            floats, _ = self.sampler.draw(count, conditions, constraints, random)
             batch, newcomers = self.sampler.finish(
-                self.decoder, draft, span.start + done, span.start + people
+                self.decoder, floats, span.start + done, span.start + people
             )
             batches.append(batch)
             done, people = done + len(batch), people + newcomers
@@ -156,6 +164,7 @@ def _refuse_if_endless(passing: float, where: Where | None) -> None:
 
 
 def check_sampling(rows: int | None, columns: int, seed: int | None = None) -> None:
+    """Refuse a number of rows or a seed that is out of range."""
     most = MAX_STREAMED_CELLS // columns
     if rows is not None and not (isinstance(rows, Integral) and 1 <= rows <= most):
         raise InputError(f"The number of rows must be an integer from 1 to {most:,}, not {rows!r}.")

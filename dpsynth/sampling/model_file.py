@@ -27,7 +27,7 @@ from dpsynth.registry import stored_method
 from dpsynth.sampling.decoder import Decoder, Link
 from dpsynth.sampling.model import Model
 from dpsynth.schema.notation import Notation
-from dpsynth.schema.table_schema import read_rule, write_rule
+from dpsynth.schema.rules import Rule
 
 FORMAT_VERSION = 3
 _HEADER_KEY = "dpsynth"
@@ -59,7 +59,7 @@ def save_model(model: Model, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         "receipt": model.receipt.to_dict(),
         "library": model.library,
-        "rules": list(map(write_rule, model.rules)),
+        "rules": list(map(_write_rule, model.rules)),
         "columns": [_write_column(*item) for item in model.decoder.columns.items()],
         "links": [_plain(asdict(link)) for link in model.decoder.links],
     }
@@ -67,12 +67,13 @@ def save_model(model: Model, path: Path) -> None:
     tensors = {name: np.ascontiguousarray(t) for name, t in model.sampler.tensors().items()}
     document["sha256"] = _digest(document, tensors)
     contents = safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(document)})
-    with atomically(path) as draft:
-        draft.write_bytes(contents)
+    with atomically(path) as temporary:
+        temporary.write_bytes(contents)
 
 
 @explaining_memory(NOT_CHARGED)
 def load_model(path: Path) -> Model:
+    """Open a model file. Raises `InputError` if it is missing, damaged or of a newer format."""
     try:
         found = path.is_file()
     except OSError as error:
@@ -118,8 +119,19 @@ def _read_model(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> Mode
         raise ValueError("a weight is not finite")
     widths = [codebook.size for codebook in decoder.modelled.values()]
     sampler = stored_method(receipt.method).restore(tensors, widths, document)
-    rules = [read_rule(rule, number) for number, rule in enumerate(document["rules"], start=1)]
+    rules = [_read_rule(rule, number) for number, rule in enumerate(document["rules"], start=1)]
     return Model(decoder, sampler, rules, receipt, document["library"])
+
+
+def _write_rule(rule: Rule) -> dict[str, Any]:
+    name = type(rule).__name__
+    return {"type": name[0].lower() + name[1:], **vars(rule)}
+
+
+def _read_rule(stored: Mapping[str, Any], number: int) -> Rule:
+    from dpsynth.schema.parsing import parse_rule  # which loads pydantic
+
+    return parse_rule(stored, number)
 
 
 def _write_column(name: str, column: Codebook | Placeholder) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""What a column's name suggests. Names are public, so these guesses cost nothing."""
+"""What a column's name suggests. Names are public, so these guesses cost nothing.
+
+The word lists, in English and German, are written by hand.
+"""
 
 import re
 
@@ -35,6 +38,7 @@ def _words(name: str) -> str:
 
 
 def names_a_person(name: str) -> bool:
+    """Whether the column is likely to identify a person, as `patient_id` or `MRN` does."""
     numbered = rf"({_PEOPLE}) ?({_NUMBERED}|code)|id ?({_PEOPLE})|({_PERSONAL})( ({_NUMBERED}))?"
     return _ends_with(rf"({numbered})( hash(ed)?)?", name)
 
@@ -56,6 +60,7 @@ def names_a_name(name: str) -> bool:
 
 
 def names_an_identifier(name: str) -> bool:
+    """Whether the column is likely to identify a person or a record, as `invoice_no` does."""
     pattern = rf"id|uuid|guid|phone|telephone|iban|({_RECORDS}) ?({_NUMBERED})"
     return names_a_person(name) or _ends_with(pattern, name)
 

@@ -1,13 +1,16 @@
-"""How a column's values are typed and spelled."""
+"""How a column's values are typed and spelled, and the strptime patterns that a schema may declare.
 
-import datetime
+Patterns are Python's, with the directives of C's that it lacks, and with zone names that do not
+depend on the machine. Only public text is read here: `dpsynth.private` reads the real cells.
+"""
+
 import datetime as dt
 import math
 import re
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +31,31 @@ USUAL_TRUTHS = (
     *(("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("N", "Y"), ("n", "y")),
 )
 YEAR_1, YEAR_10_000 = -62_135_596_800, 253_402_300_800
+
+_DIRECTIVE = re.compile(r"%(?:[1-9]f|:z|-?.|$)")
+_KNOWN = re.compile(r"%(?:[YyGbBaAuwpzZekl%]|-?[mdjUWVHIMS]|[1-9]?f|:z)")
+_SHORTHANDS = {
+    "%c": "%a %b %e %H:%M:%S %Y",
+    "%x": "%m/%d/%y",
+    "%X": "%H:%M:%S",
+    "%D": "%m/%d/%y",
+    "%F": "%Y-%m-%d",
+    "%T": "%H:%M:%S",
+    "%R": "%H:%M",
+    "%r": "%I:%M:%S %p",
+    "%h": "%b",
+}
+SPACE_PADDED = {"%e": "%d", "%k": "%H", "%l": "%I"}
+# RFC 5322's names, and the common ones that stand for a single offset. BST is British.
+HOURS_AHEAD = {
+    **{"UTC": 0, "UT": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2},
+    **{"EET": 2, "EEST": 3, "MSK": 3, "SAST": 2, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9},
+    **{"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"AKST": -9, "AKDT": -8, "HST": -10},
+}
+ZONE_NAME = re.compile(rf"(?<![A-Z])(?:{'|'.join(HOURS_AHEAD)})(?![A-Z])")
+_CLOCK_UNITS = {"%S": 1, "%s": 1, "%M": 60, "%H": 3600, "%I": 3600}
 
 
 @dataclass(frozen=True)
@@ -57,6 +85,7 @@ class Notation:
 
     @property
     def day_first(self) -> bool:
+        """Whether the pattern puts the day before the month."""
         return (self.pattern or "").startswith(("%d", "%-d"))
 
     @property
@@ -87,19 +116,22 @@ class Notation:
             return number if math.isfinite(number) else None
         return None
 
-    def by_pattern(self, text: str) -> float:
-        """The seconds since 1970 of a text that fits the pattern, and otherwise NaN."""
-        if not (self.pattern and (moment := strptime(text, self.pattern))):
-            return math.nan
-        # An offset must not move a date to the day before.
-        return (moment.replace(tzinfo=datetime.UTC) if self.type == "date" else moment).timestamp()
+    def next_value(self, value: float, direction: int) -> float:
+        """The next float up (1) or down (-1), or the next time that is written differently."""
+        if self.type not in TIME_TYPES:
+            return math.nextafter(value, direction * math.inf)
+        pattern = _plain(self.pattern or "%S")
+        unit = next((unit for key, unit in _CLOCK_UNITS.items() if key in pattern), SECONDS_PER_DAY)
+        return direction * (math.floor(direction * value / unit) + 1) * unit
 
     def _seconds(self, text: str) -> float:
         if self.type == "duration":
             return _duration(text)
-        if math.isnan(seconds := self.by_pattern(text)):
-            moment = datetime.datetime.fromisoformat("1970-01-01T" * (self.type == "time") + text)
-            seconds = moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+        if not (moment := self.pattern and _declared_moment(text, self.pattern)):
+            moment = dt.datetime.fromisoformat("1970-01-01T" * (self.type == "time") + text)
+        elif self.type == "date":  # an offset must not move a date to the day before
+            moment = moment.replace(tzinfo=dt.UTC)
+        seconds = moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
         return seconds % SECONDS_PER_DAY if self.type == "time" else seconds
 
     def arrow_field(self, name: str) -> pa.Field:
@@ -132,42 +164,41 @@ class Notation:
         return pa.array(integers, mask=missing).cast(arrow_type)
 
 
-def _duration(text: str) -> float:
-    parts = re.fullmatch(r"(?:(-?\d+) days?,? \+?)?(-?)(?:(\d+):)?(\d+):([\d.]+)", text)
-    if not parts:
-        return math.nan
-    days, hours, minutes, seconds = (float(part or 0) for part in parts.group(1, 3, 4, 5))
-    clock = hours * 3600 + minutes * 60 + seconds
-    return days * SECONDS_PER_DAY + (-clock if parts[2] else clock)
+def are_comparable(types: Set[str | None]) -> bool:
+    """Whether values of all these types can be put in one order."""
+    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",))
+    return any(types <= set(family) for family in families)
 
 
-_DIRECTIVE = re.compile(r"%(?:[1-9]f|:z|-?.|$)")
-_KNOWN = re.compile(r"%(?:[YyGbBaAuwpzZekl%]|-?[mdjUWVHIMS]|[1-9]?f|:z)")
-_SHORTHANDS = {
-    "%c": "%a %b %e %H:%M:%S %Y",
-    "%x": "%m/%d/%y",
-    "%X": "%H:%M:%S",
-    "%D": "%m/%d/%y",
-    "%F": "%Y-%m-%d",
-    "%T": "%H:%M:%S",
-    "%R": "%H:%M",
-    "%r": "%I:%M:%S %p",
-    "%h": "%b",
-}
-SPACE_PADDED = {"%e": "%d", "%k": "%H", "%l": "%I"}
-# RFC 5322's names, and the common ones that stand for a single offset. BST is British.
-_HOURS_AHEAD = {
-    **{"UTC": 0, "UT": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2},
-    **{"EET": 2, "EEST": 3, "MSK": 3, "SAST": 2, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9},
-    **{"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
-    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
-    **{"AKST": -9, "AKDT": -8, "HST": -10},
-}
-_ZONE_NAME = re.compile(rf"(?<![A-Z])(?:{'|'.join(_HOURS_AHEAD)})(?![A-Z])")
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+class TimeFormat(NamedTuple):
+    """A declared pattern, as the public values that Python's `strptime` needs to read by it."""
+
+    plain: str
+    """The pattern without modifiers of padding and width, which matter only in writing."""
+    pattern: str
+    """The same, with the directives that it lacked to settle a day."""
+    suffix: str
+    """The text to append for those directives."""
+    excess: re.Pattern[str]
+    """Matches the digits to drop from a text, since Python stops at microseconds."""
 
 
-def spelled_out(pattern: str) -> str | None:
+def time_format(declared: str) -> TimeFormat:
+    """Prepare a strptime pattern for reading.
+
+    Python would ignore a week that has no weekday, and refuse 29 February with no year.
+    """
+    pattern, suffix = _plain(declared).strip(), ""
+    letters = {directive[-1] for directive in _DIRECTIVE.findall(pattern)}
+    if letters & set("UWV") and not letters & set("aAuwdj"):
+        pattern, suffix = f"{pattern}|%w", "|0" if "U" in letters else "|1"
+    if not letters & set("YyG"):
+        pattern, suffix = f"{pattern}|%Y", f"{suffix}|1972"
+    excess = re.compile(r"(?<=\.\d{6})\d+" if ".%f" in pattern else "(?!)")
+    return TimeFormat(_plain(declared), pattern, suffix, excess)
+
+
+def checked_pattern(pattern: str) -> str | None:
     """`pattern` with its shorthands (`%c`, `%T`) expanded, or None if it cannot be read by."""
     pattern = _DIRECTIVE.sub(lambda found: _SHORTHANDS.get(found[0], found[0]), pattern)
     directives = _DIRECTIVE.findall(pattern)
@@ -175,44 +206,33 @@ def spelled_out(pattern: str) -> str | None:
         return pattern
     if not (directives and all(map(_KNOWN.fullmatch, directives)) and pattern.isprintable()):
         return None
-    example = dt.datetime(2024, 11, 25, 13, tzinfo=dt.UTC).strftime(plain(pattern))
-    return pattern if strptime(example, pattern) else None
+    example = dt.datetime(2024, 11, 25, 13, tzinfo=dt.UTC).strftime(_plain(pattern))
+    return pattern if _declared_moment(example, pattern) else None
 
 
-def plain(pattern: str) -> str:
-    """`pattern` without the modifiers of padding and width, which matter only in writing."""
+def _plain(pattern: str) -> str:
     return _DIRECTIVE.sub(lambda found: SPACE_PADDED.get(found[0], f"%{found[0][-1]}"), pattern)
 
 
-def strptime(text: str, pattern: str) -> dt.datetime | None:
-    """The moment that `text` spells, or None if it does not fit. With no offset it is in UTC."""
-    hours = 0.0
-    if "%Z" in pattern:
-        if not (name := _ZONE_NAME.search(text)):
+def _declared_moment(text: str, declared: str) -> dt.datetime | None:
+    """The moment that a public text spells, or None. `private.times` reads cells the same way."""
+    form, hours = time_format(declared), 0.0
+    if "%Z" in declared:
+        if not (name := ZONE_NAME.search(text)):
             return None
-        text, hours = text[: name.start()] + "UTC" + text[name.end() :], _HOURS_AHEAD[name[0]]
-    pattern, defaults = _completed(pattern)
-    if ".%f" in pattern:
-        text = re.sub(r"(?<=\.\d{6})\d+", "", text)  # Python stops at microseconds
-    try:
-        if pattern.startswith("%s"):
-            return _EPOCH + dt.timedelta(seconds=float(text))
-        moment = dt.datetime.strptime(text + defaults, pattern)
-    except (ValueError, OverflowError, re.error):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or dt.timezone(dt.timedelta(hours=hours)))
+        text, hours = ZONE_NAME.sub("UTC", text, count=1), HOURS_AHEAD[name[0]]
+    with suppress(ValueError, OverflowError, re.error):
+        if form.plain == "%s":
+            return dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=float(text))
+        moment = dt.datetime.strptime(form.excess.sub("", text) + form.suffix, form.pattern)
+        return moment.replace(tzinfo=moment.tzinfo or dt.timezone(dt.timedelta(hours=hours)))
+    return None
 
 
-@lru_cache
-def _completed(pattern: str) -> tuple[str, str]:
-    """A pattern that settles a day, and the text to append for the directives that it gained.
-
-    Python would ignore a week that has no weekday, and refuse 29 February with no year.
-    """
-    pattern, defaults = plain(pattern).strip(), ""
-    letters = {directive[-1] for directive in _DIRECTIVE.findall(pattern)}
-    if letters & set("UWV") and not letters & set("aAuwdj"):
-        pattern, defaults = f"{pattern}|%w", "|0" if "U" in letters else "|1"
-    if not letters & set("YyG"):
-        pattern, defaults = f"{pattern}|%Y", f"{defaults}|1972"
-    return pattern, defaults
+def _duration(text: str) -> float:
+    parts = re.fullmatch(r"(?:(-?\d+) days?,? \+?)?(-?)(?:(\d+):)?(\d+):([\d.]+)", text)
+    if not parts:
+        return math.nan
+    days, hours, minutes, seconds = (float(part or 0) for part in parts.group(1, 3, 4, 5))
+    clock = hours * 3600 + minutes * 60 + seconds
+    return days * SECONDS_PER_DAY + (-clock if parts[2] else clock)

@@ -1,4 +1,4 @@
-"""Settles whom the guarantee protects, from the options and the column names alone."""
+"""The privacy unit: whom the guarantee protects, settled from options and column names alone."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from dpsynth.schema.fields import USUAL_MISSING, Field, require_column
 from dpsynth.schema.names import may_name_a_person, names_a_person, names_the_subject
 
 MOST_ROWS_PER_PERSON = 10_000
-_SOMEONES = re.compile(r"\d+|Null|NAN|NaT")
+_POSSIBLE_IDENTIFIER = re.compile(r"\d+|Null|NAN|NaT")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Unit:
 
     @property
     def name(self) -> str:
+        """The unit as a receipt writes it."""
         return "row" if self.column is None else f"person:{self.column}"
 
     @property
@@ -43,11 +44,12 @@ class Unit:
         missing = field.missing
         if missing is None or missing is table_missing:
             inherited = USUAL_MISSING if missing is None else missing
-            missing = tuple(text for text in inherited if not _SOMEONES.fullmatch(text))
+            missing = tuple(text for text in inherited if not _POSSIBLE_IDENTIFIER.fullmatch(text))
         return replace(field, unique=True, required=True, missing=missing)
 
 
 def check_max_rows(max_rows: int | None) -> None:
+    """Refuse a cap on each person's rows that is out of range."""
     if max_rows is not None and max_rows not in range(1, MOST_ROWS_PER_PERSON + 1):
         raise InputError(
             f"The most rows for each person must be a whole number from 1 to "
@@ -81,7 +83,10 @@ def choose_unit(
     time: str | None = None,
     unique: Collection[str] = (),
 ) -> Unit:
-    """`unique` holds the columns that the schema says never repeat."""
+    """The unit for a table with these column `names`. Refuses if the person is in doubt.
+
+    `unique` holds the columns that the schema says never repeat.
+    """
     check_max_rows(max_rows)
     if time is not None:
         require_column(time, names, "--time names")

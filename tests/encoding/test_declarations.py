@@ -13,7 +13,7 @@ import pytest
 from dpsynth import BudgetExceededError, InputError, Ledger, Synthesizer, load
 from dpsynth.fit.budget import plan
 from dpsynth.sampling.constraints import without_repeats
-from dpsynth.schema.table_schema import UniqueKey
+from dpsynth.schema.rules import UniqueKey
 from tests.encoding.fits import field, fit, notes, schema, through_csv, written
 
 ROWS = 2000

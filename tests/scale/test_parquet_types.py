@@ -13,7 +13,7 @@ import pytest
 from dpsynth import Synthesizer
 from dpsynth.errors import InputError
 from dpsynth.io.reading import read_table
-from dpsynth.schema.fields import restore
+from dpsynth.sampling.decoder import restore
 from tests.scale.comparing import BY_ROW, MARGINAL, check_same, traced
 
 

@@ -1,13 +1,15 @@
 """Rules that are malformed, or that no row could obey, are refused before the charge."""
 
-import json
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pytest
 
 from dpsynth import InputError, Ledger, Synthesizer
-from dpsynth.schema.table_schema import load_schema, read_rule, write_rule
+from dpsynth.sampling.model_file import load_model
+from dpsynth.schema.table_schema import load_schema
+from tests.encoding.fits import fit
 
 Entry = dict[str, Any]
 
@@ -73,6 +75,7 @@ def test_combinations_declare_the_labels_that_they_list() -> None:
 
 
 @pytest.mark.parametrize("entry", [order("a", "b"), pairs("ab", [1, "x"]), empty_unless(True)])
-def test_a_rule_survives_a_model_file(entry: Entry) -> None:
-    rule = read_rule(entry, 1)
-    assert read_rule(json.loads(json.dumps(write_rule(rule))), 1) == rule
+def test_a_rule_survives_a_model_file(entry: Entry, tmp_path: Path) -> None:
+    schema = {"rules": [entry], "primaryKey": "c"}
+    fit({"a": [1] * 50, "b": [2] * 50, "c": range(50)}, schema=schema).save(tmp_path / "model")
+    assert tuple(load_model(tmp_path / "model").rules) == load_schema(schema).rules

@@ -1,6 +1,7 @@
 """Reading a schema, and refusing a bad one with its cause and a remedy."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ import pyarrow as pa
 import pytest
 
 from dpsynth.errors import InputError
+from dpsynth.io.reading import read_table
+from dpsynth.private.columns import Columns
 from dpsynth.schema.fields import Field
-from dpsynth.schema.table_schema import load_schema, template
+from dpsynth.schema.table_schema import Schema, load_schema, template
 
 
 def read(**entry: Any) -> Field:
@@ -111,3 +114,30 @@ def test_a_bad_document_is_refused(text: str | None, message: str, tmp_path: Pat
         path.write_text(text)
     with pytest.raises(InputError, match=message):
         load_schema(path).fields_for(["age", "day"], {"day": pa.date32()})
+
+
+def test_a_null_is_an_absent_key() -> None:
+    keys = ("type", "format", "categories", "missingValues", "decimalChar", "bareNumber")
+    limits = dict.fromkeys(("enum", "required", "minimum", "pattern"))
+    fields = [{"name": "x", "constraints": limits, **dict.fromkeys(keys)}]
+    schema = load_schema({"fields": fields, "rules": None, "uniqueKeys": None})
+    assert schema == Schema((Field("x"),))
+
+
+@pytest.mark.parametrize(
+    ("value_type", "pattern", "text", "expected"),
+    [
+        ("datetime", "%d %b %Y %H.%M %Z", "01 Jul 2024 12.00 CEST", "2024-07-01T10:00Z"),
+        ("datetime", "%Y%m%d %S.%f", "20240701 01.5000009", "2024-07-01T00:00:01.5Z"),
+        ("datetime", "%s", "86400", "1970-01-02T00:00Z"),
+        ("date", "%Y%m%d%z", "20240701+0200", "2024-07-01T00:00Z"),
+        ("date", "%G-W%V", "2024-W02", "2024-01-08T00:00Z"),
+        ("date", "%d %b", "29 Feb", "1972-02-29T00:00Z"),
+    ],
+)
+def test_a_pattern_reads_a_bound_and_a_cell_alike(
+    value_type: str, pattern: str, text: str, expected: str
+) -> None:
+    field = read(type=value_type, format=pattern, constraints={"maximum": text})
+    cells = Columns(read_table(pa.table({"x": [text]})), [field]).numbers("x", field.notation)
+    assert field.maximum == cells[0] == datetime.fromisoformat(expected).timestamp()

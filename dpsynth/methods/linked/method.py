@@ -29,7 +29,7 @@ from dpsynth.methods.settings import DpsgdSettings, read_settings
 from dpsynth.private.expressions import Lagged, Quantity
 from dpsynth.sampling.decoder import Link
 from dpsynth.schema.fields import Field
-from dpsynth.schema.table_schema import Rule, in_order
+from dpsynth.schema.rules import Rule, in_order
 from dpsynth.schema.unit import Unit
 
 _WARM_STEPS, _CLOSING_STEPS = 400, 150
