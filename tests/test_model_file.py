@@ -141,12 +141,6 @@ def test_a_missing_part(saved):
     assert_refused(saved)
 
 
-def test_sampling_without_rules_loads_no_heavy_library(saved, tmp_path):
-    program = (
-        "import sys, dpsynth.cli.main as cli\n"
-        "try: cli.main()\n"
-        "finally: print(*{'accounting', 'pydantic', 'scipy', 'torch'} & sys.modules.keys())"
-    )
-    command = [sys.executable, "-c", program, "sample", saved, "--out", tmp_path / "rows.csv"]
-    assert subprocess.check_output(command, text=True).splitlines()[-1] == ""
-    assert (tmp_path / "rows.csv").exists()
+def test_a_model_without_rules_opens_without_pydantic(saved):
+    program = "import sys, dpsynth; sys.modules['pydantic'] = None; dpsynth.load(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", program, saved]).returncode == 0

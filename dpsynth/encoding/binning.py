@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dpsynth.arrays import Bools, Floats, Ints, choose
-from dpsynth.encoding.histograms import Histogram, Measurement, RangeHistogram
-from dpsynth.encoding.quantizer import Density
+from dpsynth.encoding.histograms import Density, Histogram, Measurement, RangeHistogram
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
 from dpsynth.schema.fields import Field
 

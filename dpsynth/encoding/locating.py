@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpsynth.arrays import Bools, Floats, Ints
+from dpsynth.encoding.histograms import Density
 from dpsynth.encoding.noisy_counts import Z_CLEAR, ColumnBudget, critical_z, hysteresis
-from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Density, Quantizer
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer
 from dpsynth.private.expressions import MAX_TICK, MISSING
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.schema.notation import SECONDS_PER_DAY

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
-from dpsynth.encoding.histograms import Measurement, RangeHistogram
+from dpsynth.encoding.histograms import Density, Measurement, RangeHistogram
 from dpsynth.encoding.locating import find_spikes, has_few_ticks, locate, quantile_cuts, zoom
 from dpsynth.encoding.noisy_counts import (
     Z_CLEAR,
@@ -16,7 +16,7 @@ from dpsynth.encoding.noisy_counts import (
     shrunk_toward,
     smoothed,
 )
-from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Density, Quantizer, find_quantizer
+from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer, find_quantizer
 from dpsynth.private.expressions import MISSING, Quantity
 
 _MOST_TICKS_COUNTED_ONCE = 32
