@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from audits.auditing import audit
     from audits.errors import AuditError
-    from audits.report import Report
+    from audits.report.page import Report
 
 __all__ = ["AuditError", "Report", "audit"]
 
 # Imported on first use, so that a release can draw its card without loading scikit-learn.
-_HOMES = {"audit": "auditing", "AuditError": "errors", "Report": "report"}
+_HOMES = {"audit": "auditing", "AuditError": "errors", "Report": "report.page"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,32 +1,32 @@
 """One audit, from three frames to a report."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from audits.arrays import at_most
-from audits.attacks import run_attacks
-from audits.closeness import Copies, Dcr
+from audits.attacks.closeness import MOST_PEOPLE_A_SIDE, MOST_QUERIES, Copies, Dcr, Risks
+from audits.attacks.evidence import corrected
+from audits.attacks.membership import Ceiling, Membership, smallest_visible_leak
+from audits.attacks.neighbours import Search, Space
+from audits.attacks.scores import MOST_SEARCHED_HISTORIES, Targets, run_attacks
+from audits.attacks.split import columns_that_differ, refuse_shared_people
+from audits.binning import MOST_GROUPS
 from audits.errors import AuditError
-from audits.evidence import corrected
-from audits.fidelity import Fidelity
-from audits.histories import Histories
-from audits.membership import Ceiling, Membership
-from audits.neighbours import Search, Space
-from audits.power import smallest_visible_leak
-from audits.provenance import Provenance
-from audits.report import Report, Sizes, Verdict
-from audits.risks import Risks
-from audits.split import columns_that_differ, refuse_shared_people
-from audits.subsampling import subsampling
+from audits.fidelity import utility
+from audits.fidelity.distributions import MOST_ASSOCIATED_COLUMNS, MOST_ROWS, Fidelity
+from audits.fidelity.histories import Histories
+from audits.fidelity.utility import Utility
+from audits.report.page import Report
+from audits.report.results import Provenance, Sizes, Verdict
 from audits.tables import Tables
-from audits.targets import Targets
-from audits.utility import Utility
 
 FALSE_ALARM_RATE = 0.01
 _LARGEST_UNSEEN_LEAK = 0.05
+"""Finding no leak counts only if the control caught one of this share. Set by hand."""
 _MOST_SEARCHED_ROWS = 1_000_000
 _TESTS_IN_AN_ATTACK = 4  # the top scorers and the AUC, for everyone and for outliers
 
@@ -99,7 +99,7 @@ def audit(
         holdout_differs_in=differing,
         sizes=Sizes.of(tables, person),
         identifiers=[column.name for column in tables.identifiers],
-        subsampling=list(subsampling(tables, targets, len(searched), target is not None)),
+        subsampling=list(_subsampling(tables, targets, len(searched), target is not None)),
         membership=membership,
         dcr=dcr,
         exact_matches=copies.synthetic_rows,
@@ -110,3 +110,39 @@ def audit(
         histories=Histories.of(tables, tables.timeline, random) if tables.timeline else None,
         provenance=Provenance.of(synthetic, synthetic_file),
     )
+
+
+def _subsampling(
+    tables: Tables, targets: Targets, searched: int, has_target: bool
+) -> Iterator[str]:
+    """A sentence for each measure that did not use every row or column."""
+    longest = max(map(len, tables.compared))
+    members, held_back = map(len, tables.sides)
+    yield (
+        f"Membership attacks tried {targets.is_member.sum():,} of {members:,} members and "
+        f"{(~targets.is_member).sum():,} of {held_back:,} held-back people, chosen at "
+        "random. Another "
+        f"{len(targets.reference):,} real rows were the attacker's reference."
+    )
+    if searched < len(tables.synthetic):
+        yield f"Attacks searched a random {searched:,} of the synthetic rows."
+    if tables.timeline:
+        if len(tables.timeline.lengths(tables.synthetic)) > (most := MOST_SEARCHED_HISTORIES):
+            yield f"The closest history was sought among a random {most:,} synthetic people."
+        if longest > MOST_ROWS:
+            yield f"Lags and transitions used at most {MOST_ROWS:,} pairs of each table."
+    if max(len(tables.synthetic), len(tables.holdout)) > MOST_QUERIES:
+        yield (
+            f"Distances to the closest record are of at most {MOST_QUERIES:,} random "
+            "synthetic rows and as many held-back ones, each against all the real rows."
+        )
+    if max(members, held_back) > MOST_PEOPLE_A_SIDE:
+        yield f"Linkability and inference tried at most {MOST_PEOPLE_A_SIDE:,} people a side."
+    if longest > MOST_ROWS:
+        yield f"Fidelity used at most {MOST_ROWS:,} random rows of each table."
+    if math.comb(len(tables.columns), 3) > MOST_GROUPS:
+        yield f"Marginals cover at most {MOST_GROUPS} random groups of each size."
+    if len(tables.columns) > MOST_ASSOCIATED_COLUMNS:
+        yield f"Associations and small groups cover the first {MOST_ASSOCIATED_COLUMNS} columns."
+    if has_target and longest > utility.MOST_ROWS:
+        yield f"Models were trained and tested on at most {utility.MOST_ROWS:,} random rows."

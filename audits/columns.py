@@ -9,15 +9,17 @@ import pandas as pd
 from pandas.api import types
 
 from audits.arrays import Bools, Floats, Ints
+from audits.binning import MARGINAL_RANGES, Scale, equal_mass_cuts, ranges_of
 
-MISSING = "(missing)"
+MISSING, OTHERS = "(missing)", "(all others)"
 _LARGEST = 1e100  # beyond this a number counts as missing, since its square may overflow
-_SCALE_ROWS = 100_000
-_MOST_LABEL_CELLS = 100
+_SCALE_ROWS, _MOST_LABEL_CELLS = 100_000, 100  # limits on time and memory
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
+    """A column of categories."""
+
     name: str
     values: Ints
     """Places among `labels`, of which the first is for a missing value."""
@@ -27,6 +29,7 @@ class Labels:
 
     @property
     def gaps(self) -> Bools:
+        """Which rows are missing."""
         return np.asarray(self.values == 0)
 
     @cached_property
@@ -36,8 +39,9 @@ class Labels:
 
     @property
     def cell_names(self) -> list[str]:
+        """What to call each of `cells`."""
         names = [self.labels[at] for at in np.argsort(self._ranks)[:_MOST_LABEL_CELLS]]
-        return names + ["(all others)"] * (len(self.labels) > _MOST_LABEL_CELLS)
+        return names + [OTHERS] * (len(self.labels) > _MOST_LABEL_CELLS)
 
     @cached_property
     def _ranks(self) -> Ints:
@@ -47,9 +51,11 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
+    """A column of numbers, durations or times."""
+
     name: str
     values: Floats
-    """NaN is missing. Times are seconds since 1970."""
+    """NaN is missing. Durations are seconds, and times are seconds since 1970."""
     is_time: bool
     people_rows: int
     typical: Floats
@@ -57,42 +63,30 @@ class Numbers:
 
     @property
     def gaps(self) -> Bools:
+        """Which rows are missing."""
         return np.isnan(self.values)
 
     @cached_property
-    def spread(self) -> float:
-        return float(self.typical.std()) or 1.0
-
-    @cached_property
-    def centre(self) -> float:
-        return float(self.typical.mean())
+    def scale(self) -> Scale:
+        """Of the real values."""
+        return Scale.of(self.typical)
 
     @cached_property
     def cells(self) -> Ints:
-        return self.cut(10)
-
-    def cut(self, count: int) -> Ints:
-        """Missing, then ranges of about equal mass. A value that fills one has it to itself."""
-        values, counts = np.unique(self.typical, return_counts=True)
-        spikes = values[counts >= len(self.typical) / count]
-        rest = self.typical[~np.isin(self.typical, spikes)]
-        quantiles: Floats = np.quantile(rest, np.arange(1, count) / count) if len(rest) else rest
-        edges = np.unique(quantiles)
-        cells = 1 + np.searchsorted(edges, self.values).astype(np.int8)
-        for at, spike in enumerate(spikes):
-            cells[self.values == spike] = len(edges) + 2 + at
-        cells[self.gaps] = 0
-        return cells
+        """Missing, and then ranges of about equal mass."""
+        return ranges_of(self.values, equal_mass_cuts(self.typical, MARGINAL_RANGES)).astype(
+            np.int8
+        )
 
 
 Column = Labels | Numbers
 
 
 def join(name: str, parts: Sequence["pd.Series"]) -> Column:
-    """The real table's type decides. `parts` are the real, held-back and synthetic columns."""
+    """Join the real, held-back and synthetic `parts`, of which the first decides the type."""
     people_rows, kind = len(parts[0]) + len(parts[1]), parts[0].dtype
-    is_time = types.is_datetime64_any_dtype(kind)
-    if is_time or (types.is_numeric_dtype(kind) and not types.is_bool_dtype(kind)):
+    is_time = kind.kind == "M"
+    if kind.kind in "Mm" or (types.is_numeric_dtype(kind) and not types.is_bool_dtype(kind)):
         values = np.concatenate([_seconds(part) if is_time else _floats(part) for part in parts])
         # One pattern of bits for each value, so that equal rows hash alike.
         values = np.where(np.abs(values) < _LARGEST, values + 0.0, np.nan)
@@ -113,6 +107,7 @@ def _typical(values: Floats) -> Floats:
 
 
 def _floats(part: "pd.Series") -> Floats:
+    part = part.dt.total_seconds() if part.dtype.kind == "m" else part
     return pd.to_numeric(part, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 

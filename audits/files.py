@@ -1,8 +1,8 @@
-"""Writes a report whole or not at all, for its owner's eyes alone."""
+"""Files that appear whole or not at all."""
 
 import os
+import secrets
 import signal
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,9 +10,26 @@ from pathlib import Path
 from audits.errors import AuditError
 
 
+def draft_beside(path: str | Path) -> Path:
+    """A new name in the folder of the file that `path` leads to."""
+    return Path(os.path.realpath(path)).parent / f".dpsynth-{secrets.token_hex(8)}.tmp"
+
+
+@contextmanager
+def replacing(path: str | Path, draft: Path) -> Iterator[None]:
+    """Move `draft`, which the block writes, to `path`. If the block fails, remove it."""
+    try:
+        yield
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(os.path.realpath(path))  # through a link, rather than over it
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write_privately(path: str | Path, text: str, suffixes: Sequence[str]) -> None:
-    """A file that exists is replaced only if its name ends in one of `suffixes`."""
-    target = Path(os.path.realpath(path))  # write through a link, rather than over it
+    """Write a report for its owner alone. It replaces only a file with one of `suffixes`."""
+    target, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:
         if target.exists() and not target.is_file():
             raise AuditError(f"{path} is a folder, a device or a pipe. Give the name of a file.")
@@ -21,8 +38,9 @@ def write_privately(path: str | Path, text: str, suffixes: Sequence[str]) -> Non
                 f"{path} exists and is no {suffixes[0]} file, so the report will not replace it. "
                 "Choose another name."
             )
-        with _sigterm_deferred():
-            _replace(target, text)
+        with _sigterm_deferred(), replacing(path, draft):
+            draft.touch(0o600, exist_ok=False)
+            draft.write_text(text, encoding="utf-8")
     except FileNotFoundError as error:
         problem = f"The folder of {path} does not exist. Create it, or choose another."
         raise AuditError(problem) from error
@@ -42,16 +60,3 @@ def _sigterm_deferred() -> Iterator[None]:
             if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
                 stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, defer))
         yield
-
-
-def _replace(target: Path, text: str) -> None:
-    handle, name = tempfile.mkstemp(".tmp", ".dpsynth-", target.parent)  # with mode 0600
-    draft = Path(name)
-    try:
-        with os.fdopen(handle, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(handle)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -7,17 +7,61 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from audits.arrays import Bools, Ints
-from audits.columns import Column, Labels, join
+from audits.arrays import Bools, Ints, rank_within
+from audits.columns import Column, Labels, Numbers, join
 from audits.errors import AuditError
-from audits.timeline import Timeline
 
 _ROLES = ("real", "held-back", "synthetic")
 FEWEST_IDENTIFIERS = 50
+"""With fewer rows, values may all differ by chance. Set by hand."""
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The rows as histories: whose each row is, and which comes before it.
+
+    Rows without a time come last in their history, and ties keep the table's order.
+    """
+
+    time: Numbers
+    owners: Ints
+    """Of every row. Synthetic people are numbered after real ones, whatever they are called."""
+    positions: Ints
+    previous: Ints
+    """It means nothing for a row at position 0."""
+
+    @classmethod
+    def of(cls, person: Column, time: Column, real_owners: Ints) -> "Timeline":
+        """Order each person's rows by `time`. `real_owners` covers the rows that are real."""
+        if not isinstance(time, Numbers):
+            raise AuditError(
+                f"The time {time.name!r} does not hold numbers, dates or times in the real table. "
+                "Declare its type, or choose another column."
+            )
+        if person.gaps[len(real_owners) :].any():
+            raise AuditError(
+                f"Some synthetic rows have no {person.name!r}, so they are part of no history. "
+                "Fill it in, or leave out the time."
+            )
+        names = person.values[len(real_owners) :]
+        owners = np.concatenate([real_owners, real_owners.max() + 1 + pd.factorize(names)[0]])
+        order, positions = rank_within(owners, time.values)
+        return cls(time, owners, positions, order[np.argsort(order) - 1])
+
+    def lengths(self, rows: Ints) -> Ints:
+        """How many of these rows each of their owners has."""
+        counts = np.bincount(self.owners[rows])
+        return counts[counts > 0]
+
+    def later(self, rows: Ints) -> Ints:
+        """Those of these rows that follow another."""
+        return rows[self.positions[rows] > 0]
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
+    """The joined columns, and the numbers of each table's rows in them."""
+
     columns: Sequence[Column]
     identifiers: Sequence[Column]
     """Columns that name rows instead of describing them, and so are left out of distances."""
@@ -37,6 +81,7 @@ class Tables:
         target: str | None = None,
         time: str | None = None,
     ) -> "Tables":
+        """Check and join the real, held-back and synthetic frames."""
         frames = [frame.rename(columns=str) for frame in frames]
         _check(frames, person)
         if time is not None:
@@ -67,7 +112,18 @@ class Tables:
         return np.bincount(self.owners[self.real], minlength=self.owners.max() + 1) > 0
 
     @property
+    def sides(self) -> tuple[Ints, Ints]:
+        """The members, and the held-back people."""
+        return np.flatnonzero(self.is_member), np.flatnonzero(~self.is_member)
+
+    @property
+    def compared(self) -> tuple[Ints, Ints, Ints]:
+        """The real rows, and the synthetic and held-back rows that are compared with them."""
+        return self.real, self.synthetic, self.holdout
+
+    @property
     def people_rows(self) -> Ints:
+        """The rows of real people, held back or not."""
         return np.arange(len(self.owners))
 
     def anyone(self, rows: Ints) -> Bools:
@@ -123,7 +179,7 @@ def _column_or_gaps(frame: pd.DataFrame, name: str) -> "pd.Series":
 
 
 def names_rows(column: Column) -> bool:
-    """Text that seldom repeats, or a serial number."""
+    """Whether a column identifies rows: text that seldom repeats, or a serial number."""
     real = slice(column.people_rows)
     filled = column.values[real][~column.gaps[real]]
     if len(filled) < FEWEST_IDENTIFIERS:

@@ -23,7 +23,7 @@ start = time.perf_counter()
 print(time.perf_counter() - start)
 """
 OUR_DCR = TIMED.format(
-    "from audits.closeness import Dcr, Space, Tables",
+    "from audits.attacks.closeness import Dcr, Space, Tables",
     "tables = Tables.of((real, holdout, synthetic), None, ())\n"
     "Dcr.of(tables, Space(tables.columns), np.random.default_rng())",
 )

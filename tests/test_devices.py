@@ -12,8 +12,8 @@ from torch import nn
 
 import dpsynth
 from accounting import SubsampledGaussian
-from audits import neighbours
-from dpsynth.auditing import searching
+from audits.attacks import neighbours
+from dpsynth.auditing import auditor
 from dpsynth.errors import InputError
 from dpsynth.private.devices import running_on
 from dpsynth.private.gradients import NoisyGradients
@@ -207,10 +207,9 @@ def test_the_cpu_can_be_chosen_beside_a_gpu(gpu):
     assert not gpu.products
 
 
-def test_the_search_finds_the_same_rows_and_the_first_of_equals(any_gpu, monkeypatch):
-    monkeypatch.setattr(searching, "_QUERY_BLOCK", 64)
+def test_the_search_finds_the_same_rows_and_the_first_of_equals(any_gpu):
     queries, references = np.random.default_rng(0).integers(3, size=(2, 150, 4)).astype(np.float32)
-    found = searching.search_on("cuda")(queries, references, 3)
+    found = auditor.smallest_on_gpu(queries, references, 3, block_rows=64)
     np.testing.assert_array_equal(found, neighbours.smallest(queries, references, 3))
 
 

@@ -1,32 +1,34 @@
-"""Tables that hold many canaries, each by its own fair coin, and a score for each canary.
+"""Tables that hold many canaries, each by its own fair coin, and a lower bound on ε from guesses.
 
-A score may use the output and the table's design, but never a coin.
+A score may use the output and the table's design, but never a coin. The bound is that of Steinke,
+Nasr and Jagielski (2023).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from audits.arrays import Bools, Floats
-from audits.mechanisms.subject import Column, Subject, codes_in, shares
+from audits.attacks.evidence import one_run_epsilon
+from audits.mechanisms.subject import Bound, Column, Subject, codes_in, shares
 
+# The tables' designs, set by hand. First the one whose labels are declared:
 MOST_HISTOGRAM_CANARIES = 1000
-
-_SIDE = 8
-_LIGHT, _HEAVY = 8, 100
-_TAG_COLUMNS = 3
-_GRID_SAMPLE = 300_000
-
-_PLAIN_ROWS = 2000
-_NEW_LABELS = 256
-_NUMBER_COLUMNS = 24
+_SIDE, _LIGHT, _HEAVY, _TAG_COLUMNS = 8, 8, 100, 3
+GRID_SAMPLE = 300_000
+# Then the one that leaves labels and bounds undeclared:
+_PLAIN_ROWS, _NEW_LABELS, _NUMBER_COLUMNS = 2000, 256, 24
 _EXTREME = 1e6
 _UNDECLARED_SAMPLE = 20_000
+_FEWEST_GUESSES = 16
 
 
 @dataclass(frozen=True)
 class Canaries:
+    """Which of one fit's canaries were in its table, and what the output says of each."""
+
     included: Bools
     scores: Floats
     """Higher for those that seem to have been included."""
@@ -55,7 +57,7 @@ def declared(
         Column.coded("right", grid[:, 1], _SIDE),
         *(Column.coded(name, tags, len(plain)) for name in tag_names),
     ]
-    output = subject.run(columns, _GRID_SAMPLE, random)
+    output = subject.run(columns, GRID_SAMPLE, random)
 
     relation = _interaction(shares(output, ["left", "right"], _SIDE))[cells[:, 0], cells[:, 1]]
     counts = np.sum([shares(output, [name], len(plain)) for name in tag_names], axis=0)
@@ -109,3 +111,42 @@ def undeclared(subject: Subject, random: np.random.Generator, scale: int) -> dic
         "undeclared labels": Canaries(has_label, seen[1:].astype(float)),
         "extreme values": Canaries(is_extreme.ravel(), reach.ravel()),
     }
+
+
+def canary_bound(
+    name: str, fits: Sequence[Canaries], delta: float, error: float, random: np.random.Generator
+) -> Bound:
+    """Pool the guesses: fits with canaries of their own are one mechanism of the same ε."""
+    scores = np.concatenate([fit.scores for fit in fits])
+    order = np.lexsort((random.random(len(scores)), -scores))
+    included = np.concatenate([fit.included for fit in fits])[order]
+    tries = _tries(len(included))
+
+    def epsilon(right: int, guesses: int) -> float:
+        return one_run_epsilon(right, guesses, len(included), delta, error / len(tries))
+
+    results = [
+        (int(included[:top].sum() + (~included[::-1][:bottom]).sum()), top + bottom)
+        for top, bottom in tries
+    ]
+    # Where nothing is shown, the most guesses give the fairest picture.
+    bound, guesses, right = max((epsilon(*each), each[1], each[0]) for each in results)
+    return Bound(
+        name=name,
+        kind="canaries",
+        runs=len(fits),
+        epsilon=bound,
+        reach=epsilon(*[max(guesses for _, guesses in results)] * 2),
+        evidence=f"{right:,} of {guesses:,} guesses right, among {len(included):,} canaries",
+    )
+
+
+def _tries(canaries: int) -> list[tuple[int, int]]:
+    """How many top scorers to guess in, and how many of the lowest out. Fixed by the count alone.
+
+    A leak of a few shows only at the top, so each number is tried without the lowest too.
+    """
+    sizes = [_FEWEST_GUESSES]
+    while 4 * sizes[-1] <= canaries:
+        sizes.append(2 * sizes[-1])
+    return [(size, bottom) for size in sizes for bottom in (0, size)]

@@ -1,9 +1,9 @@
-"""Hands a made-up table to the mechanism under audit, and reads what comes back."""
+"""What all tests of a mechanism share: the table that goes in, the output, and the bound."""
 
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,23 @@ is also given `schema`, the public domain as a Table Schema dict, and `rows`, ho
 
 
 @dataclass(frozen=True)
+class Bound:
+    """One test's lower bound on ε."""
+
+    name: str
+    kind: Literal["canaries", "shadows"]
+    runs: int
+    epsilon: float
+    """The true ε is at least this. All of an audit's bounds hold together at its confidence."""
+    reach: float
+    """The bound that this test would have given, had every guess been right."""
+    evidence: str
+
+
+@dataclass(frozen=True)
 class Column:
+    """A column of a made-up table."""
+
     name: str
     values: Any
     labels: Sequence[str] | None = None
@@ -25,20 +41,24 @@ class Column:
 
     @classmethod
     def coded(cls, name: str, codes: Ints, size: int) -> "Column":
-        return cls(name, np.array(labels(size))[codes], labels(size))
+        """A column of `size` declared labels, from their numbers."""
+        return cls(name, np.array(_labels(size))[codes], _labels(size))
 
     @property
     def field(self) -> dict[str, Any]:
+        """Its declaration in a Table Schema."""
         listed = {"enum": list(self.labels)} if self.labels else {}
         kind = "number" if self.values.dtype.kind == "f" else "string"
         return {"name": self.name, "type": kind, "constraints": {"required": True, **listed}}
 
 
-def labels(size: int) -> list[str]:
+def _labels(size: int) -> list[str]:
     return [f"v{code}" for code in range(size)]
 
 
 class Subject:
+    """The mechanism under audit."""
+
     def __init__(self, fit_and_sample: FitAndSample) -> None:
         self._call = fit_and_sample
         try:
@@ -49,6 +69,7 @@ class Subject:
     def run(
         self, columns: Sequence[Column], rows: int, random: np.random.Generator
     ) -> pd.DataFrame:
+        """Fit it on these columns, shuffled, and return its output of about `rows` rows."""
         order = random.permutation(len(columns[0].values))
         frame = pd.DataFrame({column.name: column.values[order] for column in columns})
         offered = {"schema": {"fields": [column.field for column in columns]}, "rows": rows}
@@ -88,7 +109,7 @@ def codes_in(cells: "pd.Series[Any]", known: Sequence[str]) -> Ints:
 
 def shares(output: pd.DataFrame, names: Sequence[str], size: int) -> Floats:
     """The share of the rows in each combination of these columns' declared labels."""
-    codes = np.array([codes_in(output[name], labels(size)) for name in names])
+    codes = np.array([codes_in(output[name], _labels(size)) for name in names])
     shape = (size,) * len(names)
     cells = np.ravel_multi_index(tuple(codes[:, (codes >= 0).all(axis=0)]), shape)
     return np.bincount(cells, minlength=size ** len(names)).reshape(shape) / max(len(output), 1)

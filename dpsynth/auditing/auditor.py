@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 import audits
 from accounting import DEFAULT_DELTA
-from audits.membership import Ceiling
-from audits.page.audit import audit_page
-from audits.report import json_text
+from audits.attacks.membership import Ceiling
+from dpsynth.arrays import Floats, Ints
 from dpsynth.auditing.frames import typed_frames
-from dpsynth.auditing.searching import search_on
 from dpsynth.errors import NOT_CHARGED, InputError, explaining_memory
 from dpsynth.fit.config import FitConfig, check_guarantee
 from dpsynth.fit.receipt import Receipt
@@ -23,7 +23,7 @@ from dpsynth.io.parts import Parts, RawTable
 from dpsynth.io.paths import atomically
 from dpsynth.io.reading import open_parts, read_table
 from dpsynth.io.writing import guarded_names
-from dpsynth.private.devices import choose_device
+from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.session import Session
 from dpsynth.sampling.model import Model
 from dpsynth.schema.fields import Field, require_column
@@ -32,7 +32,7 @@ from dpsynth.schema.table_schema import SchemaSource, load_schema
 from dpsynth.schema.unit import Unit, choose_unit
 from dpsynth.synthesizer import Frame, Synthesizer, load
 
-_MOST_CELLS = 20_000_000
+_MOST_CELLS = 20_000_000  # of each table, a limit on memory
 
 
 @explaining_memory(NOT_CHARGED)
@@ -122,20 +122,11 @@ def audit_own(
             made = open_parts(synthetic, _either_spelling(config.source.names))
             raws, notes = _beginnings(members, held_back, made)
             # A time that did not turn out to be one gave single rows.
-            unit, ceiling = (
-                replace(config.unit, time=model.sampler.time),
-                _ceiling_of(model.receipt),
-            )
+            unit = replace(config.unit, time=model.sampler.time)
+            ceiling, device = _ceiling_of(model.receipt), config.method.device
             # The beginnings of long tables cover unequal stretches, so could seem to share people.
             report = _judge(
-                raws,
-                config.fields,
-                unit,
-                config.target,
-                ceiling,
-                synthetic,
-                config.method.device,
-                own_split=True,
+                raws, config.fields, unit, config.target, ceiling, synthetic, device, own_split=True
             )
             text = _text(replace(report, subsampling=notes + report.subsampling), out)
         except Exception as error:
@@ -162,6 +153,7 @@ def _beginnings(*tables: Parts) -> tuple[list[RawTable], list[str]]:
 
 
 def write_report(report: audits.Report, out: Path) -> None:
+    """Write it for its owner alone: as JSON if `out` ends in .json, and otherwise as a page."""
     _write(_text(report, out), out)
 
 
@@ -170,7 +162,7 @@ def _is_json(out: Path) -> bool:
 
 
 def _text(report: audits.Report, out: Path) -> str:
-    return json_text(report) if _is_json(out) else audit_page(report)
+    return report.json() if _is_json(out) else report.html()
 
 
 def _write(text: str, out: Path) -> None:
@@ -210,7 +202,7 @@ def _judge(
             identifiers=identifiers,
             ceiling=ceiling,
             synthetic_file=file if file and file.is_file() else None,  # a pipe is read only once
-            search=search_on(device),
+            search=smallest_on_gpu if device == "cuda" else None,
             own_split=own_split,
         )
     except audits.AuditError as error:
@@ -225,3 +217,26 @@ def _ceiling_of(receipt: Receipt) -> Ceiling | None:
     if math.isinf(receipt.epsilon):
         return None
     return Ceiling.of_gaussian(receipt.epsilon, receipt.delta)
+
+
+def smallest_on_gpu(
+    queries: Floats, references: Floats, count: int, block_rows: int = 8192
+) -> tuple[Floats, Ints]:
+    """`audits.arrays.smallest` on a GPU, with 256 MiB of products at a time.
+
+    Only the least come back, since moving them all would outlast working them out.
+    """
+    import torch
+
+    best = np.empty((len(queries), count), np.float32)
+    places = np.empty((len(queries), count), np.intp)
+    with running_on("cuda"):
+        others = torch.as_tensor(references).T
+        for first in range(0, len(queries), block_rows):
+            block = slice(first, first + block_rows)
+            products = torch.as_tensor(queries[block]) @ others
+            for rank in range(count):  # unlike topk, min gives the first of equals
+                least, place = products.min(dim=1)
+                best[block, rank], places[block, rank] = least.cpu().numpy(), place.cpu().numpy()
+                products.scatter_(1, place[:, None], torch.inf)
+    return best, places

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from dpsynth.methods.neural.models.generator import Generator
 
 STAGE = "Fits on made-up tables"
-MARGINAL_RUNS = 1500
+MARGINAL_RUNS = 1500  # set by hand
 SLOW_RUNS = 16
 """For a network, or a function of unknown cost: enough for canaries, but not for shadow fits."""
 _PERSON, _TIME, _LENGTH = "person", "time", 3

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from audits.marginals import choose_groups
+from audits.binning import MARGINAL_RANGES, choose_groups
 from dpsynth.private.comparisons import Predicted
 from dpsynth.private.expressions import Apply, Expression, Lookup, Ranges, side_by_side
 from dpsynth.private.mechanisms import NoisyCounts
@@ -25,15 +25,14 @@ from dpsynth.releasing.reference import Reference, UnmeasurableError, text_of
 from dpsynth.schema.notation import SECONDS_PER_DAY
 
 WAYS = ("one-way", "two-way", "three-way")
-_MOST_CLASSES = 50
-_MOST_TRAINING_ROWS = 50_000
+_MOST_CLASSES, _MOST_TRAINING_ROWS = 50, 50_000  # limits on the time to train a model
 
 
 def marginal_errors(
     limits: dict[str, float], reference: Reference, members: Split
 ) -> list[Criterion]:
     """The mean total variation of the marginals, for each of `WAYS` that has a limit."""
-    columns, criteria = list(reference.buckets(10).values()), []
+    columns, criteria = list(reference.buckets(MARGINAL_RANGES).values()), []
     for way, limit in limits.items():
         order = min(WAYS.index(way) + 1, len(columns))
         groups = choose_groups(range(len(columns)), order, np.random.default_rng(0))

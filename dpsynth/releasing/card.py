@@ -6,7 +6,8 @@ from typing import Any
 
 from accounting import Account, attacker_odds, fit_mu
 from accounting.store import spell_infinities
-from audits.page import Axis, Series, legend, line_chart, render, steps
+from audits.report.charts import Axis, Series, line_chart, steps
+from audits.report.rendering import render
 from dpsynth.fit.config import HELD_BACK, FitConfig
 from dpsynth.releasing.criteria import CONFIDENCE, Criterion
 from dpsynth.releasing.disclosures import (
@@ -32,6 +33,7 @@ def make_card(
     account: Account,
     rows: int,
 ) -> Card:
+    """The contents of `card.json`, for a release of `rows` rows that met its criteria."""
     receipt, time = model.receipt, model.sampler.time
     odds = attacker_odds(fit_mu(receipt.epsilon, receipt.delta))
     stages = {stage.name: stage.share * (1 - GATE_SHARE) for stage in receipt.stages}
@@ -89,23 +91,16 @@ def _spend(account: Account) -> Card:
 
 
 def card_html(card: Card) -> str:
+    """The card as a page."""
     spend = card["spend"]
     totals = [entry["spent_epsilon"] for entry in spend["entries"] if entry["kind"] == "charge"]
     edges = [at + 0.5 for at in range(len(totals) + 1)]
     series = [Series("Total ε so far", steps(edges, totals), "real")]
     top = max(totals) * 1.5
     if spend["cap_epsilon"] != "inf" and spend["cap_epsilon"] < 10 * top:
-        series.append(
-            Series("The cap", steps([edges[0], edges[-1]], [spend["cap_epsilon"]]), "limit")
-        )
+        series.append(Series("The cap", [(x, spend["cap_epsilon"]) for x in edges], "limit"))
         top = spend["cap_epsilon"] * 1.15
-    chart = line_chart(
-        series,
-        Axis.linear(
-            edges[0], edges[-1], "Charges, in order; the last is this release", least_step=1
-        ),
-        Axis.linear(0, top, "ε"),
-        "The dataset's total ε after each charge",
-        size=(420, 190),
-    )
-    return render("card.html", package=__package__, card=card, chart=chart, legend=legend(series))
+    x = Axis(edges[0], edges[-1], "Charges, in order; the last is this release", kind="whole")
+    description = "The dataset's total ε after each charge"
+    chart = line_chart(series, x, Axis(0, top, "ε"), description, (420, 190))
+    return render("card.html", package=__package__, card=card, chart=chart, series=series)

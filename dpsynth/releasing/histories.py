@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dpsynth.arrays import Bools, Floats, Ints
+from audits.binning import (
+    TRANSITION_RANGES,
+    lag_correlation,
+    length_cuts,
+    ranges_of,
+    standard_ranks,
+)
+from dpsynth.arrays import Ints
 from dpsynth.private.expressions import Apply, Expression, GroupSize, Lagged, Lookup, Ranges, Whole
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.rows import Rows
@@ -15,6 +22,7 @@ from dpsynth.releasing.policy import Histories
 from dpsynth.releasing.reference import Reference
 
 LENGTHS, TRANSITIONS, CORRELATIONS = "length error", "transition error", "lag-1 correlation error"
+# Weights in the gate's budget, of each criterion and of the count of pairs. Set by hand.
 _WEIGHTS = {LENGTHS: 0.15, TRANSITIONS: 0.1, CORRELATIONS: 0.4}
 _PAIRS = 0.2
 _DESCRIPTIONS = {
@@ -25,7 +33,7 @@ _DESCRIPTIONS = {
     "average over the numeric and two-label columns.",
 }
 _LENGTH_REMEDY = "Use a larger ε, or a higher --max-rows-per-person if you gave one."
-_LENGTH_RANGES, _STATES, _RANKS = 16, 5, 32
+_RANKS = 32  # the ranges that stand in for exact ranks
 _FOLLOWS = Lagged(Whole())
 """Its first cell holds the rows that follow another."""
 
@@ -37,7 +45,7 @@ def limits_of(histories: Histories) -> dict[str, float]:
 
 
 def weights(limits: dict[str, float]) -> dict[str, float]:
-    """Of the queries that these limits call for."""
+    """The weights in the gate's budget of the queries that these limits call for."""
     return {name: _WEIGHTS[name] for name in limits} | {
         "pairs": _PAIRS * bool(limits.keys() - {LENGTHS})
     }
@@ -56,16 +64,10 @@ def history_errors(
     of_pairs, pairs = [name for name in limits if name != LENGTHS], rows.histogram(_FOLLOWS)[0]
     if of_pairs and pairs:
         estimates |= dict(_pair_errors(limits, reference, rows, time, members))
-    criteria = [
-        Criterion.measured(
-            name,
-            _DESCRIPTIONS[name],
-            limits[name],
-            estimate,
-            _LENGTH_REMEDY if name == LENGTHS else ERROR_REMEDY,
-        )
-        for name, estimate in estimates.items()
-    ]
+    criteria = []
+    for name, error in estimates.items():
+        remedy = _LENGTH_REMEDY if name == LENGTHS else ERROR_REMEDY
+        criteria.append(Criterion.measured(name, _DESCRIPTIONS[name], limits[name], error, remedy))
     if not pairs:
         reason = f"Hardly a synthetic person has two rows. {_LENGTH_REMEDY}"
         criteria += [Criterion.unmeasurable(name, limits[name], reason) for name in of_pairs]
@@ -73,14 +75,8 @@ def history_errors(
 
 
 def _length_error(lengths: Ints, members: Split) -> Estimate:
-    starts = np.unique(lengths)
-    if len(starts) > _LENGTH_RANGES:
-        levels = np.arange(_LENGTH_RANGES) / _LENGTH_RANGES
-        starts = np.unique(np.quantile(lengths, levels, method="lower"))
-    # Lengths that no synthetic person has must not pass for those that some do.
-    ends = starts + 1 if len(starts) == len(np.unique(lengths)) else [lengths.max() + 1]
-    ranges = Ranges(GroupSize(), np.union1d(starts, ends))
-    counts = np.bincount(1 + np.searchsorted(ranges.cuts, lengths, "right"), minlength=ranges.size)
+    ranges = Ranges(GroupSize(), length_cuts(lengths))
+    counts = np.bincount(ranges_of(lengths, ranges.cuts), minlength=ranges.size)
     vector, shares, cost = Marginals([ranges], [(0,)]), counts / len(lengths), members.cost(LENGTHS)
     return mean_error(members.by_person, vector, shares, members.people, 1, 2, cost)
 
@@ -92,27 +88,26 @@ def _pair_errors(
     counts = table.count(_FOLLOWS, members.cost("pairs"))
     count = NoisyCounts(counts.values[:1], counts.sigma)
     if TRANSITIONS in limits:
-        states = list(reference.buckets(_STATES).values())
+        states = list(reference.buckets(TRANSITION_RANGES).values())
         each, cost = len(states), members.cost(TRANSITIONS)
         tables = Marginals([*map(Lagged, states), *states], [(at, each + at) for at in range(each)])
         shares = clipped_sum(rows, tables, table.max_rows * each, 1) / pairs
         # A table's last row holds the people's first rows, which follow no other.
-        shares[np.concatenate([np.arange(s.size**2 + s.size) >= s.size**2 for s in states])] = (
-            np.nan
-        )
+        is_first = np.concatenate([np.arange(s.size**2 + s.size) >= s.size**2 for s in states])
+        shares[is_first] = np.nan
         yield TRANSITIONS, mean_error(table, tables, shares, count, each, 2 * each, cost)
-    if CORRELATIONS in limits and (strides := list(_strides(reference, rows, time))):
-        # Many columns seldom take long strides at once, so each needs less room.
-        each, cost = len(strides), members.cost(CORRELATIONS)
-        vector, room = Stacked(strides), each + 4 * math.sqrt(each)
+    if CORRELATIONS in limits and (changes := list(_rank_changes(reference, rows, time))):
+        # Many columns seldom change much at once, so each needs less room.
+        each, cost = len(changes), members.cost(CORRELATIONS)
+        vector, room = Stacked(changes), each + 4 * math.sqrt(each)
         means = clipped_sum(rows, vector, table.max_rows * room, 1) / pairs
         yield CORRELATIONS, mean_error(table, vector, means, count, room, each, cost)
 
 
-def _strides(reference: Reference, rows: Rows, time: str) -> Iterator[Expression]:
+def _rank_changes(reference: Reference, rows: Rows, time: str) -> Iterator[Expression]:
     """For each column that has a correlation: how much further than usual a row is from the last.
 
-    A stride is half the squared difference of two standard ranks, whose mean is 1 less their
+    That is half the squared difference of two standard ranks, whose mean is 1 less their
     correlation.
     """
     for name, bucket in reference.buckets(_RANKS).items():
@@ -124,15 +119,9 @@ def _strides(reference: Reference, rows: Rows, time: str) -> Iterator[Expression
             labels = np.unique(cells[cells[:, 1] > 1, 1])
             ranked = np.isin(np.arange(len(ranked)), labels) & (len(labels) == 2)
         cells = cells[ranked[cells].all(axis=1)].T
-        if name != time and cells.size and np.ptp(cells, axis=1).all():
-            earlier, later = (_standard_ranks(column, ranked) for column in cells)
-            usual = float(np.mean((earlier[cells[0]] - later[cells[1]]) ** 2) / 2)
+        if name != time and (correlation := lag_correlation(cells)) is not None:
+            earlier, later = np.where(
+                ranked, [standard_ranks(c, len(ranked)) for c in cells], np.nan
+            )
             change = Apply("subtract", Lookup(steps[0], earlier), Lookup(bucket, later[:-1]))
-            yield Apply("subtract", Apply("divide", Apply("square", change), 2), usual)
-
-
-def _standard_ranks(cells: Ints, ranked: Bools) -> Floats:
-    """Each cell's middle rank among these, scaled to a mean of 0 and a variance of 1."""
-    counts = np.bincount(cells, minlength=len(ranked))
-    ranks = np.cumsum(counts) - counts / 2
-    return np.where(ranked, (ranks - ranks[cells].mean()) / ranks[cells].std(), np.nan)
+            yield Apply("subtract", Apply("divide", Apply("square", change), 2), 1 - correlation)

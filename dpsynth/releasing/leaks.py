@@ -12,12 +12,12 @@ from dpsynth.releasing.policy import Privacy
 from dpsynth.releasing.reference import CLOSE, Reference
 
 _REMEDY = "Do not release these rows. Use a smaller ε, and audit the method."
-_FEWEST_TRIED = 4000
+FEWEST_TRIED = 4000  # people of each split, if it has as many; set by hand
 _ROOM = 3  # an honest table's interval should span no more than the limit over this
 
 
 def closeness(limits: Privacy, reference: Reference, splits: Sequence[Split]) -> list[Criterion]:
-    """One query settles both criteria. It tries only as many people as their limits call for."""
+    """Membership advantage and closest record, from one query on as many people as they need."""
     wanted = max(
         2 * (_ROOM * Z / limit) ** 2 * share * (1 - share)
         for limit, share in (
@@ -27,7 +27,7 @@ def closeness(limits: Privacy, reference: Reference, splits: Sequence[Split]) ->
     )
     counts = []
     for split in splits:
-        tried = split.by_person.thinned(max(wanted, _FEWEST_TRIED) / max(split.people.values[0], 1))
+        tried = split.by_person.thinned(max(wanted, FEWEST_TRIED) / max(split.people.values[0], 1))
         noisy = tried.count(Least(reference.nearness), split.cost("closeness"))
         counts.append(NoisyCounts(noisy.values[1:], noisy.sigma))  # no distance is missing
     excesses = [_excess(counts, radii) for radii in range(1, len(counts[0].values))]

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from audits.binning import Scale, equal_mass_cuts
 from dpsynth.arrays import Floats
 from dpsynth.encoding.histograms import POOLED_LABEL
 from dpsynth.io.parts import Part
@@ -38,11 +39,12 @@ CLOSE = 0.05
 """The share of synthetic rows that have another within the first radius."""
 PUBLIC_KEY = 2**64
 """Keys the coins of synthetic rows, which need not be secret."""
+# The radii, and how finely rows are placed for the search. Set by hand.
 _RADII = (CLOSE, 0.25, 0.5, 0.75)
 _RADIUS_ROWS = 500
 _MOST_LABELS, _RARE = 30, 0.002
-_UNIT, _REACH = 16, 48  # steps to a unit of asinh(z), and the most steps from the mean
-_LABEL_AXIS = 23  # so that two labels are about two units apart
+_UNIT, _REACH = 32, 48  # steps to a unit of distance, and the most steps from the mean
+_LABEL_AXIS = 23  # so that two labels are about a unit apart
 
 
 class UnmeasurableError(Exception):
@@ -103,7 +105,9 @@ class Reference:
         return {
             name: Ranges(
                 self.columns[name],
-                _quantiles(values, ranges) if self.holds_numbers(name) else _label_cuts(values, 0),
+                equal_mass_cuts(values, ranges)
+                if self.holds_numbers(name)
+                else _label_cuts(values, 0),
             )
             for name, values in self.values.items()
         }
@@ -156,12 +160,8 @@ def _reading(
     field: Field, notation: Notation, synthetic: Rows, wanted: Sequence[str]
 ) -> Quantity | Labels | Bins:
     if notation.type == "boolean":
-        false, true = (
-            (word, *more)
-            for word, more in zip(
-                notation.truth, (field.false_values, field.true_values), strict=True
-            )
-        )
+        false = (notation.truth[0], *field.false_values)
+        true = (notation.truth[1], *field.true_values)
         cells = [MISSING, OTHER, *[FIRST_LABEL] * len(false), *[FIRST_LABEL + 1] * len(true)]
         return Bins(Labels(field.name, false + true), np.array(cells))
     if notation.type != "string":
@@ -170,13 +170,8 @@ def _reading(
     counts = np.bincount(column.index, minlength=len(column.texts))
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     # A declared label may look like a gap, as `NA` does.
-    found = [
-        text
-        for text, gap in zip(
-            column.texts.take(order).to_pylist(), column.missing[order], strict=True
-        )
-        if text != POOLED_LABEL and (not gap or text in (field.labels or ()))
-    ]
+    texts = zip(column.texts.take(order).to_pylist(), column.missing[order], strict=True)
+    found = [t for t, gap in texts if t != POOLED_LABEL and (not gap or t in (field.labels or ()))]
     absent = [text for text in wanted if label_for(text, found) is None]
     return Labels(field.name, tuple(dict.fromkeys([*found, *absent])))
 
@@ -188,16 +183,6 @@ def label_for(text: str, labels: Sequence[str]) -> str | None:
         truth = Notation("boolean").read
         alike += [label for label in labels if truth(label) == truth(text)]
     return text if text in labels else next(iter(alike), None)
-
-
-def _quantiles(values: Floats, count: int) -> Floats:
-    filled = values[~np.isnan(values)]
-    if not len(filled):
-        return filled
-    levels = np.arange(count + 1) / count
-    marks, repeats = np.unique(np.quantile(filled, levels, method="lower"), return_counts=True)
-    spikes = marks[repeats > 1]
-    return np.unique(np.concatenate([marks[1:-1], spikes, np.nextafter(spikes, np.inf)]))
 
 
 def _label_cuts(cells: Floats, least_share: float) -> Floats:
@@ -216,8 +201,6 @@ def _label_axes(cells: Floats) -> tuple[Floats, Floats]:
 
 
 def _number_axis(values: Floats) -> tuple[Floats, Floats]:
-    filled = values[~np.isnan(values)]
-    centre, spread = (filled.mean(), filled.std() or 1.0) if len(filled) else (0.0, 1.0)
     steps = np.arange(-_REACH, _REACH + 1)
-    cuts = centre + spread * np.sinh((steps[1:] - 0.5) / _UNIT)
+    cuts = Scale.of(values).value_at((steps[1:] - 0.5) / _UNIT)
     return cuts, np.append(-_REACH, steps)[:, None].astype(np.float64)

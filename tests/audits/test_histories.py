@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import audits
-from audits.page.audit import audit_page
 from tests import browser
 from tests.audits.populations import careers
 
@@ -41,7 +40,9 @@ def test_the_figures_match_brute_force(fresh):
         table = pd.crosstab(before.job, frame.job, normalize=True).loc[jobs.states, jobs.states]
         assert np.allclose(getattr(jobs, role), table)
         shares = frame.who.value_counts().value_counts(normalize=True)
-        assert np.allclose(getattr(histories.lengths, role), shares.reindex(range(1, 13)).fillna(0))
+        assert histories.lengths.starts == [1, *range(6, 14)]
+        expected = shares.reindex(histories.lengths.starts).fillna(0)
+        assert np.allclose(getattr(histories.lengths, role), expected)
 
 
 def test_rows_shuffled_among_people_lose_their_transitions():
@@ -77,7 +78,7 @@ def test_odd_histories_give_strict_json_and_a_page(change):
     real, holdout, synthetic = (change(careers(30, seed)) for seed in range(3))
     for report in (audit(rows, real, holdout) for rows in (synthetic, synthetic[:1])):
         json.dumps(report.to_dict(), allow_nan=False)
-        assert "Do histories unfold" in audit_page(report)
+        assert "Do histories unfold" in report.html()
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,6 @@ def test_what_makes_no_histories_is_explained(synthetic, options, words):
 
 
 def test_the_page_fits_a_phone(fresh):
-    seen = browser.measure_columns(audit_page(fresh), browser.PHONE)
+    seen = browser.measure_columns(fresh.html(), browser.PHONE)
     assert (seen["overflow"], seen["scrolling"]) == (0, [])
     assert "closest history" in seen["text"]

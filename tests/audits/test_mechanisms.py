@@ -11,11 +11,9 @@ from scipy import special, stats
 from accounting import gdp_epsilon
 from audits import AuditError
 from audits.mechanisms import audit_mechanism, canaries
-from audits.mechanisms.canaries import Canaries
-from audits.mechanisms.many_runs import shadow_bound
-from audits.mechanisms.one_run import canary_bound
-from audits.mechanisms.plan import Plan
-from audits.mechanisms.shadows import NEIGHBOURS
+from audits.mechanisms.auditing import Plan
+from audits.mechanisms.canaries import Canaries, canary_bound
+from audits.mechanisms.shadows import NEIGHBOURS, shadow_bound
 from audits.mechanisms.subject import Subject
 
 PAIR = NEIGHBOURS["lone outlier"]

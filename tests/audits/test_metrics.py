@@ -8,12 +8,11 @@ from scipy.spatial.distance import jensenshannon
 from sklearn import metrics
 
 import audits
-from audits import neighbours
-from audits.associations import correlation_ratio, theils_u
-from audits.evidence import Contrast, clopper_pearson, one_run_epsilon, surplus_p_value
-from audits.membership import Ceiling
-from audits.neighbours import Space
-from audits.roc import Roc
+from audits.attacks import neighbours
+from audits.attacks.evidence import Contrast, Roc, clopper_pearson, one_run_epsilon, surplus_p_value
+from audits.attacks.membership import Ceiling
+from audits.attacks.neighbours import Space
+from audits.fidelity.distributions import correlation_ratio, theils_u
 from audits.tables import Tables
 from tests.audits.populations import three
 
@@ -38,12 +37,11 @@ def brute_force_distances(frames, first, second):
 
 @pytest.mark.parametrize("block", [8192, 37])
 @pytest.mark.parametrize("bucket", [2048, 60, 1])
-def test_nearest_rows_are_those_of_brute_force(monkeypatch, block, bucket):
-    monkeypatch.setattr(neighbours, "_REFERENCE_BLOCK", block)
-    monkeypatch.setattr(neighbours, "_BUCKET_ROWS", bucket)
+def test_nearest_rows_are_those_of_brute_force(block, bucket):
     frames = three(300, 100, 280)
     tables = Tables.of(frames, None, ())
-    found = Space(tables.columns).nearest(tables.synthetic, tables.real, 3)
+    space = Space(tables.columns, bucket_rows=bucket, block_rows=block)
+    found = space.nearest(tables.synthetic, tables.real, 3)
     expected = brute_force_distances(frames, tables.synthetic, tables.real)
     assert found.distances == pytest.approx(np.sort(expected)[:, :3], abs=1e-5)
     assert found.distances == pytest.approx(np.take_along_axis(expected, found.rows, 1), abs=1e-5)

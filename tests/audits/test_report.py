@@ -1,18 +1,21 @@
 """The report says what was found, in words and on a page that a browser shows as it should."""
 
 import errno
+import html
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
 from audits import AuditError, audit
-from audits.membership import Ceiling
-from audits.page import Axis, formats
-from audits.page.audit import audit_page
+from audits.attacks.membership import Ceiling
+from audits.report import charts, rendering
 from tests import browser
 
 HOSTILE = [
@@ -22,7 +25,7 @@ HOSTILE = [
     "W" * 5000,
     "\u202eright to left\x1b[2J",
 ]
-ACTIVE_TAGS = {"script", "img", "a", "iframe", "object", "embed", "form", "image", "use"}
+ACTIVE_TAGS = {"script", "img", "a", "iframe", "object", "embed", "form", "foreignObject"}
 
 
 def people(count, seed):
@@ -87,7 +90,7 @@ def with_membership(report, **changes):
 def test_a_clean_table_gets_its_limits_with_its_verdict(clean):
     assert clean.findings[0].startswith("No leak found.")
     assert "within the stated ε = 1" in words(clean)
-    assert f"Copies of {formats.percent(clean.smallest_visible_leak)} of members" in words(clean)
+    assert f"Copies of {rendering.percent(clean.smallest_visible_leak)} of members" in words(clean)
     assert "No synthetic row equals a training row" in words(clean)
     assert f"“retired” scores {clean.utility.synthetic:.3f} (AUC)" in words(clean)
 
@@ -195,7 +198,7 @@ def test_a_new_file_may_have_any_name_and_an_old_report_is_replaced(clean, tmp_p
     (tmp_path / "old.HTM").write_text("old")
     for path in (tmp_path / "new.txt", tmp_path / "old.HTM"):
         clean.to_html(path)
-        assert path.read_text("utf-8") == audit_page(clean)
+        assert path.read_text("utf-8") == clean.html()
         assert path.stat().st_mode & 0o077 == 0
 
 
@@ -224,7 +227,7 @@ def test_a_failed_write_leaves_the_old_report(clean, tmp_path, monkeypatch):
 @pytest.mark.parametrize("rows", [1, 3])
 def test_odd_tables_render(columns, rows):
     frame = pd.DataFrame(columns)[:rows]
-    page = audit_page(audit(frame, frame, frame, target=frame.columns[0]))
+    page = audit(frame, frame, frame, target=frame.columns[0]).html()
     assert "Inconclusive" in page
     assert not re.search(r"\b(nan|inf|None)\b", page)
 
@@ -232,30 +235,67 @@ def test_odd_tables_render(columns, rows):
 def test_a_wide_table_shows_its_worst_columns_and_stays_small(clean):
     columns = [replace(clean.fidelity.columns[1], name=f"gene {at}") for at in range(2000)]
     columns[1500] = replace(columns[1500], jensen_shannon=0.9)
-    page = audit_page(replace(clean, fidelity=replace(clean.fidelity, columns=columns)))
+    page = replace(clean, fidelity=replace(clean.fidelity, columns=columns)).html()
     assert "gene 1500" in page
     assert "least faithful of 2,000 columns" in page
     assert len(page) < 200_000
 
 
+def texts_of(chart):
+    return [html.unescape(text) for text in re.findall("<text[^>]*>([^<]*)", chart)]
+
+
 @pytest.mark.parametrize(
     ("start", "end", "labels"),
     [
-        ("2014-06-01", "2023-01-01", ["2015", "2020"]),
-        ("1969-11-20", "1970-02-10", ["1969-12", "1970-01", "1970-02"]),
-        ("2020-03-01", "2020-03-03 12:00", ["2020-03-01", "2020-03-02", "2020-03-03"]),
-        ("2020-03-01 08:10", "2020-03-01 10:20", ["2020-03-01 09:00", "10:00"]),
+        ("2014-06-01", "2023-01-01", {"2016", "2020"}),
+        ("1969-11-20", "1970-02-10", {"Dec", "1970", "Feb"}),
+        ("2020-03-01", "2020-03-03 12:00", {"02", "03", "2020-Mar"}),
+        ("2020-03-01 08:10", "2020-03-01 10:20", {"09:00", "10:00", "2020-Mar-01"}),
+        ("2020-03-01", "2020-03-01", {"2020-Mar-01 00:00"}),
+        ("-0100-01-01", "10500-01-01", {"4001", "8001"}),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_times_are_marked_as_dates(start, end, labels):
-    axis = Axis.time(pd.Timestamp(start).timestamp(), pd.Timestamp(end).timestamp())
-    assert [label for _, label in axis.ticks] == labels
-    assert axis.ticks[0][0] == pd.Timestamp(labels[0]).timestamp()
+    edges = np.array([start, end], "datetime64[s]").astype(float).tolist()
+    series = [charts.Series("real", charts.steps(edges, [1]), "real")]
+    x, y = charts.Axis(*edges, kind="time"), charts.Axis(0, 1)
+    assert labels <= set(texts_of(charts.line_chart(series, x, y, "Times", (250, 120))))
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_in_a_chart_stay_text():
+    names = ["$a$ & $\\b^$", "年齢 🙂", "नाम", '<g id="a">', "\uffff"]
+    chart = charts.heat_map(np.eye(5), names, "<Real>", 360)
+    shown = [text.split("\u200e")[0] for text in texts_of(chart)[1::2]]
+    assert shown == [*names[:4], "\ufffd"]
+    assert 'role="img" aria-label="&lt;Real&gt;"' in chart
+
+
+def test_a_page_neither_follows_nor_changes_the_user_s_matplotlib_settings(clean):
+    usual = clean.html()
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30, "axes.facecolor": "red"}):
+        before = matplotlib.rcParams.copy()
+        assert clean.html() == usual
+        assert dict.items(matplotlib.rcParams) == dict.items(before)
+
+
+def test_only_drawing_loads_matplotlib_and_every_process_draws_alike():
+    script = """
+import sys
+from audits.report.page import heat_key
+assert "matplotlib" not in sys.modules
+print(ascii(str(heat_key())))
+assert "matplotlib.pyplot" not in sys.modules
+"""
+    drawn = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert drawn.stdout.decode().strip() == ascii(str(charts.heat_key()))
 
 
 def test_shares_read_as_they_are():
     shares = [None, 0, 1e-6, 0.001, 0.1, 0.525, 1]
-    assert list(map(formats.percent, shares)) == [
+    assert list(map(rendering.percent, shares)) == [
         "–",
         "0%",
         "<0.01%",
@@ -270,7 +310,7 @@ def test_shares_read_as_they_are():
 @pytest.mark.parametrize("name", ["clean", "leaky", "inconclusive"])
 def test_the_first_screen_has_the_verdict_and_nothing_overflows(name, size, request):
     report = request.getfixturevalue(name)
-    seen = browser.measure_columns(audit_page(report), size)
+    seen = browser.measure_columns(report.html(), size)
     assert "Confidential" in seen["first_screen"]
     first_screen, text = (" ".join(seen[key].split()) for key in ("first_screen", "text"))
     assert report.findings[0].replace(". ", " ", 1) in first_screen
@@ -282,23 +322,26 @@ def test_the_first_screen_has_the_verdict_and_nothing_overflows(name, size, requ
 
 @pytest.mark.parametrize("size", [browser.DESKTOP, browser.PHONE], ids=["desktop", "phone"])
 def test_hostile_names_stay_text_even_without_the_policy(hostile, size):
-    page, removed = re.subn(r'<meta http-equiv="Content-Security[^>]*>', "", audit_page(hostile))
+    page, removed = re.subn(r'<meta http-equiv="Content-Security[^>]*>', "", hostile.html())
     assert removed == 1
     seen = browser.measure_columns(page, size)
     assert all(name in seen["text"] for name in HOSTILE[:3])
     assert not re.search("[\u202e\x1b]", seen["text"] + words(hostile))
     assert not ACTIVE_TAGS & set(seen["tags"])
+    # A chart refers only to its own markers and pixels.
+    links = re.findall(r'<(?:use|image)\b[^>]*href="([^"]*)', page)
+    assert all(link.startswith(("#", "data:image/png;")) for link in links)
     assert not [name for name in seen["attributes"] if name.startswith(("on", "src"))]
     assert seen["overflow"] <= 0
     assert seen["scrolling"] == seen["requests"] == []
 
 
 def test_the_policy_stops_a_script_that_got_in(clean):
-    page = audit_page(clean).replace("</main>", f"{HOSTILE[0]}</main>")
+    page = clean.html().replace("</main>", f"{HOSTILE[0]}</main>")
     assert browser.evaluate(page, "document.title") == "Audit of a synthetic table"
 
 
-def test_the_survey_sees_requests_and_overflow():
+def test_the_browser_sees_requests_and_overflow():
     seen = browser.measure_columns(
         '<!DOCTYPE html><img src="picture"><div style="width:3000px">x</div>'
     )
@@ -307,7 +350,7 @@ def test_the_survey_sees_requests_and_overflow():
 
 
 def test_it_prints_on_a_few_sheets(leaky, tmp_path):
-    assert 4 <= browser.print_to_pdf(audit_page(leaky), tmp_path / "audit.pdf") <= 10
+    assert 4 <= browser.print_to_pdf(leaky.html(), tmp_path / "audit.pdf") <= 10
 
 
 def test_a_notebook_is_not_restyled(hostile):
@@ -320,7 +363,7 @@ def test_a_notebook_is_not_restyled(hostile):
     assert styles == 0
     assert "Confidential" in text
     assert hostile.findings[0] in text
-    assert framed == audit_page(hostile)
+    assert framed == hostile.html()
 
 
 @pytest.mark.parametrize(("required", "outcome"), [("", pytest.skip), ("1", pytest.fail)])

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import audits
-from audits.split import _chance_of_sharing, refuse_shared_people
+from audits.attacks.split import _chance_of_sharing, refuse_shared_people
 from audits.tables import Tables
 from tests.audits.populations import careers, people, three
 

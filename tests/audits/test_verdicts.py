@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import audits
-from audits.membership import Ceiling
+from audits.attacks.membership import Ceiling
 from tests.audits.populations import people, three
 
 REAL, HOLDOUT, FRESH = three(3000, 1500, 3000)

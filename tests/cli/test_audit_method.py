@@ -51,7 +51,7 @@ def test_the_tables_make_a_network_train(monkeypatch):
 
 
 def test_a_method_of_histories_gets_whole_people_as_canaries(monkeypatch):
-    monkeypatch.setattr("audits.mechanisms.canaries._GRID_SAMPLE", 3000)
+    monkeypatch.setattr("audits.mechanisms.canaries.GRID_SAMPLE", 3000)
     result = dpsynth.audit_method(
         "timeautodiff", epsilon=1, warm_start=0, settings={"steps": 1}, runs=1, undeclared=False
     )

@@ -117,7 +117,7 @@ def test_a_person_whose_row_equals_a_synthetic_one():
 
 
 def test_a_refusal_with_only_some_people_tried(monkeypatch):
-    monkeypatch.setattr("dpsynth.releasing.leaks._FEWEST_TRIED", 100)
+    monkeypatch.setattr("dpsynth.releasing.leaks.FEWEST_TRIED", 100)
     policy = POLICY.replace('target = "smoker"', 'target = "weight", within = 0.001')
     options = USUAL | {"schema": SCHEMA, "policy": policy}
     original = record(PATIENTS, **options)
