@@ -14,7 +14,6 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dpsynth.arrays import Ints
 from dpsynth.errors import InputError
@@ -51,13 +50,6 @@ class RawTable:
         """A table of these columns and no rows."""
         cells = dict.fromkeys(names, pa.nulls(0, CELLS))
         return cls(tuple(cells), cells, stored_types)
-
-    def checked(self) -> "RawTable":
-        """This table, unless it has a longer cell than a file may."""
-        for name, cells in self.cells.items():
-            if (pc.max(pc.utf8_length(cells.dictionary)).as_py() or 0) > limits.MAX_CELL_CHARACTERS:
-                raise limits.cell_too_long(f"Column {name!r}")
-        return self
 
 
 def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:

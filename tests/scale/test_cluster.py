@@ -16,7 +16,7 @@ from dpsynth import Ledger, Synthesizer
 from dpsynth.cli.main import main
 from dpsynth.errors import InputError
 from dpsynth.io import cluster, limits
-from dpsynth.io.parts import in_order
+from dpsynth.io.parts import ClusterParts, in_order
 from dpsynth.io.reading import open_parts, parquet
 from dpsynth.io.sources import TableFile
 from tests.guarantee.tables import SCHEMA
@@ -154,11 +154,11 @@ def test_the_command_line_and_a_seed(client, path, tmp_path, monkeypatch):
 def test_a_dask_frame_with_and_without_a_client(client):
     frame = VISITS.frame()
     original, cut = traced(frame, **BY_PERSON), frames.from_pandas(frame, npartitions=3)
-    assert not isinstance(open_parts(cut), cluster.ClusterParts)
+    assert not isinstance(open_parts(cut), ClusterParts)
     check_same(original, cut, **BY_PERSON)
     check_same(original, cut, scheduler=client, **BY_PERSON)
     with distributed.Client(client.scheduler.address):
-        assert isinstance(open_parts(cut), cluster.ClusterParts)
+        assert isinstance(open_parts(cut), ClusterParts)
 
 
 @pytest.mark.usefixtures("three_parts")

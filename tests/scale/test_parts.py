@@ -39,7 +39,7 @@ def test_the_same_queries_answers_and_model(path, monkeypatch, unit, schema):
     in_parts(monkeypatch)
     parts = open_parts(path)
     assert len(parts) >= 6
-    assert parts._shelf._places
+    assert parts._cache._places
     check_same(original, path, schema=schema, **unit)
 
 

@@ -19,7 +19,13 @@ from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.cluster import Client, default_client, with_workers
 from dpsynth.io.parts import ClusterParts, Library, Parts, RawTable, coalesced, compacted, joined
-from dpsynth.io.reading.header import checked_names, data_positions, trim_name
+from dpsynth.io.reading.checks import (
+    check_cells,
+    check_lengths,
+    checked_names,
+    data_positions,
+    trim_name,
+)
 from dpsynth.io.reading.spelling import from_arrow, from_objects
 from dpsynth.io.reading.text import json_names
 from dpsynth.io.sources import Format, TableFile, check_encoding, check_table_name
@@ -68,7 +74,7 @@ def read_table(
     file = TableFile(Path(source), encoding, tuple(map(trim_name, expected)), is_streamed=False)
     batches, cells = [], 0
     for batch in read_batches(file):
-        limits.check_cells(cells := cells + batch.rows * len(batch.names), limits.MAX_CELLS)
+        check_cells(cells := cells + batch.rows * len(batch.names), limits.MAX_CELLS)
         batches.append(batch)
     return joined(batches)
 
@@ -78,19 +84,18 @@ def column_names(
 ) -> tuple[str, ...]:
     """The names of a file's or a database table's columns, from as little of it as can be."""
     check_table_name(source, table)
+    if table is not None:
+        with closing(_read_database(str(source), table)) as batches:
+            return next(batches).names
     file = TableFile(Path(source), encoding)
-    if table is None:
-        with _opening(file) as format:
-            if format is Format.JSON_LINES:  # which has no header
-                return json_names(file)
-    with closing(read_batches(file) if table is None else _read_database(source, table)) as batches:
-        return next(batches).names
+    with _opening(file) as format, closing(read_batches(file)) as batches:
+        return json_names(file) if format is Format.JSON_LINES else next(batches).names
 
 
 def read_batches(file: TableFile) -> Generator[RawTable, None, None]:
     """At least one table. If the format can stream, the first has no rows and costs little."""
     with _opening(file) as format:
-        yield from map(RawTable.checked, resolve_name(f"{__name__}.{_READERS[format]}")(file))
+        yield from map(check_lengths, resolve_name(f"{__name__}.{_READERS[format]}")(file))
 
 
 @contextmanager
@@ -102,10 +107,10 @@ def _opening(file: TableFile) -> Iterator[Format]:
         raise file.unreadable(error.errno) from None
 
 
-def _read_database(location: object, table: str) -> Generator[RawTable, None, None]:
+def _read_database(location: str, table: str) -> Generator[RawTable, None, None]:
     from dpsynth.io.reading.database import read_database
 
-    return read_database(str(location), table)
+    return read_database(location, table)
 
 
 def _on_cluster(file: TableFile | None, client: Client) -> Parts:

@@ -11,7 +11,7 @@ from sqlalchemy import exc
 from dpsynth.errors import InputError
 from dpsynth.io import catalog, limits
 from dpsynth.io.parts import RawTable, compacted
-from dpsynth.io.reading.header import checked_names
+from dpsynth.io.reading.checks import checked_names
 from dpsynth.io.reading.spelling import from_objects
 
 

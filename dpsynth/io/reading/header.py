@@ -1,4 +1,4 @@
-"""Column names: checks stored ones, and finds the header of a CSV file or a sheet.
+"""Finds the header among the first rows of a CSV file or a sheet, by the rows below it.
 
 Names are published as they stand, so every doubt ends in a refusal, never in a guess that could
 publish a record. For the same reason no message here quotes a row. The counts and shares by which
@@ -12,15 +12,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 
-import pyarrow as pa
-
 from dpsynth.errors import InputError
 from dpsynth.io import limits
+from dpsynth.io.reading.checks import cell_too_long, check_columns, trim_name
 
 _ROWS_EXAMINED = 200
 _VALUES_JUDGED = 25
 _LONGEST_VALUE = 200
-_STORED_INDEX = re.compile(r"__index_level_\d+__")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NUMBER = r"[-+−($€£¥ ]*[.,]?\d[\d.,' \xa0\u202f]*+(e[-+]?\d+)?[ %)$€£]*+"
 _UNIT = (
@@ -39,32 +37,6 @@ _KINDS = {
     "placeholder": r"n/?a|#n/a|nan|null|none|unknown|missing|true|false|[-?.]+",
 }
 _KIND = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.IGNORECASE)
-
-
-def trim_name(name: str) -> str:
-    """Drop padding and the invisible marks that editors leave."""
-    return name.encode(errors="replace").decode().strip().strip("\ufeff\u200b").strip()
-
-
-def checked_names(labels: Iterable[object]) -> tuple[str, ...]:
-    """The names of a source that stores them apart from its rows, so they are safe to quote."""
-    names = tuple(trim_name(str(label)) for label in labels)
-    limits.check_columns(len(names))
-    if not names:
-        raise InputError("The table has no columns. Give it at least one.")
-    seen = set()
-    for position, name in enumerate(names, start=1):
-        if not name:
-            raise InputError(f"Column {position} has no name. Name it, or remove it.")
-        if name in seen:
-            raise InputError(f"Two columns are named {name!r}. Rename or remove one of them.")
-        seen.add(name)
-    return names
-
-
-def data_positions(schema: pa.Schema) -> list[int]:
-    """Every column but the unnamed index that pandas stores beside the data."""
-    return [at for at, name in enumerate(schema.names) if not _STORED_INDEX.fullmatch(name)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,12 +101,12 @@ def find_header(rows: Sequence[Row], expected: Collection[str], unit: str = "lin
     """The row that names the columns. `unit` is what messages call a row."""
     if not rows:
         raise InputError("The file is empty. It needs a header row that names its columns.")
-    limits.check_columns(max(len(row.filled) for row in rows))
+    check_columns(max(len(row.filled) for row in rows))
     header = declared_header(rows, expected) or _undeclared_header(rows, expected, unit)
     positions: dict[str, int] = {}
     for position, name in header.filled.items():
         if len(name) > limits.MAX_CELL_CHARACTERS:
-            raise limits.cell_too_long("The header")
+            raise cell_too_long("The header")
         if positions.setdefault(name, position) != position:
             raise InputError(
                 f"Columns {positions[name] + 1} and {position + 1} have the same name in "

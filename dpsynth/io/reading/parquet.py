@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.parts import RawTable, joined
-from dpsynth.io.reading.header import checked_names, data_positions
+from dpsynth.io.reading import checks
 from dpsynth.io.reading.spelling import from_arrow, is_text
 from dpsynth.io.sources import Format, TableFile, read_failure
 from dpsynth.schema.fields import public_type
@@ -66,7 +66,7 @@ def shares(file: TableFile) -> list[list[Span]]:
 def read_share(share: Sequence[Span]) -> RawTable:
     """One of `shares`, as a worker reads it."""
     try:
-        return joined(list(_tables(share))).checked()
+        return checks.check_lengths(joined(list(_tables(share))))
     except OSError as error:
         raise InputError(
             f"A worker cannot read {share[0].source}: {read_failure(error.errno)}. Put it where "
@@ -92,10 +92,10 @@ def spans(source: TableFile) -> list[Span]:
                 f"The files in {path} differ in their columns or their types. Write them all with "
                 "one schema, in one order."
             )
-        limits.check_cells(cells := cells + metadata.num_rows * len(stored), most_cells)
+        checks.check_cells(cells := cells + metadata.num_rows * len(stored), most_cells)
         count = metadata.num_row_groups
         unpacked = sum(metadata.row_group(at).total_byte_size for at in range(count))
-        limits.check_unpacked(unpacked, file_path.stat().st_size, is_streamed)
+        checks.check_unpacked(unpacked, file_path.stat().st_size, is_streamed)
         row_bytes = unpacked / max(metadata.num_rows, 1)
         rows = max(1, min(limits.part_rows(len(stored)), int(_BATCH_BYTES / max(row_bytes, 1))))
         each = max(1, rows * count // max(metadata.num_rows, 1))
@@ -202,8 +202,8 @@ def _shown(path: Path, source: Path) -> Path:
 
 def _fields(file: pq.ParquetFile) -> dict[str, pa.Field]:
     schema = file.schema_arrow
-    fields = [schema.field(at) for at in data_positions(schema)]
-    return dict(zip(checked_names(field.name for field in fields), fields, strict=True))
+    fields = [schema.field(at) for at in checks.data_positions(schema)]
+    return dict(zip(checks.checked_names(field.name for field in fields), fields, strict=True))
 
 
 def _cells(values: pa.Array) -> pa.DictionaryArray:
