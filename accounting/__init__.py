@@ -1,6 +1,5 @@
 """Privacy arithmetic and the budget ledger. No tables, no torch."""
 
-from accounting.balance import BudgetExceededError
 from accounting.costs import Cost, affordable_votes, calibrate_noise, cost
 from accounting.events import (
     Event,
@@ -24,7 +23,7 @@ from accounting.ledger import Charge, Ledger
 from accounting.location import LedgerError
 from accounting.moments import moments_epsilon, paper_votes
 from accounting.prv import prv_epsilon
-from accounting.reports import Account, Entry, Odds, attacker_odds
+from accounting.reports import Account, BudgetExceededError, attacker_odds
 from accounting.store import Verification
 
 __all__ = [
@@ -33,13 +32,11 @@ __all__ = [
     "BudgetExceededError",
     "Charge",
     "Cost",
-    "Entry",
     "Event",
     "Gaussian",
     "LaplaceVotes",
     "Ledger",
     "LedgerError",
-    "Odds",
     "Selection",
     "SubsampledGaussian",
     "UnknownKeys",

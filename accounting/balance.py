@@ -6,24 +6,13 @@ import shlex
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, Context
 
 from accounting.gdp import CURVE_SHARE, DEFAULT_DELTA, fit_epsilon, fit_mu
 from accounting.location import LedgerError
 from accounting.store import Record
 
 DEFAULT_CAP = 10.0
-
-
-class BudgetExceededError(Exception):
-    """The charge would take an account past its cap. `largest_epsilon` would not; it may be 0."""
-
-    def __init__(self, message: str, largest_epsilon: float) -> None:
-        super().__init__(message, largest_epsilon)  # both, so that it survives pickling
-        self.largest_epsilon = largest_epsilon
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 def fold(name: str) -> str:
@@ -120,17 +109,6 @@ class Balance:
         """Whether one more (ε, δ) fit stays within the cap."""
         return fit_mu_squared(epsilon, delta) <= self.mu_squared_left
 
-    def largest_epsilon(self, delta: float) -> float:
-        """The largest ε of four significant digits that one more fit at `delta` can have."""
-        if self.cap_epsilon == math.inf:
-            return math.inf
-        exact = fit_epsilon(math.sqrt(self.mu_squared_left), delta)
-        four_digits = Context(prec=4, rounding=ROUND_FLOOR)
-        # Starting a hair above lets an untouched cap of 10 read 10, and not 9.999.
-        start = four_digits.create_decimal_from_float(exact * (1 + 1e-6))
-        candidates = float(start), float(four_digits.next_minus(start))
-        return next((e for e in candidates if e > 0 and self.can_afford(e, delta)), 0.0)
-
     @property
     def slack_left(self) -> float:
         """What remains of the share of δ that the Gaussian curve does not take."""
@@ -150,27 +128,6 @@ class Balance:
             f"{unit!r}, so its cap would no longer hold for a person. Give --person a column "
             f"named {promised[0].removeprefix('person:')!r}, adding or renaming one if need be, "
             "or, if these are other people, give --dataset a new name."
-        )
-
-    def require_room(self, epsilon: float, delta: float) -> None:
-        """Raise `BudgetExceededError` if an (ε, δ) fit would pass the cap."""
-        if self.can_afford(epsilon, delta):
-            return
-        largest = self.largest_epsilon(delta)
-        left = (
-            f"The largest ε that still fits is {largest:g}." if largest else "No further fit fits."
-        )
-        command = f"dpsynth budget set {shlex.quote(self.name)} --epsilon"
-        remedy = (
-            f"Training without privacy needs an account with no cap: `{command} inf`."
-            if epsilon == math.inf
-            else f"To raise the cap, which weakens the guarantee, run `{command} NEW_CAP`."
-        )
-        raise BudgetExceededError(
-            f"A fit of ε={epsilon:g} at δ={delta:g} would overspend dataset {self.name!r}, which "
-            f"has spent ε={self.spent_epsilon:.4g} of its cap of ε={self.cap_epsilon:g} at "
-            f"δ={self.delta:g}. Nothing was charged. {left} {remedy}",
-            largest,
         )
 
     def require_true_cap(self, epsilon: float, delta: float) -> None:

@@ -14,8 +14,8 @@ from accounting.gdp import Floats, require_delta
 from accounting.moments import vote_log_moments
 
 
-def log_upset_chance(inverse_scale: float, gaps: ArrayLike) -> Floats:
-    """ln q, where q = (2 + λg)/(4·exp(λg)) is the chance that noise overturns a vote gap g."""
+def log_flip_probability(inverse_scale: float, gaps: ArrayLike) -> Floats:
+    """ln q, where q = (2 + λg)/(4·exp(λg)) is the probability that noise overturns a gap of g."""
     scaled = inverse_scale * np.abs(np.asarray(gaps, dtype=np.float64))
     return np.asarray(np.log((2 + scaled) / 4) - scaled)
 
@@ -27,7 +27,7 @@ def data_dependent_log_moments(inverse_scale: float, gaps: ArrayLike, orders: Fl
     """
     epsilon = 2 * inverse_scale
     independent = vote_log_moments(inverse_scale, orders)
-    log_q = log_upset_chance(inverse_scale, gaps).ravel()
+    log_q = log_flip_probability(inverse_scale, gaps).ravel()
     holds = log_q <= log_expit(-epsilon)
     log_q = log_q[holds, np.newaxis]
     log_kept = np.log1p(-np.exp(log_q))

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, Unpack
 
 from accounting import naming
-from accounting.balance import Balance, Balances, BudgetExceededError, fit_mu_squared, person_column
+from accounting.balance import Balance, Balances, fit_mu_squared, person_column
 from accounting.location import LedgerError, Location
-from accounting.reports import Account, merge_warnings
+from accounting.reports import Account, BudgetExceededError, merge_warnings, overspend
 from accounting.store import Chain, Store, Verification
+
+_LOG = logging.getLogger("dpsynth")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Ledger:
 
         charge = self._store.extend(append)
         if charge.warning:
-            logging.getLogger("dpsynth").warning("%s", charge.warning)
+            _LOG.warning("%s", charge.warning)
         return charge
 
     def quote(self, **request: Unpack[Request]) -> Charge:
@@ -94,8 +96,8 @@ class Ledger:
             naming.refuse_misspelling(balance.name, balances.all())
         warning = naming.check_other_accounts(table, person, balance, balances)
         balance.require_unit(request["unit"])
-        if within_cap:
-            balance.require_room(epsilon, delta)
+        if within_cap and not balance.can_afford(epsilon, delta):
+            raise overspend(balance, epsilon, delta)
         mu_squared, slack = fit_mu_squared(epsilon, delta), balance.next_slack(delta)
         record = chain.append(
             balance.name,
@@ -149,7 +151,7 @@ class Ledger:
 
         merged, warnings = self._store.extend(append)
         for warning in warnings:
-            logging.getLogger("dpsynth").warning("%s", warning)
+            _LOG.warning("%s", warning)
         return Account.of(merged)
 
     def note(

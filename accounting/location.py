@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sql
 from platformdirs import user_data_path
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 _REMEDY = "Give a file path, or a URL such as postgresql://user@host/database."
 # A URL short of a slash, or libpq's keywords. Taken for a file, it would open a fresh budget.
@@ -18,7 +20,7 @@ _MEANT_FOR_A_SERVER = re.compile(
 )
 LOCK = int.from_bytes(b"dpsynth")
 # The URL may override each. Left alone, libpq waits for hours on a host that has vanished.
-_TIMEOUTS = {
+TIMEOUTS = {
     "connect_timeout": "10",
     "keepalives_idle": "15",
     "keepalives_interval": "5",
@@ -96,6 +98,28 @@ class Location:
         """The SQLite file, or None for a server."""
         return Path(str(self.url.database)) if self.url.drivername == "sqlite" else None
 
+    @contextmanager
+    def explaining_failures(self, action: str) -> Iterator[None]:
+        """Turn a failure of the database into a `LedgerError`: "Cannot `action` the ledger"."""
+        try:
+            yield
+        except (SQLAlchemyError, OSError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if getattr(cause, "sqlite_errorname", None) == "SQLITE_NOTADB":
+                raise self.not_a_ledger() from None
+            reason = self.redact(str(cause)).partition("\n")[0].rstrip(".")
+            # Not chained: a driver's own exception may quote the password.
+            raise LedgerError(
+                f"Cannot {action} the ledger at {self}: {reason}. {self._remedy(error)}"
+            ) from None
+
+    def not_a_ledger(self) -> LedgerError:
+        """The error for a file that holds something else."""
+        return LedgerError(
+            f"{self} is not a dpsynth ledger. Point --ledger or DPSYNTH_LEDGER at a ledger, or at "
+            "a new file."
+        )
+
     def redact(self, message: str) -> str:
         """A driver's `message`, without any password that the URL holds."""
         query = self.url.normalized_query
@@ -118,7 +142,7 @@ class Location:
                 "USAGE on that schema granted."
             )
 
-    def remedy(self, error: Exception) -> str:
+    def _remedy(self, error: Exception) -> str:
         """What the operator can do about a failure of the database."""
         if self.file:
             return (
@@ -142,7 +166,7 @@ class Location:
 
 def server_engine(url: sql.URL) -> sql.Engine:
     """An engine for a PostgreSQL ledger, with timeouts that the URL may override."""
-    defaults = _TIMEOUTS | {"application_name": "dpsynth"}
+    defaults = TIMEOUTS | {"application_name": "dpsynth"}
     if "PGCONNECT_TIMEOUT" in os.environ:
         del defaults["connect_timeout"]
     try:

@@ -109,8 +109,8 @@ def _subsampled_moment(mu_squared: float, rate: float, order: int) -> float:
     trials = order + 1
     k = np.arange(2.0, trials + 1)
     log_choose = gammaln(trials + 1) - gammaln(k + 1) - gammaln(trials - k + 1)
-    log_chance = log_choose + k * math.log(rate) + (trials - k) * math.log1p(-rate)
+    log_binomial = log_choose + k * math.log(rate) + (trials - k) * math.log1p(-rate)
     exponent = k * (k - 1) * mu_squared / 2
-    terms = log_chance + exponent + np.log(-np.expm1(-exponent))
+    terms = log_binomial + exponent + np.log(-np.expm1(-exponent))
     log_excess = terms.max() + np.log(np.exp(terms - terms.max()).sum())
     return float(np.logaddexp(0, log_excess))

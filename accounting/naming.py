@@ -129,7 +129,7 @@ def _look_alike(first: str, second: str) -> bool:
         return True
     same_digits = re.findall(r"\d", one) == re.findall(r"\d", other)
     in_long_word = any(len(word) > _LONGEST_TAG for word in _words(first) ^ _words(second))
-    return same_digits and in_long_word and _one_slip_apart(one, other)
+    return same_digits and in_long_word and _one_edit_apart(one, other)
 
 
 def _words(name: str) -> set[str]:
@@ -137,7 +137,7 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", fold(spaced)))
 
 
-def _one_slip_apart(a: str, b: str) -> bool:
+def _one_edit_apart(a: str, b: str) -> bool:
     """By a letter changed, added or dropped, or two neighbours swapped."""
     while a and a[0] == b[:1]:
         a, b = a[1:], b[1:]

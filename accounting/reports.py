@@ -1,14 +1,58 @@
-"""Accounts and guarantees as they are shown to people. No charge depends on anything here."""
+"""Accounts, refusals and guarantees as people are shown them. No charge depends on any of it."""
 
 import json
 import math
+import shlex
 from dataclasses import asdict, dataclass
+from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 from scipy.special import ndtr, ndtri
 
 from accounting.balance import Balance
+from accounting.gdp import fit_epsilon
 from accounting.store import spell_infinities
+
+
+class BudgetExceededError(Exception):
+    """The charge would take an account past its cap. `largest_epsilon` would not; it may be 0."""
+
+    def __init__(self, message: str, largest_epsilon: float) -> None:
+        super().__init__(message, largest_epsilon)  # both, so that it survives pickling
+        self.largest_epsilon = largest_epsilon
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def overspend(balance: Balance, epsilon: float, delta: float) -> BudgetExceededError:
+    """The error for an (ε, δ) fit that the account cannot afford."""
+    largest = largest_epsilon(balance, delta)
+    left = f"The largest ε that still fits is {largest:g}." if largest else "No further fit fits."
+    command = f"dpsynth budget set {shlex.quote(balance.name)} --epsilon"
+    remedy = (
+        f"Training without privacy needs an account with no cap: `{command} inf`."
+        if epsilon == math.inf
+        else f"To raise the cap, which weakens the guarantee, run `{command} NEW_CAP`."
+    )
+    return BudgetExceededError(
+        f"A fit of ε={epsilon:g} at δ={delta:g} would overspend dataset {balance.name!r}, which "
+        f"has spent ε={balance.spent_epsilon:.4g} of its cap of ε={balance.cap_epsilon:g} at "
+        f"δ={balance.delta:g}. Nothing was charged. {left} {remedy}",
+        largest,
+    )
+
+
+def largest_epsilon(balance: Balance, delta: float) -> float:
+    """The largest ε of four significant digits that one more fit at `delta` can have."""
+    if balance.cap_epsilon == math.inf:
+        return math.inf
+    exact = fit_epsilon(math.sqrt(balance.mu_squared_left), delta)
+    four_digits = Context(prec=4, rounding=ROUND_FLOOR)
+    # Starting a hair above lets an untouched cap of 10 read 10, and not 9.999.
+    start = four_digits.create_decimal_from_float(exact * (1 + 1e-6))
+    candidates = float(start), float(four_digits.next_minus(start))
+    return next((e for e in candidates if e > 0 and balance.can_afford(e, delta)), 0.0)
 
 
 @dataclass(frozen=True)
@@ -67,7 +111,7 @@ class Account:
             cap_epsilon=balance.cap_epsilon,
             delta=balance.delta,
             spent_epsilon=balance.spent_epsilon,
-            remaining_epsilon=balance.largest_epsilon(balance.delta),
+            remaining_epsilon=largest_epsilon(balance, balance.delta),
             unit=balance.unit,
             entries=tuple(entries),
             cap_raises=tuple(balance.cap_raises),

@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from accounting.location import LedgerError, Location, lock_server, server_engine
 
 T = TypeVar("T")
 SCHEMA_VERSION = 2
 """Version 1 has the same tables, and no merges or mixed units. The next write renumbers it."""
-_LOCK_WAIT_SECONDS = 60
+LOCK_WAIT_SECONDS = 60
+"""How long to wait for another writer, before giving up with an error."""
 _SCHEMA = sql.MetaData()
 _HEAD = sql.Table(
     "ledger_head",
@@ -134,7 +134,7 @@ class Store:
 
     def read(self) -> Chain:
         """The chain at one instant. A ledger that does not exist is empty, and is not created."""
-        with self._explaining_failures("read"):
+        with self.location.explaining_failures("read"):
             if self.location.file and not self.location.file.exists():
                 return Chain()
             with self._transaction(exclusive=False) as connection:
@@ -142,9 +142,9 @@ class Store:
 
     def extend(self, append: Callable[[Chain], T]) -> T:
         """Run `append` on the chain under the write lock, and store what it adds: all or none."""
-        with self._explaining_failures("write to"):
+        with self.location.explaining_failures("write to"):
             if self.location.file and not self.location.file.exists():
-                append(Chain())  # a rehearsal, so that a refusal leaves not even an empty file
+                append(Chain())  # a dry run, so that a refusal leaves not even an empty file
                 self.location.file.parent.mkdir(parents=True, exist_ok=True)
             with self._transaction(exclusive=True) as connection:
                 if not self._has_ledger(connection):
@@ -164,13 +164,13 @@ class Store:
         """The lock comes before the first read, and needs no table, so it guards creation too."""
         if not self.location.file:
             with server_engine(self.location.url).begin() as connection:
-                lock_server(connection, exclusive, _LOCK_WAIT_SECONDS)
+                lock_server(connection, exclusive, LOCK_WAIT_SECONDS)
                 yield connection
             return
         engine = sql.create_engine(
             self.location.url,
             poolclass=sql.NullPool,
-            connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+            connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
         )
         with engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if exclusive else "BEGIN")
@@ -183,7 +183,7 @@ class Store:
         if not self.location.file:
             self.location.refuse_second_ledger(connection, _HEAD.name)
         elif tables:  # a server's database may be shared; a file is not
-            raise self._not_a_ledger()
+            raise self.location.not_a_ledger()
         return False
 
     def _load(self, connection: sql.Connection) -> Chain:
@@ -202,24 +202,3 @@ class Store:
         if has_table(_ENTRIES.name):
             rows = list(connection.execute(_ENTRIES.select().order_by(_ENTRIES.c.position)))
         return Chain([Record(*row) for row in rows], Head(*heads[0]) if len(heads) == 1 else None)
-
-    def _not_a_ledger(self) -> LedgerError:
-        return LedgerError(
-            f"{self.location} is not a dpsynth ledger. Point --ledger or DPSYNTH_LEDGER at a "
-            "ledger, or at a new file."
-        )
-
-    @contextmanager
-    def _explaining_failures(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except (SQLAlchemyError, OSError) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            if getattr(cause, "sqlite_errorname", None) == "SQLITE_NOTADB":
-                raise self._not_a_ledger() from None
-            reason = self.location.redact(str(cause)).partition("\n")[0].rstrip(".")
-            remedy = self.location.remedy(error)
-            # Not chained: a driver's own exception may quote the password.
-            raise LedgerError(
-                f"Cannot {action} the ledger at {self.location}: {reason}. {remedy}"
-            ) from None

@@ -1,4 +1,4 @@
-"""The error that users can put right themselves."""
+"""The errors that users can put right themselves: bad input, and too little memory."""
 
 import errno
 import re

@@ -65,7 +65,7 @@ def patients(count: int = 30_000, seed: int = 0) -> pa.Table:
     bmi = np.exp(random.normal(3.31 - 0.04 * smoker, 0.19)).clip(14, 65)
     diabetic = happens(-1.5 + 0.3 * decades + 0.13 * (bmi - 28))
     hba1c = np.where(diabetic, 5.8 + random.gamma(3, 0.7, count), random.normal(5.4, 0.35, count))
-    leanings = [
+    log_weights = [
         0.55 * decades + 0.7 * diabetic - 0.2,
         0.15 * decades + 0.3,
         0.3 * decades + 1.8 * smoker - 1.0,
@@ -73,10 +73,10 @@ def patients(count: int = 30_000, seed: int = 0) -> pa.Table:
         0.2 * decades + 0.6 * diabetic - 0.5,
         np.where(female & (age < 45), 1.8, -np.inf),
     ]
-    diagnosis = choose(np.exp(leanings).T, np.arange(count), random.random(count))
-    gravity = np.array([0.4, 0.1, 0.2, 0.0, 1.0, -0.9])[diagnosis] + 0.1 * decades
-    in_icu = happens(-2.4 + 1.6 * gravity)
-    nights = random.poisson(random.gamma(3, np.exp(0.1 + 0.5 * gravity + 0.6 * in_icu))).clip(
+    diagnosis = choose(np.exp(log_weights).T, np.arange(count), random.random(count))
+    severity = np.array([0.4, 0.1, 0.2, 0.0, 1.0, -0.9])[diagnosis] + 0.1 * decades
+    in_icu = happens(-2.4 + 1.6 * severity)
+    nights = random.poisson(random.gamma(3, np.exp(0.1 + 0.5 * severity + 0.6 * in_icu))).clip(
         max=90
     )
     icu_hours = in_icu * np.rint(4 + 24 * nights * random.beta(2, 3, count)).astype(int)
@@ -95,7 +95,7 @@ def patients(count: int = 30_000, seed: int = 0) -> pa.Table:
         "nights": nights,
         "icu_hours": icu_hours,
         "charges": charges.round(2),
-        "readmitted": happens(-2.4 + 0.8 * gravity + 0.7 * diabetic + 0.06 * nights),
+        "readmitted": happens(-2.4 + 0.8 * severity + 0.7 * diabetic + 0.06 * nights),
     }
     return pa.table(columns)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from dpsynth.arrays import Floats
@@ -15,23 +15,25 @@ from dpsynth.private.vectors import Vector
 Verdict = Literal["pass", "fail", "inconclusive"]
 CONFIDENCE, Z = 0.99, 2.576
 _COUNTING = 0.15
-"""The weight of a split's count of its people, beside those of its other queries."""
+"""The weight of a split's count of its people, beside the gate's others. Set by hand."""
 
 
 class Estimate(NamedTuple):
+    """A noisy value, and the ends of its interval at `CONFIDENCE`."""
+
     value: float
     low: float
     high: float
 
     @classmethod
     def about(cls, value: float, sigma: float, least: float, most: float) -> "Estimate":
-        """What is known of something from `least` to `most`, measured with that normal error."""
+        """The estimate from a normal error of `sigma`, kept between `least` and `most`."""
         ends = value, value - Z * sigma, value + Z * sigma
         return cls(*(float(min(max(end, least), most)) for end in ends))
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
-"""What comes of a count that is lost in its noise."""
+"""The estimate where too few people were counted to tell them from the noise."""
 ERROR_REMEDY = "Use a larger ε, fewer columns or a fuller schema."
 _TOO_THIN = (
     "Too few people were measured to tell them from the noise. It would take many more people, a "
@@ -40,11 +42,14 @@ _TOO_THIN = (
 
 
 def is_lost_in_noise(count: float, sigma: float) -> bool:
+    """Whether a noisy count is within two half-widths of zero, so too small to divide by."""
     return bool(count <= max(2 * Z * sigma, 0.5))
 
 
 @dataclass(frozen=True)
 class Criterion:
+    """One limit of a policy, what was found, the verdict and, unless it passed, a remedy."""
+
     name: str
     description: str
     verdict: Verdict
@@ -65,6 +70,7 @@ class Criterion:
         value: float | str,
         remedy: str,
     ) -> "Criterion":
+        """A criterion on a public fact, which passes if it `holds` and otherwise fails."""
         value = "inf" if value == math.inf else value
         verdict: Verdict = "pass" if holds else "fail"
         return cls(name, description, verdict, threshold, value, remedy=None if holds else remedy)
@@ -79,22 +85,19 @@ class Criterion:
         remedy: str,
         is_minimum: bool = False,
     ) -> "Criterion":
-        """It passes or fails only if its whole interval does."""
+        """A criterion on a noisy estimate. It passes or fails only if its whole interval does."""
         value, low, high = estimate
+        made = partial(cls, name, description, threshold=threshold, is_minimum=is_minimum)
         if math.isnan(value):
-            return cls(
-                name, description, "inconclusive", threshold, None, None, is_minimum, _TOO_THIN
-            )
-        best, worst = (high, low) if is_minimum else (low, high)
-        met = [end >= threshold if is_minimum else end <= threshold for end in (best, worst)]
+            return made("inconclusive", value=None, remedy=_TOO_THIN)
+        met = [end >= threshold if is_minimum else end <= threshold for end in (low, high)]
         verdict: Verdict = "pass" if all(met) else "inconclusive" if any(met) else "fail"
         advice = {"pass": None, "fail": remedy, "inconclusive": _settling(threshold, estimate)}
-        return cls(
-            name, description, verdict, threshold, value, (low, high), is_minimum, advice[verdict]
-        )
+        return made(verdict, value=value, interval=(low, high), remedy=advice[verdict])
 
     @classmethod
     def unmeasurable(cls, name: str, threshold: float, reason: str) -> "Criterion":
+        """An inconclusive criterion, with `reason` as its remedy."""
         return cls(
             name, "It could not be measured.", "inconclusive", threshold, None, remedy=reason
         )
@@ -111,6 +114,7 @@ def _settling(threshold: float, estimate: Estimate) -> str:
 
 
 def verdict_of(criteria: Iterable[Criterion]) -> Verdict:
+    """The worst of the criteria's verdicts."""
     found = {criterion.verdict for criterion in criteria}
     return "fail" if "fail" in found else "inconclusive" if "inconclusive" in found else "pass"
 
@@ -129,7 +133,7 @@ class Split:
 
     @cached_property
     def rows(self) -> NoisyCounts:
-        """The rows that count, under the cap."""
+        """The noisy count of the rows that are within each person's cap."""
         return self.table.count(Whole(), self.cost("rows"))
 
 

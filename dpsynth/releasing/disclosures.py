@@ -9,7 +9,7 @@ from dpsynth.fit.receipt import Receipt
 from dpsynth.registry import CUSTOM
 from dpsynth.releasing.policy import Policy
 
-_WEAK_EPSILON, _WEAK_DELTA = 10, 1e-5
+_WEAK_EPSILON, _WEAK_DELTA = 10, 1e-5  # where a card starts to call the guarantee weak
 _NOT_STATED = "Not stated."
 CAUTIONS = (
     "No row stands for a real person. One that resembles someone says nothing about them.",
@@ -30,7 +30,7 @@ HISTORY_CAUTION = (
 
 @dataclass(frozen=True)
 class Hazard:
-    """One of those that NIST SP 800-226 warns of, as what would avoid it."""
+    """A privacy hazard of NIST SP 800-226. Its name is the condition that avoids it."""
 
     name: str
     status: Literal["met", "not met", "the organisation's job"]
@@ -38,6 +38,7 @@ class Hazard:
 
 
 def unit_in_words(receipt: Receipt) -> str:
+    """Whom the guarantee protects, in a sentence or two."""
     if receipt.unit == "row":
         return "Each row. A person with several rows is protected less."
     return (
@@ -64,7 +65,8 @@ def _doubts_about_unit(config: FitConfig, receipt: Receipt, account: Account) ->
 
 
 def hazards(policy: Policy, config: FitConfig, receipt: Receipt, account: Account) -> list[Hazard]:
-    looks = sum(entry.kind == "audit" for entry in account.entries)
+    """Each hazard, with whether this release avoids it or its organisation must see to that."""
+    audits = sum(entry.kind == "audit" for entry in account.entries)
     fits = sum(entry.kind == "charge" for entry in account.entries)
     declared = any({"bounds", "labels"} & set(column.declared) for column in receipt.columns)
     groups = sum(bool(statistic.where) for statistic in policy.statistics)
@@ -96,7 +98,7 @@ def hazards(policy: Policy, config: FitConfig, receipt: Receipt, account: Accoun
             "Nothing is tuned on the private data",
             "the organisation's job",
             f"The defaults are not, and every fit is charged (so far, {fits}). The ledger notes "
-            f"{looks} audit{'s' * (looks != 1)} without noise. Confirm that no such look shaped "
+            f"{audits} audit{'s' * (audits != 1)} without noise. Confirm that no such look shaped "
             "the options, the policy or the choice to release.",
         ),
         Hazard(
@@ -127,7 +129,7 @@ def hazards(policy: Policy, config: FitConfig, receipt: Receipt, account: Accoun
 
 
 def registry_fields(policy: Policy, receipt: Receipt, account: Account) -> dict[str, str]:
-    """Those of the OpenDP deployment registry."""
+    """This release, in the fields of the OpenDP deployment registry."""
     return {
         "curator": policy.card.curator or _NOT_STATED,
         "intended_use": policy.card.intended_use or _NOT_STATED,

@@ -19,13 +19,27 @@ from dpsynth.releasing.reference import Reference, UnmeasurableError, text_of
 from dpsynth.sampling.model import Model
 
 GATE_SHARE = 0.15
-"""Of the members' budget. The fit spent none of the held-back people's, so the gate has it all."""
-FEWEST_ROWS = 100
-_MOST_CELLS = 30_000_000
+"""Of the members' budget, set by hand. The gate has all of the held-back people's."""
+FEWEST_ROWS, _MOST_CELLS = 100, 30_000_000
+"""The least and the most that the synthetic table may hold, set by hand."""
+# Each query's weight in its split's budget, set by hand. Those with the tightest limits or the
+# smallest groups get the most: the privacy criteria, and each named statistic. Marginals of each
+# order and the row count are sums over every row, so need little.
+_WEIGHTS = {
+    "closeness": 1.5,
+    "copies": 1.0,
+    "statistics": 1.5,
+    "prediction": 1.0,
+    "losses": 1.0,
+    "rows": 0.4,
+    **dict.fromkeys(accuracy.WAYS, 0.2),
+}
+_ROOM = 2
+"""How many of the interval's half-widths should lie between an expected loss and its limit."""
 
 
 def most_rows(config: FitConfig) -> int:
-    """The gate holds the synthetic rows in memory, and searches them all."""
+    """The most synthetic rows that the gate judges, since it holds and searches them all."""
     return _MOST_CELLS // len(config.source.names)
 
 
@@ -39,15 +53,21 @@ def measure(
         return [Criterion.unmeasurable("columns", 1, reason)]
     privacy, errors = policy.privacy, policy.accuracy.model_dump().values()
     limits = {way: limit for way, limit in zip(accuracy.WAYS, errors, strict=True) if limit < 1}
-    tries_closeness = min(privacy.max_membership_advantage, privacy.max_closeness_excess) < 1
-    shared = {"closeness": 1.5 * tries_closeness, "copies": 1.0 * (privacy.max_copy_excess < 1)}
     person, time = config.unit.column, config.unit.time
     counts_losses = person is not None and min(policy.people.model_dump().values()) < 1
-    own = {"rows": 0.4 * bool(limits or counts_losses), "statistics": 1.5 * len(policy.statistics)}
-    own |= dict.fromkeys(limits, 0.2) | {"losses": 1.0 * counts_losses}
     over_time = histories.limits_of(policy.histories) if time else {}
+    shared = _weights(
+        closeness=min(privacy.max_membership_advantage, privacy.max_closeness_excess) < 1,
+        copies=privacy.max_copy_excess < 1,
+    )
+    own = _weights(
+        rows=bool(limits or counts_losses),
+        statistics=len(policy.statistics),
+        losses=counts_losses,
+        **dict.fromkeys(limits, 1),
+    )
     own |= histories.weights(over_time)
-    theirs = {"prediction": 1.0 * bool(policy.prediction)}
+    theirs = _weights(prediction=bool(policy.prediction))
     max_rows = model.receipt.max_rows_per_person
     budget = Cost(min(GATE_SHARE * session.charge.mu_squared, session.members.remaining.mu_squared))
     members = Split(session.members.limited(budget).capped(max_rows), shared | own)
@@ -74,6 +94,11 @@ def measure(
     return criteria
 
 
+def _weights(**times: int) -> dict[str, float]:
+    """Each query's weight, for as many times as it is asked."""
+    return {query: _WEIGHTS[query] * count for query, count in times.items()}
+
+
 def _if_measurable(name: str, threshold: float, criterion: Callable[[], Criterion]) -> Criterion:
     try:
         return criterion()
@@ -91,14 +116,11 @@ def _named_labels(policy: Policy) -> dict[str, list[str]]:
     return named
 
 
-_ROOM = 2
-"""How many of the interval's half-widths should lie between the expected share and the limit."""
-
-
 def losses(limits: People, person: str, expected: float, members: Split) -> list[Criterion]:
-    """Both as shares of all the rows. `expected` is the share that the fit thinks it dropped.
+    """The criteria on the shares of all the rows that are unidentified and that are dropped.
 
-    One person counts for as many dropped rows as can be, with noise that still settles the verdict.
+    `expected` is the share that the fit thinks it dropped. One person counts for as many dropped
+    rows as can be, with noise that still settles the verdict.
     """
     kept, cost = members.rows, members.cost("losses")
     rows = max(float(kept.values[0]), 1)

@@ -31,6 +31,7 @@ class Key:
 
     @property
     def public_path(self) -> Path:
+        """The .pub file beside the private key's."""
         return _public_path(self.path)
 
 
@@ -103,7 +104,7 @@ def read_public_key(text_or_path: str | Path) -> str:
 
 
 def verifier(public: str) -> SSlibKey:
-    """Its key ID is the key itself, so that a signature says all that is needed to check it."""
+    """What checks a public key's signatures. Its ID is the key, so a signature carries that."""
     raw = base64.b64decode(public.removeprefix(_PREFIX))
     return SSlibKey(public, "ed25519", "ed25519", {"public": raw.hex()})
 

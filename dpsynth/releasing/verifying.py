@@ -49,12 +49,14 @@ class Finding:
 
     @property
     def ok(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     def __bool__(self) -> bool:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
+        """The finding as `--json` prints it."""
         return {"ok": self.ok} | asdict(self)
 
 
@@ -143,11 +145,7 @@ def _inspect(folder: Path) -> tuple[Manifest | None, list[str], list[str]]:
     if folder.resolve().name.startswith(STAGING_PREFIX):
         return None, ["This folder was left by a release that did not finish. Delete it."], []
     if not is_plain.pop(MANIFEST, False):
-        return (
-            None,
-            [f"{MANIFEST} is missing or is not a plain file, so nothing here is signed."],
-            [],
-        )
+        return None, [f"{MANIFEST} is missing or is not a plain file, so nothing is signed."], []
     try:
         with (folder / MANIFEST).open("rb") as file:
             manifest = Manifest.from_bytes(file.read(_LARGEST_MANIFEST))

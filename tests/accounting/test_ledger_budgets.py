@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from accounting import BudgetExceededError, LedgerError, fit_mu
 from accounting.balance import Balance
+from accounting.reports import largest_epsilon
 
 
 def test_charges_compose_in_gaussian_dp(ledger, charge):
@@ -62,7 +63,7 @@ def test_a_refused_first_charge_creates_nothing(database, ledger, charge):
 @given(cap=st.floats(0.05, 1e4), share=st.floats(0, 0.99), delta=st.floats(1e-12, 1e-5))
 def test_the_largest_epsilon_fits_and_little_more_does(cap, share, delta):
     balance = Balance("a", cap, mu_squared=share * fit_mu(cap, 1e-6) ** 2)
-    largest = balance.largest_epsilon(delta)
+    largest = largest_epsilon(balance, delta)
     assert balance.can_afford(float(f"{largest:g}"), delta)
     assert not balance.can_afford(largest * 1.0011, delta)
 

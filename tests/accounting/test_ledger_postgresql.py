@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from accounting import Ledger, LedgerError, store
-from accounting.location import _TIMEOUTS, LOCK, Location, lock_server, server_engine
+from accounting.location import LOCK, TIMEOUTS, Location, lock_server, server_engine
 from tests.postgres import PASSWORD, SECRET
 
 FIT = {"columns": ["age"], "epsilon": 1, "delta": 1e-6, "unit": "row", "method": "m"}
@@ -74,7 +74,7 @@ def test_a_server_stopped_during_a_transaction_stores_none_of_it(postgres, caplo
 
 
 def test_waiting_for_the_lock_ends(postgres, monkeypatch):
-    monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(store, "LOCK_WAIT_SECONDS", 0.2)
     with postgres.connect() as holder:
         holder.execute(f"SELECT pg_advisory_lock({LOCK})")
         refusal(lambda: Ledger(postgres.location).charge(**FIT), "held the ledger's lock")
@@ -83,7 +83,7 @@ def test_waiting_for_the_lock_ends(postgres, monkeypatch):
 
 def test_waiting_for_a_silent_server_ends(monkeypatch):
     monkeypatch.delenv("PGCONNECT_TIMEOUT", raising=False)
-    monkeypatch.setitem(_TIMEOUTS, "connect_timeout", "2")
+    monkeypatch.setitem(TIMEOUTS, "connect_timeout", "2")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         ledger = Ledger(f"postgresql://me:{SECRET}@127.0.0.1:{silent.getsockname()[1]}/db")
         refusal(ledger.accounts, "timeout expired")

@@ -11,14 +11,14 @@ from accounting import LaplaceVotes, cost, paper_votes
 from accounting.data_dependent import (
     data_dependent_epsilon,
     data_dependent_log_moments,
-    log_upset_chance,
+    log_flip_probability,
 )
 from accounting.moments import vote_log_moments
 
 ORDERS = np.arange(1.0, 33)
 
 
-def upset_chance(scale, gap):
+def flip_probability(scale, gap):
     """By integration: the chance that the difference of two Laplace draws exceeds `gap`."""
 
     def density(x):
@@ -36,8 +36,8 @@ def test_a_small_budget_reaches_the_high_orders_it_needs():
 
 
 def test_the_noise_scale_is_one_over_lambda():
-    chance = math.exp(log_upset_chance(0.1, 30))
-    assert chance == pytest.approx(upset_chance(scale=1 / 0.1, gap=30))
+    chance = math.exp(log_flip_probability(0.1, 30))
+    assert chance == pytest.approx(flip_probability(scale=1 / 0.1, gap=30))
     assert (
         cost(LaplaceVotes(0.01, 10), 1e-9).mu_squared < cost(LaplaceVotes(0.1, 10), 1e-9).mu_squared
     )
@@ -45,7 +45,7 @@ def test_the_noise_scale_is_one_over_lambda():
 
 def test_a_vote_is_two_lambda_dp_not_lambda_dp():
     """One teacher's change of mind moves the gap by two."""
-    loss = float(log_upset_chance(0.1, 1000) - log_upset_chance(0.1, 1002))
+    loss = float(log_flip_probability(0.1, 1000) - log_flip_probability(0.1, 1002))
     assert 0.99 * 0.2 < loss <= LaplaceVotes(0.1, 1).epsilon_per_vote
 
 
@@ -58,7 +58,7 @@ def test_b_has_its_bracket_and_its_logarithm():
 @pytest.mark.parametrize("inverse_scale", [0.01, 0.2, 1.5])
 def test_the_bounds_hold_for_the_real_noisy_max(inverse_scale):
     def log_chances(gap):
-        log_q = float(log_upset_chance(inverse_scale, gap))
+        log_q = float(log_flip_probability(inverse_scale, gap))
         return np.array([math.log1p(-math.exp(log_q)), log_q])[:: 1 if gap >= 0 else -1]
 
     for gap in (0, 1, 2, 3, 10, 40, 700):
@@ -72,7 +72,9 @@ def test_the_bounds_hold_for_the_real_noisy_max(inverse_scale):
 
 @pytest.mark.parametrize(("inverse_scale", "gap"), [(0.1, 0), (0.1, 1), (1, 2), (3, 1)])
 def test_b_is_not_used_outside_its_range(inverse_scale, gap):
-    assert math.exp(log_upset_chance(inverse_scale, gap)) > 1 / (math.exp(2 * inverse_scale) + 1)
+    assert math.exp(log_flip_probability(inverse_scale, gap)) > 1 / (
+        math.exp(2 * inverse_scale) + 1
+    )
     bound = data_dependent_log_moments(inverse_scale, [gap], ORDERS)
     assert bound == pytest.approx(vote_log_moments(inverse_scale, ORDERS))
 
