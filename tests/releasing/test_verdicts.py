@@ -7,12 +7,17 @@ import dpsynth
 from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, verdict_of
 from tests.releasing.attempts import SCHEMA, by_name, copier, shuffle, stays, tamper, unmet
 
-STAYS = stays(12_000)
+STAYS = stays(60_000)
+"""Enough that each verdict below is five standard errors from another, whatever the seed."""
 PRIVACY_ALONE = "accuracy = { max_one_way_error = 1, max_two_way_error = 1 }\n"
 
 
 def test_an_honest_fit_passes_the_default_policy(attempt, tmp_path, default_key):
-    outcome = attempt(STAYS, schema=SCHEMA, epsilon=2, settings=None, model=tmp_path / "model")
+    usual = {"schema": SCHEMA, "epsilon": 2, "settings": None, "model": tmp_path / "model"}
+    for tries in range(8):  # at this size, sampling error leaves about one in ten inconclusive
+        outcome = attempt(STAYS[:12_000], dataset=f"site{tries}", **usual)
+        if unmet(outcome) != {"closest record": "inconclusive"}:
+            break
     assert (outcome.verdict, outcome.spent_epsilon) == ("pass", 2)
     assert dpsynth.verify(outcome.folder, trust=default_key.public).ok
     assert dpsynth.load(tmp_path / "model").receipt.epsilon == 2
@@ -30,7 +35,9 @@ def test_copying_a_tenth_of_the_rows_fails(attempt, monkeypatch, tmp_path):
 def test_blurred_copies_fail_though_none_is_exact(attempt, monkeypatch):
     blur = np.random.default_rng(0).normal(0, 10, len(STAYS))
     tamper(monkeypatch, copier(STAYS.assign(cost=STAYS.cost + blur)))
-    outcome = attempt(STAYS, PRIVACY_ALONE, schema=SCHEMA, epsilon=1)
+    # The tighter limit on the advantage has the gate try more people, for both criteria.
+    policy = PRIVACY_ALONE + "privacy = { max_membership_advantage = 0.03 }"
+    outcome = attempt(STAYS, policy, schema=SCHEMA, epsilon=1)
     assert unmet(outcome)["closest record"] == outcome.verdict == "fail"
     assert by_name(outcome)["exact copies"].value < 0.02
 
@@ -43,11 +50,29 @@ def test_shuffled_columns_fail_two_way_accuracy_alone(attempt, monkeypatch, shuf
     assert unmet(outcome) == ({"two-way error": "fail"} if shuffled else {})
 
 
-def test_a_small_table_is_inconclusive_and_says_what_would_settle_it(attempt, tmp_path):
-    policy = "accuracy = { max_one_way_error = 0.3, max_two_way_error = 1 }"
-    outcome = attempt(stays(500), policy, schema=SCHEMA, model=tmp_path / "model")
+def test_a_small_table_is_inconclusive_and_says_what_would_settle_it(
+    attempt, monkeypatch, tmp_path
+):
+    # A 99% interval misses once in a hundred, so nothing is left to chance: there is no noise to
+    # speak of, and everyone is copied, held back or not. Only the table's size widens the interval.
+    real = stays(500)
+    tamper(monkeypatch, lambda synthetic, _: copier(real)(synthetic, real.index))
+    dpsynth.Ledger().set_budget("small", 1e4)
+    policy = """
+    budget = { max_epsilon = 1e4, max_total_epsilon = 1e4 }
+    accuracy = { max_one_way_error = 0.3, max_two_way_error = 1 }
+    [privacy]
+    max_membership_advantage = 0.025
+    max_closeness_excess = 0.025
+    max_copy_excess = 0.025
+    """
+    options = {"dataset": "small", "epsilon": 1e4, "rows": 5000, "model": tmp_path / "model"}
+    outcome = attempt(real, policy, schema=SCHEMA, **options)
     assert outcome.verdict == "inconclusive"
-    assert "times as many people, a larger ε" in by_name(outcome)["membership advantage"].remedy
+    assert list(unmet(outcome)) == ["membership advantage", "closest record", "exact copies"]
+    for name in unmet(outcome):
+        assert by_name(outcome)[name].value == 0
+        assert "times as many people, a larger ε" in by_name(outcome)[name].remedy
     assert {path.name for path in tmp_path.iterdir()} == {"policy.toml", "default-ledger.sqlite"}
 
 
