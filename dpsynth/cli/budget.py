@@ -7,17 +7,9 @@ import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Exit, Option, Typer
 
-from dpsynth.cli.shared import (
-    REJECTED,
-    Json,
-    LedgerLocation,
-    print_json,
-    say,
-    show_table,
-)
+from dpsynth.cli.shared import REJECTED, Json, LedgerLocation, print_json, say, show_table
 from dpsynth.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +19,7 @@ _ENTRY_COLUMNS = ("time", "kind", "method", "verdict", "epsilon", "delta", "spen
 # As in dpsynth.io.writing, which would bring in Arrow and pandas for a few lines.
 _FORMULA_START = re.compile(r"\s*[-+=@]|[\t\r]")
 
-app = typer.Typer(help="Set and inspect each dataset's cumulative ε.", no_args_is_help=True)
+app = Typer(help="Set and inspect each dataset's cumulative ε.", no_args_is_help=True)
 
 
 @app.command("set")
@@ -35,32 +27,35 @@ def set_budget(
     name: Annotated[str, Argument(help="The dataset's account.")],
     epsilon: Annotated[float, Option(help="The most that all its fits together may spend.")],
     delta: Annotated[float | None, Option(help="The account's δ; 1e-6 for a new one.")] = None,
-    ledger: LedgerLocation = None,
+    location: LedgerLocation = None,
     as_json: Json = False,
 ) -> None:
     """Set a dataset's cap, and open its account if it has none."""
     from accounting import Ledger
 
-    _show_account(Ledger(ledger).set_budget(name, epsilon, delta), as_json)
+    _show_account(Ledger(location).set_budget(name, epsilon, delta), as_json)
 
 
 @app.command()
 def merge(
     source: Annotated[str, Argument(help="The account whose entries move.")],
     into: Annotated[str, Argument(help="The account of the same people, or a new name.")],
-    ledger: LedgerLocation = None,
+    location: LedgerLocation = None,
     as_json: Json = False,
 ) -> None:
-    """Count one account's spending in another, or rename it. This cannot be undone."""
+    """Count one account's spending in another, or rename it. This cannot be undone.
+
+    The merged account has the lower of the two caps, and the lower δ.
+    """
     from accounting import Ledger
 
-    _show_account(Ledger(ledger).merge(source, into), as_json)
+    _show_account(Ledger(location).merge(source, into), as_json)
 
 
 @app.command()
 def show(
     name: Annotated[str | None, Argument(help="One account. By default, all are listed.")] = None,
-    ledger: LedgerLocation = None,
+    location: LedgerLocation = None,
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV, with a row for each entry.")] = False,
 ) -> None:
@@ -69,36 +64,36 @@ def show(
 
     if as_csv and as_json:
         raise InputError("--csv and --json both write to standard output. Choose one.")
-    opened = Ledger(ledger)
+    ledger = Ledger(location)
     if as_csv:
-        _print_csv(opened.accounts() if name is None else [opened.account(name)])
+        _print_csv(ledger.accounts() if name is None else [ledger.account(name)])
     elif name is not None:
-        _show_account(opened.account(name), as_json)
+        _show_account(ledger.account(name), as_json)
     elif as_json:
-        print_json({"accounts": [account.to_dict() for account in opened.accounts()]})
-    elif accounts := opened.accounts():
+        print_json({"accounts": [account.to_dict() for account in ledger.accounts()]})
+    elif accounts := ledger.accounts():
         _show_totals(accounts)
     else:
-        say(f"The ledger at {opened.location} has no accounts yet.", stderr=False)
+        say(f"The ledger at {ledger.location} has no accounts yet.", stderr=False)
 
 
 @app.command()
-def verify(ledger: LedgerLocation = None, as_json: Json = False) -> None:
+def verify(location: LedgerLocation = None, as_json: Json = False) -> None:
     """Check that no entry has been edited, removed or reordered."""
     from accounting import Ledger
 
-    opened = Ledger(ledger)
-    result = opened.verify()
+    ledger = Ledger(location)
+    result = ledger.verify()
     if as_json:
         print_json(asdict(result) | {"ok": result.ok})
     elif result.ok and not result.entries:
-        say(f"The ledger at {opened.location} has no entries to verify.", stderr=False)
+        say(f"The ledger at {ledger.location} has no entries to verify.", stderr=False)
     elif result.ok:
         say(f"The ledger is sound. Entries: {result.entries}. Head: {result.head}", stderr=False)
     for problem in result.problems:
         say(problem, style="red")
     if not result.ok:
-        raise typer.Exit(REJECTED)
+        raise Exit(REJECTED)
 
 
 def _show_totals(accounts: list["Account"]) -> None:

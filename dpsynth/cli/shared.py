@@ -33,7 +33,10 @@ Data = Annotated[
 Epsilon = Annotated[float, Option(help="The privacy budget. 1 is strong; 10 is weak.")]
 LedgerLocation = Annotated[
     str | None,
-    Option(help="A file or database URL. By default $DPSYNTH_LEDGER, or your data directory."),
+    Option(
+        "--ledger",
+        help="A file or database URL. By default $DPSYNTH_LEDGER, or your data directory.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object to standard output.")]
 
