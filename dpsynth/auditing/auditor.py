@@ -188,7 +188,7 @@ def _judge(
     """`raws` is emptied once read, since three long tables' text takes much memory."""
     file = Path(source) if isinstance(source, str | os.PathLike) else None
     fields = [replace(f, type="string") if f.name == unit.column else f for f in fields]
-    real, holdout, synthetic = typed_frames(raws, fields)
+    real, holdout, synthetic = typed_frames(raws, fields, unit.time)
     raws.clear()
     identifiers = [f.name for f in fields if f.unique or (not f.labels and _names_someone(f.name))]
     try:
