@@ -18,11 +18,12 @@ def draft_beside(path: str | Path) -> Path:
 @contextmanager
 def replacing(path: str | Path, draft: Path) -> Iterator[None]:
     """Move `draft`, which the block writes, to `path`. If the block fails, remove it."""
+    target = os.path.realpath(path)  # write through a link, rather than over it
     try:
         yield
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        draft.replace(os.path.realpath(path))  # through a link, rather than over it
+        draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 

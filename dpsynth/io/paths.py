@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from audits.files import draft_beside, replacing
 from dpsynth.errors import InputError
 from dpsynth.io.sources import path_of
 
@@ -33,18 +34,13 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary file that takes the place of `path` if the block succeeds."""
-    target = Path(os.path.realpath(path))  # write through a link, rather than over it
-    with _draft_beside(path) as draft:
+    with _draft_beside(path) as draft, replacing(path, draft):
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)
 
 
 @contextmanager
 def _draft_beside(path: Path) -> Iterator[Path]:
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".dpsynth-{secrets.token_hex(8)}.tmp"
+    target, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:
         if target.is_dir():
             raise InputError(f"{path} is a folder. Give the name of a file to write.")
