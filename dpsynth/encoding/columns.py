@@ -63,9 +63,7 @@ def measure_columns(
     """
     fields = source.fields
     unit = budget.mu_squared / sum(map(budget_weight, fields))
-    costs = {
-        field: Cost(unit * budget_weight(field), budget.delta / len(fields)) for field in fields
-    }
+    costs = {f: Cost(unit * budget_weight(f), budget.delta / len(fields)) for f in fields}
     budgets = {f: ColumnBudget(table, costs[f], count.kept_rows, count.sigma) for f in fields}
     kinds = {field: count_kinds(field, budgets[field]) for field in fields}
     table_kinds = KindCounts.pooled(kinds.values())

@@ -20,8 +20,8 @@ _MOST_ZOOMS = 6
 _ZOOM_CELLS = 32
 _AMPLE_SNR = 150
 """The signal-to-noise ratio above which a column can afford to zoom readily."""
-_GENERATION = 20 * 365 * SECONDS_PER_DAY
-"""The width of the grid's cells around 1970, in a column of dates."""
+_FINEST_DATE_CELL = 20 * 365 * SECONDS_PER_DAY
+"""In a column of dates, no cell of the first grid is narrower than this many seconds."""
 _MOST_SPIKES = 512
 _Z_WORTH_ASKING = 10
 """Spikes are sought only if some cell's count has this z-score."""
@@ -37,11 +37,8 @@ def locate(quantizer: Quantizer, budget: ColumnBudget) -> tuple[Quantizer, Densi
         edges = _grid(quantizer)
         noisy = budget.count(quantizer.partition(edges), cost)
         # Without bounds a false alarm is a value like 10**17, so it has to be far rarer.
-        mass = (
-            _thresholded(noisy, 3e-3)
-            if quantizer.bounded
-            else _thresholded(noisy, 1e-6, in_threes=True)
-        )
+        false_alarms = 3e-3 if quantizer.bounded else 1e-6
+        mass = _thresholded(noisy, false_alarms, in_threes=not quantizer.bounded)
         far = np.maximum(-edges[:-1], edges[1:]) >= MAX_TICK
         out_of_reach = max(-quantizer.least, quantizer.most) > MAX_TICK * quantizer.step
         if not (out_of_reach and mass[far].sum() > 0.01 * mass.sum()):
@@ -105,7 +102,7 @@ def _grid(quantizer: Quantizer) -> Ints:
             and not quantizer.quantity.since
         ):
             # Dates do not crowd around 1970, so narrow cells there would only hide births in noise.
-            doubling = doubling[doubling * quantizer.step > _GENERATION]
+            doubling = doubling[doubling * quantizer.step > _FINEST_DATE_CELL]
             return quantizer.edges(-doubling, doubling)
         return quantizer.edges(-doubling, near_zero, doubling)
     doubling = doubling[doubling > (quantizer.high - quantizer.low) / 2**14]

@@ -82,9 +82,8 @@ def outlier_tolerance(rows: float) -> float:
 
 def significant(noisy: NoisyCounts, false_alarms: float = 1e-3) -> Floats:
     """The counts, with zero for each that noise or a few outliers could have made."""
-    least = outlier_tolerance(noisy.values.sum()) + noisy.sigma * critical_z(
-        len(noisy.values), false_alarms
-    )
+    z = critical_z(len(noisy.values), false_alarms)
+    least = outlier_tolerance(noisy.values.sum()) + noisy.sigma * z
     return np.where(noisy.values > least, noisy.values, 0.0)
 
 
@@ -112,9 +111,8 @@ def shrunk_toward(forecast: Floats, counts: Floats, sigma: float) -> Floats:
     """Shrink counts toward an independent forecast of them, as far as the two agree."""
     residual = counts - forecast
     usual = np.abs(residual) < Z_CLEAR * sigma
-    variance = max(
-        float(np.mean(np.minimum(residual**2, (2 * Z_CLEAR * sigma) ** 2))), 1.4 * sigma**2
-    )
+    squares = np.minimum(residual**2, (2 * Z_CLEAR * sigma) ** 2)
+    variance = max(float(squares.mean()), 1.4 * sigma**2)
     estimate = counts - usual * residual * sigma**2 / variance
     return np.asarray(estimate * (estimate > sigma / 2))
 
@@ -124,9 +122,9 @@ def smoothed(counts: Floats, sigma: float) -> Floats:
 
     Noise in a long thin tail would otherwise add up to more rows than the tail holds.
     """
-    seed_bar = critical_z(len(counts), 2e-3)
-    clear = counts > seed_bar * sigma
-    # A tail runs on from a low count. Beside a towering one may lie a code that no one has.
+    seed_z = critical_z(len(counts), 2e-3)
+    clear = counts > seed_z * sigma
+    # A tail runs on from a low count. Beside a tall one may lie a code that no one has.
     low = clear & (counts < _Z_TALL * sigma)
     clear |= hysteresis(low, counts > 2 * sigma)
     position = np.arange(len(counts))
@@ -135,7 +133,7 @@ def smoothed(counts: Floats, sigma: float) -> Floats:
     kernel /= np.maximum(kernel.sum(axis=1, keepdims=True), 1e-300)
     average = kernel @ counts
     deviation = sigma * np.sqrt((kernel**2).sum(axis=1))
-    there = hysteresis(low | (average > seed_bar * deviation), average > deviation)
+    there = hysteresis(low | (average > seed_z * deviation), average > deviation)
     return np.where(clear, _shrunk_toward_neighbours(counts, sigma, clear), average * there)
 
 
@@ -144,7 +142,7 @@ def _shrunk_toward_neighbours(counts: Floats, sigma: float, clear: Bools) -> Flo
     offsets = np.arange(len(counts))[:, None] - np.arange(len(counts))
     kernel = np.exp(-0.5 * (offsets / 1.5) ** 2) * (offsets != 0) * (counts < _Z_TALL * sigma)
     forecast = kernel @ counts / np.maximum(kernel.sum(axis=1), 1e-300)
-    evened, low = counts.copy(), clear & (counts < _Z_TALL * sigma)
+    shrunk, low = counts.copy(), clear & (counts < _Z_TALL * sigma)
     if low.any():
-        evened[low] = shrunk_toward(forecast[low], counts[low], sigma)
-    return evened
+        shrunk[low] = shrunk_toward(forecast[low], counts[low], sigma)
+    return shrunk

@@ -112,7 +112,7 @@ def _count_sizes(
 
 
 def _best_cap(sizes: GroupSizes, columns: int, budget: float, most_dropped: float) -> int:
-    """Trade bias against variance: a low cap favours people with few rows, a high adds noise."""
+    """Trade bias for variance: a low cap favours people with few rows, a high one adds noise."""
     caps = sizes.most
     kept = np.maximum(np.minimum(sizes.typical, caps[:, None]) @ sizes.people, 1)
     dropped = 1 - kept / kept[-1]
