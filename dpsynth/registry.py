@@ -54,6 +54,7 @@ def stored_method(name: str) -> "Method":
 
 
 def _built_in(name: str, options: "Options | None") -> "Method":
+    """Import a registered method. A bare generator gets the neural trainers around it."""
     from dpsynth.methods.base import Method
 
     kind = pkgutil.resolve_name(f"dpsynth.methods.{METHODS[name]}")

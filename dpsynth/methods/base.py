@@ -61,6 +61,7 @@ class Task:
     rows: float
     """The noisy count of the rows that queries see."""
     people: float
+    """The noisy count of the people who have those rows."""
     target: int | None
     """The place among `columns` of the one that users will predict."""
     decoder: Decoder
@@ -92,7 +93,7 @@ class Task:
 
 
 class Trained(NamedTuple):
-    """What a method learnt."""
+    """What a method learnt: a sampler, the links that its rows keep, and notes for the receipt."""
 
     method: str
     """For the receipt. A method that cannot serve a table hands it to another."""

@@ -40,23 +40,26 @@ class Sampler:
         self,
         count: int,
         conditions: "Conditions",
-        enforcer: "Constraints",
+        constraints: "Constraints",
         random: np.random.Generator,
     ) -> "tuple[FloatColumns, float]":
-        """Those of about `count` rows that pass, and the chance of the bins that they came from."""
+        """Draw about `count` rows, and return those that meet the conditions and constraints.
+
+        Also returns the probability that the model gives to the bins that the conditions allow.
+        """
         mixture = self.mixture(random, count).given(conditions.likelihoods)
         codes = mixture.sample(count, random)
-        draft = conditions.decoder.decode(codes, conditions.values_for(codes, random), random)
-        kept = conditions.met(draft, enforcer.enforce(draft, random))
+        columns = conditions.decoder.decode(codes, conditions.values_for(codes, random), random)
+        kept = conditions.met(columns, constraints.enforce(columns, random))
         if not kept.all():
-            draft = {name: values[kept] for name, values in draft.items()}
-        return draft, float(mixture.weights.sum())
+            columns = {name: values[kept] for name, values in columns.items()}
+        return columns, float(mixture.weights.sum())
 
     def finish(
-        self, decoder: "Decoder", draft: "FloatColumns", rows_before: int, people_before: int
+        self, decoder: "Decoder", columns: "FloatColumns", rows_before: int, people_before: int
     ) -> "tuple[pa.Table, int]":
         """The rows in the user's own types, and how many people they are of."""
-        table = decoder.finish(draft, rows_before)
+        table = decoder.finish(columns, rows_before)
         return table, len(table)
 
     def distinct(self, numbered: Collection[str]) -> list[set[str]]:
@@ -66,30 +69,30 @@ class Sampler:
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Sampler):
-    """Within a component the columns are independent: `chances[column][component, bin]`."""
+    """A mixture of product distributions, as `probabilities[column][component, bin]`."""
 
     weights: Floats
     probabilities: Sequence[Floats]
 
     @classmethod
     def independent(cls, shares: Sequence[Floats]) -> "Mixture":
+        """One component, with these shares for each column's bins."""
         return cls(np.ones(1), [share[None, :] for share in shares])
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Mixture":
+        """The inverse of `tensors`."""
         return cls(tensors["weights"], [tensors[f"chances.{at}"] for at in range(len(widths))])
 
     def tensors(self) -> dict[str, Floats]:
-        probabilities = {
-            f"chances.{at}": probabilities for at, probabilities in enumerate(self.probabilities)
-        }
-        return {"weights": self.weights, **probabilities}
+        columns = {f"chances.{at}": column for at, column in enumerate(self.probabilities)}
+        return {"weights": self.weights, **columns}
 
     def mixture(self, random: np.random.Generator, rows: int = 0) -> "Mixture":
         return self
 
     def given(self, likelihoods: Mapping[int, Floats]) -> "Mixture":
-        """The rows that meet a condition. The weights then sum to its chance."""
+        """Condition on a likelihood for some columns' bins. The weights then sum to its mean."""
         weights, probabilities = self.weights.astype(np.float64), list(self.probabilities)
         for column, likelihood in likelihoods.items():
             joint = probabilities[column] * likelihood + 1e-300 * (likelihood > 0)

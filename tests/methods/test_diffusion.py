@@ -232,11 +232,11 @@ def test_a_bad_choice_is_refused_before_the_charge(method, options, words, ledge
 
 
 class Unanimous(Stasy):
-    """Every column repeats one biased coin, which all their offsets tilt together."""
+    """Every column repeats one biased coin, which all their offsets move together."""
 
     def logits(self, noise):
-        tilt = (self.offset[1::2] - self.offset[::2]).sum() + 1
-        heads = torch.special.ndtr(noise[:, :1]) < tilt.sigmoid()
+        logit = (self.offset[1::2] - self.offset[::2]).sum() + 1
+        heads = torch.special.ndtr(noise[:, :1]) < logit.sigmoid()
         return 10.0 * torch.cat([~heads, heads], dim=1).repeat(1, len(self.layout.widths))
 
 

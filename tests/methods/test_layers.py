@@ -10,7 +10,7 @@ from dpsynth.methods.neural.matching import Features
 from dpsynth.methods.neural.models.dcgan import Doubling
 from dpsynth.methods.neural.models.generator import Batch
 from dpsynth.methods.neural.models.layers import Blocks
-from tests.methods.test_products import COLUMNS
+from tests.methods.test_marginal import COLUMNS
 
 RANDOM = np.random.default_rng(0)
 MATRICES = {
@@ -50,7 +50,7 @@ def test_doubling_is_a_transposed_convolution(side):
     torch.testing.assert_close(layer(maps), expected)
 
 
-def test_the_gap_has_the_value_and_gradient_of_its_squared_error():
+def test_the_two_way_error_has_the_value_and_gradient_of_its_squared_error():
     features = Features(COLUMNS)
     probabilities, weights = torch.rand(20, 9, requires_grad=True), torch.rand(20).softmax(0)
     target = features.pairs(torch.rand(20, 9), weights)

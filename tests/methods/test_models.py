@@ -72,7 +72,7 @@ def test_rare_conditions_are_common_in_training_alone(method):
 
 
 @pytest.mark.parametrize("method", CONDITIONAL)
-def test_a_condition_is_obeyed_and_disobedience_is_penalised(method):
+def test_a_condition_is_met_and_a_miss_is_penalised(method):
     model = build(method)
     batch = model.batch(noise(model))
     assert (model.conditions.flags.times(batch.probabilities) * batch.context).sum(
@@ -105,7 +105,7 @@ def test_the_networks_and_losses_are_the_papers(method):
 
 
 @pytest.mark.parametrize("method", SQUARE)
-def test_the_information_loss_sees_what_differs_when_the_verdict_is_silent(method):
+def test_the_information_loss_sees_what_differs_when_the_head_is_zero(method):
     model, codes = build(method), random_codes()
     critic, real, fake = model.critic(), as_rows(codes), as_rows(codes * [1, 1, 0])
     critic.requires_grad_(False).gaps.requires_grad_(True)

@@ -1,4 +1,4 @@
-"""Noisy counts of how each column moves from one row to the next, and of its first values."""
+"""The warm start of histories: noisy marginals and transition tables, and matching them."""
 
 from collections.abc import Sequence
 
@@ -18,13 +18,17 @@ from dpsynth.methods.settings import MarginalSettings, Settings
 from dpsynth.private.expressions import Bins, Crossed, Lagged
 from dpsynth.sampling.decoder import Link
 
+# Set by hand on the panel table.
 _STRIDES = np.array([-4, -2, -1, 0, 1, 2, 3, 5])  # where each class of a number's moves begins
-_CLEAR_CELL = 4  # in noises
-_FLOOR = 0.01
+_CLEAR_CELL = 4  # the mean count, in standard deviations of noise, at which no cells are pooled
+_FLOOR = 0.01  # added to a cell's share before its error is divided by that
+_TRANSITIONS_SHARE, _TRANSITIONS_LOSS = 0.4, 3.0  # their share of the budget, and their weight
+_ENCODER_STEPS = 40
+_POOL_BATCHES = 16
 
 
-class Changes:
-    """Each moving column's pairs of consecutive bins, in as many cells as the noise allows."""
+class Transitions:
+    """Noisy counts of each moving column's consecutive bins, in as many cells as noise allows."""
 
     def __init__(self, task: Task, moving: Sequence[int], budget: float) -> None:
         starts = np.cumsum([0, *task.widths])
@@ -45,7 +49,7 @@ class Changes:
         self._weights = 1 / (self._shares.clamp(min=0) + max(_FLOOR, 2 * sigma / task.rows))
 
     def error(self, before: Tensor, probabilities: Tensor, weights: Tensor) -> Tensor:
-        """`before` is zero for a person's first row."""
+        """The weighted squared error of rows, given those `before` them, or zeros for a first."""
         before = torch.cat([before, 1 - before.amax(dim=1, keepdim=True)], dim=1)
         pairs = ((before * weights[:, None]).T @ probabilities).flatten()[self._pairs]
         shares = torch.zeros_like(self._shares).index_add(0, self._cells, pairs)
@@ -66,27 +70,25 @@ def _cells(column: BinnedColumn, in_full: bool) -> Ints:
     return np.unique(cells, return_inverse=True)[1].reshape(cells.shape)
 
 
-_CHANGES_SHARE = 0.4
-_CHANGES_LOSS = 3.0
-_ENCODER_STEPS = 40
-_POOL_BATCHES = 16
-
-
 class HistoryMatching:
+    """What has been measured of the histories, and how far a model's own are from it."""
+
     batch_rows = 1200
+    """About how many generated rows each step takes."""
 
     def __init__(self, task: Task, settings: Settings, random: np.random.Generator) -> None:
         self._settings = settings
         self._task, self._random, self._features = task, random, Features(task.columns)
         self._max_rows = task.table.max_rows
         self._pairs: Tensor | None = None
-        self._changes: Changes | None = None
+        self._transitions: Transitions | None = None
         self._pool: list[tuple[Tensor, Tensor]] = []
 
-    def buy(self, moving: list[int], budget: float) -> list[Link]:
+    def measure(self, moving: list[int], budget: float) -> list[Link]:
+        """Spend `budget` on transitions of the `moving` columns, and on the rows' marginals."""
         if moving:
-            self._changes = Changes(self._task, moving, _CHANGES_SHARE * budget)
-            budget *= 1 - _CHANGES_SHARE
+            self._transitions = Transitions(self._task, moving, _TRANSITIONS_SHARE * budget)
+            budget *= 1 - _TRANSITIONS_SHARE
         settings = MarginalSettings(self._settings.effort)
         mixture, links = fit_mixture(self._task, settings, budget, self._random)
         self._pairs = self._features.pairs_of(mixture)
@@ -105,31 +107,33 @@ class HistoryMatching:
         return model.unroll(template, latents), latents
 
     def error(self, model: TimeAutoDiff) -> Tensor:
+        """How far a batch of the model's histories is from the measurements."""
         history, latents = self.histories(model)
         present = history.amax(dim=-1) > 0
         # The measurements saw only some of the rows of people who have many.
         seen = (self._max_rows / present.sum(dim=1, keepdim=True)).clamp(max=1).expand_as(present)
-        weights, probabilities = (
-            seen[present] / seen[present].sum(),
-            model.probabilities(history, latents)[present],
-        )
+        weights = seen[present] / seen[present].sum()
+        probabilities = model.probabilities(history, latents)[present]
         batch = Batch(probabilities, weights, probabilities[:, :0])
-        error = self._features.pull * self._features.one_way_error(batch)
+        error = self._features.one_way_weight * self._features.one_way_error(batch)
         if self._pairs is not None:
             error = error + self._features.two_way_error(batch, self._pairs)
-        if self._changes is not None:
+        if self._transitions is not None:
             before = torch.cat([torch.zeros_like(history[:, :1]), history[:, :-1]], dim=1)[present]
-            error = error + _CHANGES_LOSS * self._changes.error(before, probabilities, weights)
+            error = error + _TRANSITIONS_LOSS * self._transitions.error(
+                before, probabilities, weights
+            )
         return error
 
-    def imitate(self, model: TimeAutoDiff, steps: int) -> TimeAutoDiff:
+    def fit(self, model: TimeAutoDiff, steps: int) -> TimeAutoDiff:
+        """Minimise `error`, and return the averaged model."""
         self._pool = []
         descent = Descent(model, model.learning_rate)
         descent.run(lambda: self.error(model), steps, decay=True)
         return descent.average
 
-    def teach_encoder(self, model: TimeAutoDiff) -> None:
-        """On the model's own histories, so that DP-SGD starts from an encoder that fits."""
+    def train_encoder(self, model: TimeAutoDiff) -> None:
+        """Train it on the model's own histories, so that DP-SGD starts from one that fits."""
 
         def loss() -> Tensor:
             history = self.histories(model)[0]

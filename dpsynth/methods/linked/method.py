@@ -22,8 +22,7 @@ from dpsynth.methods.linked.timeline import (
 from dpsynth.methods.marginal.method import Marginal
 from dpsynth.methods.neural import dpsgd
 from dpsynth.methods.neural.dpsgd import PrivateGradients
-from dpsynth.methods.neural.matching import STAGE
-from dpsynth.methods.neural.method import NetworkMethod
+from dpsynth.methods.neural.method import WARM_START_STAGE, NetworkMethod
 from dpsynth.methods.neural.models.layers import Layout
 from dpsynth.methods.settings import DpsgdSettings, read_settings
 from dpsynth.private.expressions import Lagged, Quantity
@@ -32,9 +31,11 @@ from dpsynth.schema.fields import Field
 from dpsynth.schema.rules import Rule, in_order
 from dpsynth.schema.unit import Unit
 
-_WARM_STEPS, _CLOSING_STEPS = 400, 150
+_UNORDERED = ("string", "boolean")
+# Set by hand on the panel table.
+_WARM_STEPS, _CLOSING_STEPS = 400, 150  # of matching, before DP-SGD and after it
 _DPSGD_STEPS, _DPSGD_STEPS_FROM_SCRATCH = 100, 400
-_MEASURED_LOSS = 20.0
+_WARM_START_LOSS = 20.0  # against a clipped gradient, whose length is at most one
 _MOST_BATCH_STEPS = 4096  # people times the steps of each
 
 
@@ -55,7 +56,7 @@ class Histories(NetworkMethod):
                 "you need, or leave out --time."
             )
         time = next(field for field in fields if field.name == unit.time)
-        if time.type in ("string", "boolean") or time.unique:
+        if time.type in _UNORDERED or time.unique:
             raise InputError(
                 f"The time {time.name!r} must hold numbers, dates or times, and not be unique. "
                 "Change its declaration, or choose another column."
@@ -69,10 +70,7 @@ class Histories(NetworkMethod):
     def train(self, task: Task, random: np.random.Generator) -> Trained:
         person, time = task.unit.column or "", task.unit.time or ""
         codebook = task.decoder.codebooks.get(time)
-        if not (codebook and task.columns) or codebook.histogram.notation.type in (
-            "string",
-            "boolean",
-        ):
+        if not (codebook and task.columns) or codebook.histogram.notation.type in _UNORDERED:
             note = (
                 f"These are single rows, not histories: {time!r} did not turn out to hold numbers "
                 "or times, or noise hid every column. Declare its type and bounds."
@@ -102,21 +100,22 @@ class Histories(NetworkMethod):
         matching = HistoryMatching(task, self.settings, random)
         links: list[Link] = []
         if self.warm_start > 0:
-            links = matching.buy(moving, self.warm_start * task.table.remaining.mu_squared)
+            links = matching.measure(moving, self.warm_start * task.table.remaining.mu_squared)
             task.end_stage("warm start on marginals")
-            model = matching.imitate(model, self.settings.scaled(_WARM_STEPS))
-            task.progress(STAGE, 1, 1)
+            model = matching.fit(model, self.settings.scaled(_WARM_STEPS))
+            task.progress(WARM_START_STAGE, 1, 1)
         if self.warm_start < 1:
             model = _descend(model, matching, task, self.settings, self.warm_start > 0)
             task.end_stage("noisy gradients")
             steps = self.settings.scaled(_CLOSING_STEPS) if self.warm_start else 0
-            model = matching.imitate(model, steps)
+            model = matching.fit(model, steps)
         sampler = HistorySampler(model.cpu(), spec.person, tuple(fixed), spec.time)
         notes = [_cut_short(cut_short, model.timeline, spec)] if cut_short else []
         return Trained(self.name, sampler, links, notes, model.steps)
 
 
 def _cut_short(share: float, timeline: Timeline, spec: SequenceSpec) -> str:
+    """The receipt's note that `share` of the people have longer histories than the model."""
     longest = len(timeline.lengths)
     if longest == timeline.support.size:
         reason = f"Each row needs a later {spec.time!r}, which showed no more values than that."
@@ -137,8 +136,9 @@ def _descend(
     settings: DpsgdSettings,
     is_warm: bool,
 ) -> TimeAutoDiff:
+    """Spend the rest of the budget on DP-SGD, with each person's history as one example."""
     if is_warm:
-        matching.teach_encoder(model)
+        matching.train_encoder(model)
     # Each person becomes one row, whose columns are all those of their history.
     task = replace(task, table=task.table.capped(1))
     columns = [Lagged(c.bins, step) for step in range(model.steps) for c in task.columns]
@@ -155,5 +155,5 @@ def _descend(
         settings.learning_rate or model.learning_rate / (4 if is_warm else 1),
         lambda _: model.padded(matching.histories(model)[0]),
         task,
-        lambda: (_MEASURED_LOSS if is_warm else 1) * matching.error(model),
+        lambda: (_WARM_START_LOSS if is_warm else 1) * matching.error(model),
     )

@@ -34,7 +34,11 @@ class HistorySampler(Sampler):
         return {"histories": {"time": self.time, "fixed": self.fixed}}
 
     def draw(
-        self, count: int, conditions: Conditions, enforcer: Constraints, random: np.random.Generator
+        self,
+        count: int,
+        conditions: Conditions,
+        constraints: Constraints,
+        random: np.random.Generator,
     ) -> tuple[FloatColumns, float]:
         network, decoder = self.network, conditions.decoder
         people = math.ceil(1.02 * count / network.timeline.mean_length) + 1
@@ -48,20 +52,20 @@ class HistorySampler(Sampler):
         firsts = _firsts(is_first)
 
         given = conditions.values_for(codes, random) | {self.time: times}
-        draft = decoder.decode(codes, {name: v.copy() for name, v in given.items()}, random)
-        draft |= {name: draft[name][firsts] for name in self.fixed}
-        draft[self.person] = firsts.astype(np.float64)
-        settled = {name: draft[name].copy() for name in (self.time, *self.fixed)}
-        kept = conditions.met(draft, enforcer.enforce(draft, random))
+        columns = decoder.decode(codes, {name: v.copy() for name, v in given.items()}, random)
+        columns |= {name: columns[name][firsts] for name in self.fixed}
+        columns[self.person] = firsts.astype(np.float64)
+        settled = {name: columns[name].copy() for name in (self.time, *self.fixed)}
+        kept = conditions.met(columns, constraints.enforce(columns, random))
         kept &= self._accepted(codes, firsts, conditions, random)
         for name, values in settled.items():  # a rule's repair may not move these
-            kept &= (draft[name] == values) | (np.isnan(draft[name]) & np.isnan(values))
+            kept &= (columns[name] == values) | (np.isnan(columns[name]) & np.isnan(values))
         names = list(decoder.modelled)
         given_bins = conditions.likelihoods.items()
         peaks = math.prod(
-            float(chance.max()) for at, chance in given_bins if names[at] != self.time
+            float(likelihood.max()) for at, likelihood in given_bins if names[at] != self.time
         )
-        return {name: values[kept] for name, values in draft.items()}, peaks
+        return {name: values[kept] for name, values in columns.items()}, peaks
 
     def distinct(self, numbered: Collection[str]) -> list[set[str]]:
         of_people = {self.person, *self.fixed}
@@ -80,13 +84,13 @@ class HistorySampler(Sampler):
         return accepted
 
     def finish(
-        self, decoder: Decoder, draft: FloatColumns, rows_before: int, people_before: int
+        self, decoder: Decoder, columns: FloatColumns, rows_before: int, people_before: int
     ) -> tuple[pa.Table, int]:
-        table = decoder.finish(draft, rows_before)
-        is_first = np.diff(draft[self.person], prepend=-1) > 0
+        table = decoder.finish(columns, rows_before)
+        is_first = np.diff(columns[self.person], prepend=-1) > 0
         # Numbered by row, a person's artificial values would soon run past declared bounds.
         for name in {self.person, *self.fixed} - decoder.codebooks.keys():
-            of_people = decoder.finish({name: draft[name][is_first]}, people_before)[name]
+            of_people = decoder.finish({name: columns[name][is_first]}, people_before)[name]
             at = table.schema.get_field_index(name)
             table = table.set_column(at, table.field(at), of_people.take(np.cumsum(is_first) - 1))
         # Times that are closer than the column's type can tell apart have just become equal.

@@ -23,9 +23,9 @@ from dpsynth.methods.neural.models.layers import (
     softmax_by_column,
 )
 
-_LATENT, _HIDDEN = 12, 24
-_FIRST_STICKINESS = 2.0
-_INPUT_SCALE = 0.2
+# Set by hand on the panel table.
+_LATENT, _HIDDEN, _INPUT_SCALE = 12, 24, 0.2
+_FIRST_STICKINESS = 2.0  # the logit that a row adds to its own bins in the next, at first
 
 
 class TimeAutoDiff(nn.Module):
@@ -63,6 +63,7 @@ class TimeAutoDiff(nn.Module):
         return self.losses(history, draws)
 
     def losses(self, history: Tensor, draws: Tensor) -> Tensor:
+        """Each history's cross-entropy, KL divergence and denoising loss, summed over its rows."""
         present, context = _presence(history), self._context(history)
         posterior, jitter = draws[:, 1:].unflatten(1, (2, self.steps, _LATENT)).unbind(1)
         embedded = self.embed(_INPUT_SCALE * self.encode(history))
@@ -72,17 +73,17 @@ class TimeAutoDiff(nn.Module):
         clean = torch.where(present[..., None] > 0, latents.detach(), posterior)
         denoising = self.score.losses(clean, draws[:, :1].expand(-1, self.steps), jitter, context)
         probabilities = self._free_probabilities(history, latents, context)
-        surprise = -(probabilities.log() * history * self._is_free).sum(dim=-1)
-        losses: Tensor = ((surprise + divergence + denoising) * present).sum(dim=1)
+        cross_entropy = -(probabilities.log() * history * self._is_free).sum(dim=-1)
+        losses: Tensor = ((cross_entropy + divergence + denoising) * present).sum(dim=1)
         return losses
 
     def padded(self, history: Tensor) -> Tensor:
-        """As `forward` takes it, but for the bins for "none", which it does not read."""
+        """Histories as `forward` takes them. The bins for none, which it does not read, are 0."""
         rows = history.new_zeros(*history.shape[:2], self.layout.bins + len(self._fixed))
         return rows.index_copy_(2, self.unpadded.long(), history).flatten(1)
 
     def template(self, places: Ints) -> Tensor:
-        """Histories in which only the time is filled in; or, if it has no bins, a stand-in."""
+        """Histories in which only the time is filled in; or, if it has no bins, the first bin."""
         bins = torch.as_tensor(self.timeline.bins(places))
         start = int(self.is_time.argmax())
         history = torch.zeros(*bins.shape, self.layout.bins)
@@ -91,6 +92,7 @@ class TimeAutoDiff(nn.Module):
         )
 
     def latents(self, template: Tensor, random: torch.Generator | None = None) -> Tensor:
+        """Sample a latent for each step of the templates."""
         noise = torch.randn(*template.shape[:2], _LATENT, generator=random)
         return self.score.sample(noise, "flow", self._context(template))
 
@@ -98,12 +100,10 @@ class TimeAutoDiff(nn.Module):
     def unroll(
         self, template: Tensor, latents: Tensor, random: torch.Generator | None = None
     ) -> Tensor:
-        """Draw each row in turn."""
+        """Fill the templates in, drawing each row given its latent and the row before."""
         history, free = torch.zeros_like(template), self._is_free
-        inputs, present = (
-            torch.cat([latents, self._context(template)], dim=-1),
-            _presence(template) > 0,
-        )
+        inputs = torch.cat([latents, self._context(template)], dim=-1)
+        present = _presence(template) > 0
         for step, (who,) in enumerate(torch.nonzero(column, as_tuple=True) for column in present.T):
             given, before = inputs[who, step], history[who, max(step - 1, 0)]
             logits = self.later(given) + self.carry(before) if step else self.first(given)
@@ -116,7 +116,7 @@ class TimeAutoDiff(nn.Module):
         return history
 
     def probabilities(self, history: Tensor, latents: Tensor) -> Tensor:
-        """For each of the history's rows, its chances given the one before, to train through."""
+        """Each row's probabilities given the row before, to train through."""
         probabilities, free = (
             self._free_probabilities(history, latents, self._context(history)),
             self._is_free,
@@ -148,10 +148,8 @@ class TimeAutoDiff(nn.Module):
     def draw(self, people: int, random: np.random.Generator) -> tuple[Ints, Ints, Floats]:
         """Each row's codes, owner and time, in order of owner and time."""
         places = self.timeline.draw(people, random)
-        own, template = (
-            torch.Generator().manual_seed(int(random.integers(2**32))),
-            self.template(places),
-        )
+        own = torch.Generator().manual_seed(int(random.integers(2**32)))
+        template = self.template(places)
         history = self.unroll(template, self.latents(template, own), own)
         owners, steps = np.nonzero(places != NO_TIME)
         rows = history[owners, steps].split(list(self.layout.widths), dim=1)
@@ -159,12 +157,14 @@ class TimeAutoDiff(nn.Module):
         return codes, owners, self.timeline.support.values(places[owners, steps])
 
     def tensors(self) -> dict[str, Floats]:
+        """What a model file keeps."""
         weights = {name: weight.detach().numpy() for name, weight in self.named_parameters()}
         roles = np.where(np.arange(len(self._fixed)) == self._time, 2.0, self._fixed)
         return weights | self.timeline.tensors() | {"shares": self.layout.shares, "roles": roles}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "TimeAutoDiff":
+        """The inverse of `tensors`."""
         roles, layout = tensors["roles"], Layout.one_hot(widths, tensors["shares"])
         time = int(roles.argmax()) if 2 in roles else None
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone

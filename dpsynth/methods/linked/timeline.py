@@ -1,4 +1,4 @@
-"""The values that a column can take, as far as its noisy histogram shows, numbered in order."""
+"""The shape of histories: how long they are, when their rows happen, and what never changes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,12 +29,21 @@ from dpsynth.private.expressions import (
 )
 from dpsynth.private.mechanisms import NoisyCounts
 
+NO_TIME = -1
+LONGEST = 64
+_NUDGE = 1e-6  # of a stride, so that rounding does not put a value before its own place
+# Set by hand on the panel table.
+_LENGTHS, _GAPS, _FIRST_TIMES, _CHANGES = 0.04, 0.03, 0.01, 0.07  # shares of the budget
+_CLEAR = 3.5  # in standard deviations of the noise
+_RAKINGS, _RAKED_PEOPLE = 8, 8000
+_EXCEPTIONS, _MOST_EXCEPTIONS = 0.01, 0.1  # shares of people for whom a fixed column may change
+
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """Run i has `counts[i]` values, `stride` ticks apart from tick `starts[i]`.
+    """The times that the noisy histogram allows, numbered in order. A number is a *place*.
 
-    A tick is `step` long.
+    Run i has `counts[i]` values, `stride` ticks apart from tick `starts[i]`. A tick is `step` long.
     """
 
     starts: Floats
@@ -44,26 +53,29 @@ class Support:
 
     @cached_property
     def ends(self) -> Ints:
+        """The place after each run's last."""
         return np.cumsum(self.counts)
 
     @property
     def size(self) -> int:
+        """The number of places."""
         return int(self.ends[-1])
 
     def runs(self, places: Ints) -> Ints:
+        """The run that holds each place."""
         return np.searchsorted(self.ends, places, side="right")
 
     def values(self, places: Ints) -> Floats:
+        """The time at each place."""
         runs, step = self.runs(places), Fraction(str(self.step))
         ticks = self.starts[runs] + (places - (self.ends - self.counts)[runs]) * self.stride
         return ticks * float(step.numerator) / float(step.denominator)
 
 
-NO_TIME = -1
-
-
 @dataclass(frozen=True, eq=False)
 class Timeline:
+    """When a person's rows happen: how many there are, the first one's time, and the gaps."""
+
     support: Support
     bin_of_run: Ints
     first: Floats
@@ -76,6 +88,7 @@ class Timeline:
 
     @property
     def mean_length(self) -> float:
+        """The mean number of rows of a person."""
         return float(self.lengths @ np.arange(1, len(self.lengths) + 1))
 
     def draw(self, people: int, random: np.random.Generator) -> Ints:
@@ -93,6 +106,7 @@ class Timeline:
         return np.where(present, starts[:, None] + waited + np.arange(len(self.lengths)), NO_TIME)
 
     def bins(self, places: Ints) -> Ints:
+        """The time column's bin at each place."""
         return np.where(places == NO_TIME, NO_TIME, self.bin_of_run[self.support.runs(places)])
 
     def _starts(self, latest: Ints, random: np.random.Generator) -> Ints:
@@ -101,6 +115,7 @@ class Timeline:
         return np.asarray(np.minimum(np.interp(spots, below, edges).astype(np.int64), latest))
 
     def tensors(self) -> dict[str, Floats]:
+        """What a model file keeps. The fields' names are part of its format."""
         support = self.support
         own = {name: value for name, value in vars(self).items() if name != "support"}
         parts: dict[str, Any] = own | {"starts": support.starts, "counts": support.counts}
@@ -109,6 +124,8 @@ class Timeline:
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats]) -> "Timeline":
+        """The inverse of `tensors`."""
+
         def part(name: str) -> Floats:
             return tensors[f"timeline.{name}"]
 
@@ -117,14 +134,6 @@ class Timeline:
         )
         support = Support(part("starts"), counts, *part("scale").tolist())
         return cls(support, bin_of_run, part("first"), part("lengths"), gap_edges, part("gaps"))
-
-
-LONGEST = 64
-_LENGTHS, _GAPS, _FIRST_TIMES, _CHANGES = 0.04, 0.03, 0.01, 0.07
-_NUDGE = 1e-6  # of a stride, so that rounding does not put a value before its own place
-_CLEAR = 3.5  # in noises
-_RAKINGS, _RAKED_PEOPLE = 8, 8000
-_EXCEPTIONS, _MOST_EXCEPTIONS = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -143,7 +152,7 @@ class SequenceSpec:
 def learn_timeline(
     task: Task, spec: SequenceSpec, budget: float, settings: Settings, random: np.random.Generator
 ) -> tuple[Timeline, float]:
-    """Also returns the share of people whose histories are too long for it."""
+    """Measure a timeline for a share of `budget`, and the share of people that it cuts short."""
     table, codebook = task.table, spec.codebook
     time, people = Quantity(spec.time, codebook.histogram.notation), table.capped(1)
     support, cell_of_run, mass = _support(codebook)
@@ -203,7 +212,7 @@ def _support(codebook: Codebook) -> tuple[Support, Ints, Floats]:
 
 
 def _lengths(counts: NoisyCounts) -> Floats:
-    """Up to the longest that the noise leaves no doubt of."""
+    """The share of each length, up to the longest that stands out from the noise."""
     beyond = np.cumsum(counts.values[::-1])[::-1]
     noise = counts.sigma * np.sqrt(np.arange(len(beyond), 0, -1))
     clear = (counts.values > _CLEAR * counts.sigma) | (beyond > _CLEAR * noise)
@@ -233,13 +242,13 @@ def _raked(
 
 
 def fixed_columns(task: Task, spec: SequenceSpec, timeline: Timeline, budget: float) -> list[str]:
-    """Those that change for so few people that noise, or a slip of the pen, could explain it."""
+    """The columns that change for so few people that noise or typing errors could explain it."""
     candidates = [name for name in spec.columns if name not in (spec.time, spec.person)]
     could_change = task.people * (1 - timeline.lengths[0])
     fixed, people = [], task.table.capped(1)
     for name in candidates:
         counts = people.count(Least(Unchanged(name)), _CHANGES * budget / len(candidates))
-        doubt = min(3 * counts.sigma / max(could_change, 1), _MOST_EXCEPTIONS)
-        if counts.values[0] < math.hypot(_EXCEPTIONS, doubt) * could_change:
+        margin = min(3 * counts.sigma / max(could_change, 1), _MOST_EXCEPTIONS)
+        if counts.values[0] < math.hypot(_EXCEPTIONS, margin) * could_change:
             fixed.append(name)
     return fixed

@@ -17,36 +17,39 @@ from dpsynth.private.expressions import MISSING, Bins, Crossed
 from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Mixture
 
-_SHARE = 0.004
-_SHARE_WITH_RARE_LABELS = 0.04
-_MOST_SHARE = 0.12
-_MOST_PAIRS = 400
-_MOST_CELLS = 200_000
-_SUSPICIOUS = 0.3
-"""A dependency is worth checking once the model leaves it this share of a blind guess's errors."""
-_DOUBT = 2.5
+# All were set by hand on the benchmark tables. First, shares of the method's budget:
+_SHARE = 0.004  # for one count
+_SHARE_WITH_RARE_LABELS = 0.04  # for the joint count of a parent that has many
+_MOST_SHARE = 0.12  # for all the counts together
+_MOST_PAIRS, _MOST_CELLS = 400, 200_000  # limits on time and memory
+_MOST_ERROR = 0.3
+"""A dependency is worth checking once the model leaves it this share of the baseline's errors."""
+_TOLERANCE = 2.5  # in standard deviations of the noise
 _SLACK = 0.02
 """Fewer exceptions than this are fewer than the model would make up without the link."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A dependency that the model suggests."""
+
     parent: BinnedColumn
     child: BinnedColumn
     joint: Floats
     """The model's shares of the two columns' bins."""
     together: tuple[int, int] | None
     """A bin of each that seem to occur only together. If None, the parent decides the child."""
-    errors: float
+    error: float
+    """The share of the baseline's errors that knowing the parent leaves."""
 
 
 def find_links(task: Task, model: Mixture, budget: float) -> list[Link]:
-    """Spend up to a small share of `budget`, and nothing if the model suggests no dependency."""
+    """The dependencies that noisy counts confirm, for at most a small share of `budget`."""
     links: list[Link] = []
     reserve = task.table.remaining.mu_squared - _MOST_SHARE * budget
     cost = _SHARE * budget
     sigma = task.table.max_rows / math.sqrt(cost)
-    for candidate in sorted(_candidates(task, model), key=lambda s: (bool(s.together), s.errors)):
+    for candidate in sorted(_candidates(task, model), key=lambda s: (bool(s.together), s.error)):
         # A column follows one parent at most, and parents are settled before their children.
         linked = {name for link in links for name in (link.parent, link.child)}
         at_stake = _baseline_error(candidate.joint, candidate.together) * task.rows
@@ -60,7 +63,7 @@ def find_links(task: Task, model: Mixture, budget: float) -> list[Link]:
         link = (
             _pairing(candidate) if candidate.together else _mapping(task, candidate, mapping_cost)
         )
-        if _violations(task, candidate, link, cost) < _DOUBT * sigma + _SLACK * at_stake:
+        if _violations(task, candidate, link, cost) < _TOLERANCE * sigma + _SLACK * at_stake:
             links.append(link)
     return links
 
@@ -72,18 +75,18 @@ def _candidates(task: Task, model: Mixture) -> Iterator[Candidate]:
             continue
         joint = model.probabilities[first].T * model.weights @ model.probabilities[second]
         known = joint[parent.single]
-        errors = (known.sum() - (known * child.single).max(axis=1).sum()) / max(
+        error = (known.sum() - (known * child.single).max(axis=1).sum()) / max(
             _baseline_error(known, None), 1e-9
         )
         # What holds for several common labels is taken to hold for the rare ones too.
-        telling = len(known) >= (2 if known.sum() > 0.95 else math.inf if parent.ordered else 5)
-        blurred = 2 if parent.size >= 16 else 1  # the model is vaguer about many small groups
-        if telling and errors < blurred * _SUSPICIOUS:
-            yield Candidate(parent, child, joint, None, errors)
+        informative = len(known) >= (2 if known.sum() > 0.95 else math.inf if parent.ordered else 5)
+        leeway = 2 if parent.size >= 16 else 1  # the model is vaguer about many small groups
+        if informative and error < leeway * _MOST_ERROR:
+            yield Candidate(parent, child, joint, None, error)
         for i, j in itertools.product(_marked_bins(parent), _marked_bins(child)):
             apart = joint[i].sum() + joint[:, j].sum() - 2 * joint[i, j]
-            if (errors := apart / max(_baseline_error(joint, (i, j)), 1e-9)) < _SUSPICIOUS:
-                yield Candidate(parent, child, joint, (i, j), errors)
+            if (error := apart / max(_baseline_error(joint, (i, j)), 1e-9)) < _MOST_ERROR:
+                yield Candidate(parent, child, joint, (i, j), error)
 
 
 def _closest_pairs(task: Task, model: Mixture) -> list[tuple[int, int]]:
@@ -118,6 +121,7 @@ def _baseline_error(joint: Floats, together: tuple[int, int] | None) -> float:
 
 
 def _pairing(candidate: Candidate) -> Link:
+    """The link that keeps the candidate's two bins together."""
     columns = (candidate.parent, candidate.child)
     parent_groups, child_groups = (
         (column.bins.bin_of_cell == marked).astype(np.intp)

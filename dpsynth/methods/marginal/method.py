@@ -1,4 +1,4 @@
-"""The rounds of measuring and refitting."""
+"""The rounds of the default method: divide the budget among the terms, measure, and refit."""
 
 from collections.abc import Sequence
 
@@ -16,11 +16,13 @@ from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Mixture
 
 STAGE = "Marginals"
-_FIRST_COMPONENTS = 256
-_STEPS, _LAST_STEPS = 70, 200
+# These, and the exponents below, were set by hand on the first five tables of docs/benchmarks.md.
+_FIRST_COMPONENTS = 256  # until the last refit
+_WIDE = 400  # a table with this many features gets half as many components
+_STEPS, _LAST_STEPS = 70, 200  # of each refit
 _SIMULATED_ROWS = 6144
-_TRIPLE_TAILS = 64
-_WIDE = 400
+_TRIPLE_HEADS, _TRIPLE_TAILS = 300, 64  # a triple is one of these pairs times one of these features
+_BIAS_ERROR = 0.1  # the relative error of the simulated clipping bias
 
 
 class Marginal(Method):
@@ -44,12 +46,15 @@ class Marginal(Method):
 def fit_mixture(
     task: Task, settings: MarginalSettings, budget: float, random: np.random.Generator
 ) -> tuple[Mixture, list[Link]]:
-    """Spend `budget`: on pairs of columns at first, and on triples too once pairs are known."""
+    """Spend `budget` on marginals, and return their mixture and the exact dependencies found.
+
+    Pairs of columns are measured at first, and triples too once the pairs are known.
+    """
     if not task.columns:
         return Mixture.independent([]), []
     snr = task.snr(budget)
     # Clipping trades noise for a bias, which is worth less as the noise falls.
-    headroom = max(0.8, (snr / 1800) ** 0.35)
+    clip_factor = max(0.8, (snr / 1800) ** 0.35)
     basis = Basis.of(task.columns)
     components = settings.components or (1024 if len(basis.column) < _WIDE else 512)
     estimator = Estimator(task.columns, basis, min(components, _FIRST_COMPONENTS), random)
@@ -59,19 +64,19 @@ def fit_mixture(
 
     def refit(steps: int) -> None:
         steps = settings.steps or settings.scaled(steps, least=3)
-        estimator.fit(posteriors, steps, floor=0.5 / snr**2, hold=snr / 4)
+        estimator.fit(posteriors, steps, floor=0.5 / snr**2, penalty=snr / 4)
 
     rounds, reserve = settings.rounds, task.table.remaining.mu_squared - budget
     links: list[Link] = []
     for done in range(rounds):
         if done == (rounds + 1) // 2 and len(task.columns) >= 3:
-            size = (round(300 * max(1, snr / 3000) ** 0.4), _TRIPLE_TAILS)
+            size = (round(_TRIPLE_HEADS * max(1, snr / 3000) ** 0.4), _TRIPLE_TAILS)
             posteriors.append(triples(task, basis, posteriors[1], estimator.predict, *size))
         if done == rounds - 1:
             links = find_links(task, estimator.mixture, budget)
         generated = estimator.mixture.sample(_SIMULATED_ROWS, random)
         left = task.table.remaining.mu_squared - reserve
-        measure(task, basis, posteriors, generated, left / (rounds - done), left, headroom)
+        measure(task, basis, posteriors, generated, left / (rounds - done), left, clip_factor)
         refit(_STEPS)
         task.progress(STAGE, done + 1, rounds + 1)
     estimator.grow(components)
@@ -81,66 +86,60 @@ def fit_mixture(
     return estimator.mixture, links
 
 
-_TILT_DOUBT = 0.1
-
-
 def measure(
     task: Task,
     basis: Basis,
     posteriors: Sequence[Posterior],
     generated: Ints,
     cost: float,
-    horizon: float,
-    headroom: float,
+    budget_left: float,
+    clip_factor: float,
 ) -> None:
-    """Spend `cost` in the proportions that would be best for all of the budget left, `horizon`.
+    """Spend `cost` on one query, weighted as is best for `budget_left`, and update `posteriors`.
 
-    Rows are clipped at `headroom` times the mean squared length. The `generated` rows rehearse
-    the query, to show what each term costs and how clipping tilts the answer.
+    Rows are clipped at `clip_factor` times the mean squared length. The query is simulated on the
+    `generated` rows, to price each term and to estimate the clipping bias.
     """
     ends = np.cumsum([len(posterior.mean) for posterior in posteriors])[:-1]
-    bins, terms = (
-        [column.bins for column in task.columns],
-        [posterior.terms for posterior in posteriors],
-    )
+    bins = [column.bins for column in task.columns]
+    terms = [posterior.terms for posterior in posteriors]
     features = features_of(generated, [matrix.astype(np.float32) for matrix in basis.matrices])
-    evenly = np.full(len(generated), 1 / len(generated), dtype=np.float32)
+    uniform = np.full(len(generated), 1 / len(generated), dtype=np.float32)
 
     def query(weights: Floats) -> Products:
         return Products(bins, basis.matrices, terms, np.split(weights, ends))
 
     # A term too rare to show among the generated rows still costs something.
     floor = np.concatenate([basis.variance[part.factors].prod(axis=0) for part in terms])
-    prices = 0.8 * np.concatenate([part.sums(features**2, evenly) for part in terms]) + 0.2 * floor
+    prices = 0.8 * np.concatenate([part.sums(features**2, uniform) for part in terms]) + 0.2 * floor
     wanted = _water_fill(
         np.concatenate([posterior.variance for posterior in posteriors]),
         np.concatenate([posterior.importance for posterior in posteriors]),
         prices,
-        horizon * (task.rows / task.table.max_rows) ** 2,
+        budget_left * (task.rows / task.table.max_rows) ** 2,
     )
-    weights = np.sqrt(wanted / (headroom * wanted @ prices))
+    weights = np.sqrt(wanted / (clip_factor * wanted @ prices))
     answer = task.table.sum(query(weights), task.table.max_rows, cost)
 
-    rehearsal = query(weights.astype(np.float32))
-    kept = clipping(rehearsal.squared_lengths(features)).astype(np.float32)
-    shortfall = evenly - kept / kept.sum()
-    tilt = rehearsal.sums(features, shortfall)
+    simulated = query(weights.astype(np.float32))
+    kept = clipping(simulated.squared_lengths(features)).astype(np.float32)
+    shortfall = uniform - kept / kept.sum()
+    bias = simulated.sums(features, shortfall)
     scale = weights * task.rows * float(kept.mean())
-    values = np.divide(answer.values, scale, out=np.zeros(len(scale)), where=scale > 0) + tilt
-    doubt = (_TILT_DOUBT * tilt) ** 2 + rehearsal.sums(features**2, shortfall**2)
-    precision = scale**2 / (answer.sigma**2 + scale**2 * doubt)
-    for posterior, *seen in zip(
-        posteriors, np.split(values, ends), np.split(precision, ends), strict=True
-    ):
-        posterior.observe(*seen)
+    values = np.divide(answer.values, scale, out=np.zeros(len(scale)), where=scale > 0) + bias
+    bias_variance = (_BIAS_ERROR * bias) ** 2 + simulated.sums(features**2, shortfall**2)
+    precision = scale**2 / (answer.sigma**2 + scale**2 * bias_variance)
+    parts = np.split(np.stack([values, precision]), ends, axis=1)
+    for posterior, part in zip(posteriors, parts, strict=True):
+        posterior.observe(*part)
 
 
 def _water_fill(variance: Floats, importance: Floats, prices: Floats, budget: float) -> Floats:
-    """The precision to buy for each term, so as to leave the least important variance."""
-    held, appetite = 1 / variance, np.sqrt(importance / prices)
+    """The precision to buy for each term, to minimise the importance-weighted variance."""
+    precision, demand = 1 / variance, np.sqrt(importance / prices)
     # A term gets precision once the level passes its threshold.
-    order = np.argsort(held / appetite)
-    levels = (budget + np.cumsum((held * prices)[order])) / np.cumsum((appetite * prices)[order])
-    wanted = np.maximum(levels.min() * appetite - held, 0)
-    wanted[order[0]] += 1e-9 * held[order[0]]  # something, however small the budget
+    order = np.argsort(precision / demand)
+    levels = (budget + np.cumsum((precision * prices)[order])) / np.cumsum((demand * prices)[order])
+    wanted = np.maximum(levels.min() * demand - precision, 0)
+    wanted[order[0]] += 1e-9 * precision[order[0]]  # something, however small the budget
     return np.asarray(wanted)

@@ -7,14 +7,15 @@ import numpy as np
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private.vectors import Terms
 
-# A marginal's terms have the prior variance size · promise ** decay, for some pair of these.
+# A marginal's terms have the prior variance size · relevance ** decay, for some pair of these.
+# The grid and the weight below were set by hand on the benchmark tables.
 SIZES = np.repeat(10.0 ** np.arange(-4.5, 0.1, 0.5), 4)
 _DECAYS = np.tile([0.1, 0.4, 0.7, 1.0], 10)
-_PRIOR_MARGINALS = 10
+_PRIOR_MARGINALS = 10  # the hyperprior counts as this many marginals
 
 
 class Posterior:
-    """A Gaussian prior for each term, of known variance, and Gaussian evidence."""
+    """The Gaussian posterior of each term's mean, from a prior of known variance."""
 
     def __init__(self, terms: Terms, centre: Floats, variance: Floats, importance: Floats) -> None:
         self.terms = terms
@@ -26,11 +27,12 @@ class Posterior:
         self._evidence = np.zeros(len(centre))
 
     @property
-    def trust(self) -> Floats:
+    def confidence(self) -> Floats:
         """How far a model should be held to each mean, from 0 to 1."""
         return np.ones(len(self.mean))
 
     def observe(self, values: Floats, precision: Floats) -> None:
+        """Take in a noisy value for each term, which has that precision."""
         self.precision += precision
         self._evidence += precision * (values - self._centre)
         self._update()
@@ -56,38 +58,41 @@ class PooledPosterior(Posterior):
         marginal: Ints,
         scale: Floats,
         relevance: Floats,
-        chance_variance: Floats,
-        odds: Floats,
+        sampling_variance: Floats,
+        hyperprior: Floats,
         centred_on_model: bool = False,
     ) -> None:
-        """`chance_variance` is what unrelated columns show; `odds` is the prior on `SIZES`."""
-        super().__init__(terms, centre, chance_variance, importance)
+        """`marginal` numbers each term's marginal, and `hyperprior` weighs the `SIZES`.
+
+        `sampling_variance` is what the terms of unrelated columns would show.
+        """
+        super().__init__(terms, centre, sampling_variance, importance)
         self._marginal = marginal
         self._shapes = {decay: scale * relevance**decay for decay in set(_DECAYS)}
-        self._odds = odds / odds.sum()
+        self._hyperprior = hyperprior / hyperprior.sum()
         self._centred_on_model = centred_on_model
         self._update()
 
     @property
-    def trust(self) -> Floats:
+    def confidence(self) -> Floats:
         # A centre that the model itself supplied is no reason to hold the model still.
         if self._centred_on_model:
             return np.minimum(1, self.precision * self.variance)
-        return super().trust
+        return super().confidence
 
     def _update(self) -> None:
         squared = self._evidence**2
-        fits = np.stack(
+        log_likelihoods = np.stack(
             [
                 np.bincount(self._marginal, squared * after + np.log(after / before)) / 2
                 for before, after in self._variances()
             ],
             dtype=np.float32,
         )
-        probabilities = self._probabilities(np.exp(fits - fits.max(axis=0)))
+        probabilities = self._probabilities(np.exp(log_likelihoods - log_likelihoods.max(axis=0)))
         first, second = np.zeros((2, len(squared)))
-        for chance, (_, after) in zip(probabilities, self._variances(), strict=True):
-            weighted = chance[self._marginal] * after
+        for probability, (_, after) in zip(probabilities, self._variances(), strict=True):
+            weighted = probability[self._marginal] * after
             first += weighted
             second += weighted * after
         self.mean = self._centre + first * self._evidence
@@ -100,11 +105,11 @@ class PooledPosterior(Posterior):
             yield before, before / (1 + before * self.precision)
 
     def _probabilities(self, likelihoods: Floats) -> Floats:
-        """Each marginal's chance of each prior, once EM has learnt how common each prior is."""
+        """Each prior's probability for each marginal, once EM has learnt how common it is."""
         likelihoods += 1e-20
-        odds = self._odds
+        weights = self._hyperprior
         for _ in range(10):
-            counts = odds * (likelihoods @ (1 / (odds.astype(np.float32) @ likelihoods)))
-            odds = counts + _PRIOR_MARGINALS * self._odds
-            odds /= odds.sum()
-        return np.asarray(odds[:, None] * likelihoods / (odds @ likelihoods))
+            counts = weights * (likelihoods @ (1 / (weights.astype(np.float32) @ likelihoods)))
+            weights = counts + _PRIOR_MARGINALS * self._hyperprior
+            weights /= weights.sum()
+        return np.asarray(weights[:, None] * likelihoods / (weights @ likelihoods))

@@ -1,4 +1,8 @@
-"""The matrix in which marginals are measured: for each column, its likeliest ways to vary."""
+"""What can be measured: a basis of features for each column, and the terms that they make.
+
+A term is the mean product of one, two or three features. Each has a prior, and an importance: its
+part in the squared error of three-way tables, a pair's being one.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,13 +15,21 @@ from dpsynth.methods.base import Task
 from dpsynth.methods.marginal.posterior import SIZES, PooledPosterior, Posterior
 from dpsynth.private.vectors import Terms
 
+# These, and the exponents below, were set by hand on the benchmark tables.
 MOST_PAIRED = 768
-_ROUGHNESS = 0.005
+"""The most features that are measured against other columns', unless there are more columns."""
+_ROUGHNESS = 0.005  # the share of a range's variation that its neighbours do not have
+_TARGET_IMPORTANCE = 6.0
+# The histograms' bins were cut where their own noisy counts suggested, which adds to their error.
+_HISTOGRAM_INFLATION = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Feature 0 is the constant, in a column 0 of its own. The table's columns count from 1."""
+    """The features of all columns: for each, the principal directions in which it can vary.
+
+    Feature 0 is the constant, in a column 0 of its own. The table's columns count from 1.
+    """
 
     matrices: Sequence[Floats]
     """For each column, `[feature, bin]`. Each feature has mean zero under the noisy shares."""
@@ -30,6 +42,7 @@ class Basis:
 
     @classmethod
     def of(cls, columns: Sequence[BinnedColumn]) -> "Basis":
+        """The basis that suits the columns' noisy shares."""
         matrices, strengths = zip(*map(_principal_directions, columns), strict=True)
         variances = [
             matrix**2 @ c.shares + 1e-12 for matrix, c in zip(matrices, columns, strict=True)
@@ -54,22 +67,18 @@ def _principal_directions(column: BinnedColumn) -> tuple[Floats, Floats]:
     first direction is a trend and its second a bend, and a few directions carry most of the signal.
     """
     shares, ordered = column.shares, column.ordered
-    alike = np.eye(column.size)
+    covariance = np.eye(column.size)
     rank = (np.cumsum(shares[:ordered]) - shares[:ordered] / 2) / (shares[:ordered].sum() or 1)
-    alike[:ordered, :ordered] *= _ROUGHNESS
-    alike[:ordered, :ordered] += (1 - _ROUGHNESS) * np.exp(-np.abs(rank[:, None] - rank))
+    covariance[:ordered, :ordered] *= _ROUGHNESS
+    covariance[:ordered, :ordered] += (1 - _ROUGHNESS) * np.exp(-np.abs(rank[:, None] - rank))
     centred = (np.eye(column.size) - shares) * (shares + 0.03) ** -0.1
-    tilts = centred.T * shares
-    strengths, vectors = np.linalg.eigh(tilts @ alike @ tilts.T)
+    jacobian = centred.T * shares
+    strengths, vectors = np.linalg.eigh(jacobian @ covariance @ jacobian.T)
     return (centred @ vectors[:, :0:-1]).T, np.maximum(strengths[:0:-1], 1e-15)
 
 
-_TARGET_IMPORTANCE = 6.0
-# The histograms' bins were cut where their own noisy counts suggested, which adds to their error.
-_HISTOGRAM_DOUBT = 3.0
-
-
 def singles(task: Task, basis: Basis) -> Posterior:
+    """The prior of each feature's own mean, which the column histograms have measured."""
     features = np.arange(1, len(basis.column))
     constant = np.zeros(1, dtype=np.intp)
     terms = Terms(constant, constant, features, np.ones((1, len(features)), dtype=bool))
@@ -78,12 +87,13 @@ def singles(task: Task, basis: Basis) -> Posterior:
     return Posterior(
         terms,
         np.zeros(len(features)),
-        np.minimum(_HISTOGRAM_DOUBT * (variance + 1) / task.rows**2, 1),
+        np.minimum(_HISTOGRAM_INFLATION * (variance + 1) / task.rows**2, 1),
         np.full(len(features), len(task.columns) / 2),
     )
 
 
 def pairs(task: Task, basis: Basis) -> Posterior:
+    """The prior of each product of two columns' features, centred on independence."""
     features = basis.paired
     column = basis.column[features]
     terms = Terms(np.zeros_like(features), features, features, column[:, None] < column)
@@ -99,18 +109,18 @@ def triples(
     heads: int,
     tails: int,
 ) -> Posterior:
-    """Triples of the features that have proved related, centred on what the pairs imply.
+    """The prior of triples of features that have proved related, centred on what `predict` gives.
 
-    Their number is fixed, however many columns there are.
+    There are `heads` pairs times `tails` features, however many columns there are.
     """
-    column, ties = basis.column, _ties(basis, known_pairs)
+    column, ties = basis.column, _associations(basis, known_pairs)
     favour = np.where(column - 1 == task.target, _TARGET_IMPORTANCE**0.5, 1)
-    worth = basis.variance * basis.relevance**0.7 * np.linalg.norm(ties, axis=0)[column]
-    worth *= favour
-    best = np.sort(basis.paired[np.argsort(-worth[basis.paired], kind="stable")[:tails]])
+    score = basis.variance * basis.relevance**0.7 * np.linalg.norm(ties, axis=0)[column]
+    score *= favour
+    best = np.sort(basis.paired[np.argsort(-score[basis.paired], kind="stable")[:tails]])
     left, right = (best[at] for at in np.nonzero(column[best, None] < column[best]))
-    head_worth = worth[left] * worth[right] * np.sqrt(ties[column[left], column[right]] + 0.05)
-    chosen = np.argsort(-head_worth, kind="stable")[:heads]
+    head_score = score[left] * score[right] * np.sqrt(ties[column[left], column[right]] + 0.05)
+    chosen = np.argsort(-head_score, kind="stable")[:heads]
     left, right = left[chosen], right[chosen]
     apart = (column[left, None] != column[best]) & (column[right, None] != column[best])
     terms = Terms(left, right, best, apart)
@@ -120,9 +130,9 @@ def triples(
     terms = Terms(left, right, best, terms.grid(firsts))
     a, b, c = column[terms.factors]
     scale = ties[a, b] * ties[b, c] + ties[b, c] * ties[c, a] + ties[c, a] * ties[a, b]
-    odds = np.exp(-0.5 * (np.log10(SIZES / 0.03) / 0.6) ** 2) + 1e-9
+    hyperprior = np.exp(-0.5 * (np.log10(SIZES / 0.03) / 0.6) ** 2) + 1e-9
     importance = min(1, 4 / len(task.columns))
-    return _pooled(task, basis, terms, predict(terms), scale, importance, odds)
+    return _pooled(task, basis, terms, predict(terms), scale, importance, hyperprior)
 
 
 def _pooled(
@@ -132,7 +142,7 @@ def _pooled(
     centre: Floats,
     scale: Floats | float,
     importance: float,
-    odds: Floats,
+    hyperprior: Floats,
 ) -> Posterior:
     factors = terms.factors
     columns, variance = basis.column[factors], basis.variance[factors].prod(axis=0)
@@ -144,13 +154,13 @@ def _pooled(
         marginal=np.unique(_keys(columns), return_inverse=True)[1],
         scale=scale * variance,
         relevance=basis.relevance[factors].prod(axis=0),
-        chance_variance=variance / task.rows,
-        odds=odds,
+        sampling_variance=variance / task.rows,
+        hyperprior=hyperprior,
         centred_on_model=bool(centre.any()),
     )
 
 
-def _ties(basis: Basis, known_pairs: Posterior) -> Floats:
+def _associations(basis: Basis, known_pairs: Posterior) -> Floats:
     """How closely each two columns are related, from about 0 to 1."""
     total = np.bincount(basis.column, basis.variance)
     _, first, second = basis.column[known_pairs.terms.factors]

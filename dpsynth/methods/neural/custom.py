@@ -1,4 +1,4 @@
-"""Tries out a user's own generator on an artificial table, before any budget is spent."""
+"""A user's own generator as a method. It is tried on an artificial table before any charge."""
 
 import copy
 from dataclasses import replace
@@ -17,8 +17,7 @@ from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.probe import probe
 from dpsynth.sampling.decoder import Link
 
-_WIDTHS = (3, 2, 5, 4)
-_ROWS = 7
+_WIDTHS, _ROWS = (3, 2, 5, 4), 7  # of the artificial table
 
 
 class Custom(Neural):
@@ -32,7 +31,7 @@ class Custom(Neural):
         # Tried where it will train, so that a tensor left on the CPU costs no budget.
         with running_on(choose_device(options.device, needs_torch=True)):
             kind = check_generator(self.generator)
-        if options.privacy == "pate" and not getattr(kind, "matches_moments", True):
+        if options.privacy == "pate" and not kind.matches_moments:
             raise InputError(f"{kind.__name__} cannot be trained through its rows. Use dpsgd.")
         super().configure(options)
 
@@ -47,6 +46,7 @@ class Custom(Neural):
 
 
 def check_generator(kind: object) -> type[Generator]:
+    """Return `kind` if it is a generator that can be trained privately. Otherwise refuse it."""
     if not (isinstance(kind, type) and issubclass(kind, Generator)):
         raise InputError(
             f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}."
@@ -74,8 +74,7 @@ def _try_out(kind: type[Generator]) -> None:
         raise InputError(
             f"{kind.__name__}.logits must give layout.bins finite numbers for each row of noise."
         )
-    trains_through_logits = not isinstance(generator, RowModel) or generator.matches_moments
-    if not trainable(generator) or (trains_through_logits and not logits.requires_grad):
+    if not trainable(generator) or (generator.matches_moments and not logits.requires_grad):
         raise InputError(f"{kind.__name__}.logits must depend on weights that can be trained.")
     generator.mixture(np.random.default_rng(0))
     batch = generator.batch(torch.randn(_ROWS, generator.noise_size))

@@ -14,7 +14,10 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class Descent(Generic[Network]):
-    """Gradients are flat: `trainable(network)` end to end."""
+    """Adam on a network's trainable weights, which it keeps end to end in `weights`.
+
+    `average` is a copy of the network whose weights are averaged over about `average_over` steps.
+    """
 
     def __init__(
         self, network: Network, rate: float, momentum: float = MOMENTUM, average_over: float = 50
@@ -27,17 +30,20 @@ class Descent(Generic[Network]):
         self._rate, self._average_over, self._steps = rate, average_over, 0
 
     def gradient(self, loss: Tensor) -> Tensor:
+        """The gradient of `loss`, laid out as `weights` is."""
         parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 
-    def step(self, gradient: Tensor, pace: float = 1.0) -> None:
-        self._adam.step(gradient.nan_to_num(0, 0, 0), self._rate * pace)
+    def step(self, gradient: Tensor, factor: float = 1.0) -> None:
+        """Move against `gradient`, at `factor` times the learning rate."""
+        self._adam.step(gradient.nan_to_num(0, 0, 0), self._rate * factor)
         self._steps += 1
         self._mean.lerp_(self.weights, max(1 / self._average_over, 4 / (self._steps + 3)))
         for name in self._changing:
             self.average.get_buffer(name).copy_(self._network.get_buffer(name))
 
     def run(self, loss: Callable[[], Tensor], steps: int, decay: bool = False) -> None:
+        """Minimise `loss`. With `decay`, the learning rate falls to zero by the last step."""
         for step in range(steps):
             self.step(self.gradient(loss()), linear_decay(step, steps) if decay else 1)
 

@@ -1,4 +1,7 @@
-"""The features in which teachers and students compare rows."""
+"""Training that spends no budget: matching what has been measured, and learning from pseudo-data.
+
+The warm start is this alone, and both trainers add it to their own loss.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -16,9 +19,17 @@ from dpsynth.methods.settings import Settings
 from dpsynth.private.gradients import one_hot
 from dpsynth.sampling.samplers import Mixture
 
+# Set by hand on the adult and credit tables.
+_ONE_WAY_WEIGHT = 0.6  # for each column
+_WARM_STEPS, _WARM_BATCH_SIZE = 600, 512
+_PSEUDO_ROWS, _BATCH_SIZE = 16_384, 256
+_PRETRAINING_STEPS, _PRETRAINING_RATE = 100, 0.02
+_ROW_LOSS = 0.002  # a row model's own loss: small, since matching pairs is the more exact
+_ROW_LOSS_ALONE = 0.1  # where that loss is all that there is
+
 
 class Features:
-    """One-hots less each bin's noisy share, scaled up where the bin is rare.
+    """The features in which rows are compared: one-hots less the noisy shares, scaled by rarity.
 
     On raw one-hots the votes would go to the shares, which are known already.
     """
@@ -30,19 +41,20 @@ class Features:
         self.membership = Blocks.membership(self._widths)
         self.cross_column = 1 - self._column_totals(torch.eye(len(self.shares)))
         """One for each pair of bins that belong to different columns."""
-        self.pull = 0.6 * len(columns)
-        """The weight of `drift` against `gap`."""
+        self.one_way_weight = _ONE_WAY_WEIGHT * len(columns)
+        """The weight of `one_way_error` against `two_way_error`."""
 
     def __call__(self, probabilities: Tensor) -> Tensor:
         return (probabilities - self.shares) * self.scales
 
     def one_hot(self, codes: Ints) -> Tensor:
+        """Rows of bin codes as one-hots."""
         return one_hot(codes, self._widths)
 
     def straight_through(self, probabilities: Tensor) -> Tensor:
-        """A drawn row for each row of chances, whose gradient passes to those chances.
+        """A drawn row for each row of probabilities, whose gradient passes to them.
 
-        A critic could tell chances from real rows at a glance.
+        A critic could tell probabilities from real rows at a glance.
         """
         drawn = draw_bins(probabilities, torch.rand(len(probabilities), len(self._widths)))
         # ReinMax (Liu et al., 2023) takes the softmax's slope halfway to the drawn row as well,
@@ -55,16 +67,17 @@ class Features:
     def pairs(self, probabilities: Tensor, weights: Tensor) -> Tensor:
         """The mean product of each two features of different columns.
 
-        It is linear in each column, so chances give exactly what their draws give on average.
+        It is linear in each column, so probabilities give exactly the mean of their draws.
         """
         features = self(probabilities)
         return features.T @ (features * weights[:, None]) * self.cross_column
 
     def pairs_of(self, mixture: Mixture) -> Tensor:
+        """The `pairs` of a mixture's rows."""
         probabilities = torch.tensor(np.hstack(mixture.probabilities)).float()
         return self.pairs(probabilities, torch.tensor(mixture.weights).float())
 
-    def likeness(self, queries: Tensor) -> Tensor:
+    def inner_products(self, queries: Tensor) -> Tensor:
         """For each bin and query, the inner product of their features within the bin's column."""
         weighted = queries * self.scales
         return (weighted - self._column_totals(weighted * self.shares)).T
@@ -87,46 +100,39 @@ class Features:
         return self.membership.times_transposed(self.membership.times(values))
 
 
-_POOL = 16_384
-_BATCH_SIZE = 256
-_RATE = 0.02
-
-
 class PseudoData:
+    """Rows drawn from a private model, on which a loss meant for real rows trains at no cost."""
+
     def __init__(self, model: Mixture, rows: int, random: np.random.Generator) -> None:
         self._codes = model.sample(rows, random)
-        self._widths = [probabilities.shape[1] for probabilities in model.probabilities]
+        self._widths = [column.shape[1] for column in model.probabilities]
         self._random = random
 
-    @property
-    def rows(self) -> Tensor:
-        return one_hot(self._codes, self._widths)
-
-    def reweight(self, log_weights: Tensor) -> None:
-        self._codes = self._codes[
-            torch.multinomial(log_weights.softmax(0), len(self._codes), True).cpu().numpy()
-        ]
+    def reweight(self, log_odds: Callable[[Tensor], Tensor]) -> None:
+        """Resample the rows in proportion to the odds that a student gives each."""
+        weights = log_odds(one_hot(self._codes, self._widths)).softmax(0)
+        self._codes = self._codes[torch.multinomial(weights, len(weights), True).cpu().numpy()]
 
     def draw(self, count: int = _BATCH_SIZE) -> Tensor:
-        return one_hot(
-            self._codes[self._random.integers(len(self._codes), size=count)], self._widths
-        )
+        """A batch of the rows, as one-hots."""
+        chosen = self._random.integers(len(self._codes), size=count)
+        return one_hot(self._codes[chosen], self._widths)
 
     def losses(self, loss: nn.Module, count: int = _BATCH_SIZE) -> Tensor:
+        """The loss on each row of a batch."""
         losses: Tensor = loss(self.draw(count), torch.randn(count, getattr(loss, "draws", 0)))
         return losses
 
-    def teach(self, loss: nn.Module, steps: int) -> None:
-        Descent(loss, _RATE).run(lambda: self.losses(loss).mean(), steps, decay=True)
-
-
-_ROW_LOSS = 0.002  # small, since matching pairs is the more exact of the two
-_UNMATCHED = 0.1  # where the row loss is all that there is
-_PRETRAINING_STEPS = 100
+    def train(self, loss: nn.Module, steps: int) -> None:
+        """Minimise a module's loss on the rows."""
+        Descent(loss, _PRETRAINING_RATE).run(lambda: self.losses(loss).mean(), steps, decay=True)
 
 
 class MatchingLoss:
-    """The pull toward the noisy shares, a generator's own losses, and its auxiliary predictor."""
+    """The part of a generator's loss that needs no more budget. `start` is the warm start's model.
+
+    The constructor pre-trains the generator's auto-encoder and predictor, if it has them.
+    """
 
     def __init__(
         self,
@@ -142,44 +148,51 @@ class MatchingLoss:
         """What the warm start measured, if there was one."""
         self.predictor = generator.predictor()
         known = start or Mixture.independent([column.shares for column in task.columns])
-        self.pool_size = settings.scaled(_POOL, least=512)
-        rows = self.pool_size * (1 if _matches_moments(generator) else 8)
+        self._pseudo_rows = settings.scaled(_PSEUDO_ROWS, least=512)
+        rows = self._pseudo_rows * (1 if generator.matches_moments else 8)
         self.pseudo_data = PseudoData(known, rows, random)
         for part in (generator.autoencoder(), self.predictor):
             if part is not None:
-                self.pseudo_data.teach(part, settings.scaled(_PRETRAINING_STEPS, least=2))
+                self.pseudo_data.train(part, settings.scaled(_PRETRAINING_STEPS, least=2))
 
-    def __call__(self, batch: Batch, pull: float | None = None) -> Tensor:
-        loss = (pull or self.features.pull) * self.features.one_way_error(batch) + batch.penalty
+    def __call__(self, batch: Batch, one_way_weight: float | None = None) -> Tensor:
+        """The one-way error, the generator's own penalty, and its predictor's disagreement."""
+        weight = one_way_weight or self.features.one_way_weight
+        loss = weight * self.features.one_way_error(batch) + batch.penalty
         if self.predictor is not None:
             rows = self.features.straight_through(batch.probabilities)
             loss = loss + self.predictor.disagreement(rows, batch.weights)
         return loss
 
     def two_way_error(self, batch: Batch) -> Tensor:
-        """The error in the pairs that the warm start measured."""
-        return (
-            torch.zeros(())
-            if self.pairs is None
-            else self.features.two_way_error(batch, self.pairs)
-        )
+        """The error in the pairs that the warm start measured, or zero if there was none."""
+        if self.pairs is None:
+            return torch.zeros(())
+        return self.features.two_way_error(batch, self.pairs)
 
-    def of_warm_start(
+    def warm_start_error(
         self, generator: Generator, noise: Callable[[int], Tensor], rows: int
     ) -> Tensor:
         """How far a generator is from what the warm start measured."""
-        if not _matches_moments(generator):
+        if not generator.matches_moments:
             assert isinstance(generator, RowModel)
-            return _UNMATCHED * self.pseudo_data.losses(LossOf(generator), rows).mean()
+            return _ROW_LOSS_ALONE * self.pseudo_data.losses(LossOf(generator), rows).mean()
         batch = generator.batch(noise(rows))
         return self.two_way_error(batch) + self(batch)
 
-    def imitate(self, generator: Generator) -> Generator:
-        """The warm start: match the generator's one- and two-way marginals to the mixture's."""
+    def refresh(self, model: Mixture, log_odds: Callable[[Tensor], Tensor], steps: int) -> None:
+        """Draw new pseudo-data, weighted by a student, and train the predictor on it."""
+        self.pseudo_data = PseudoData(model, self._pseudo_rows, self._random)
+        self.pseudo_data.reweight(log_odds)
+        if self.predictor is not None:
+            self.pseudo_data.train(self.predictor, steps)
+
+    def warm_start(self, generator: Generator) -> Generator:
+        """Match the one- and two-way marginals of `start`, and return the averaged generator."""
         noise = sobol_noise(generator.noise_size, self._random)
 
         def loss() -> Tensor:
-            error = self.of_warm_start(generator, noise, _WARM_BATCH_SIZE)
+            error = self.warm_start_error(generator, noise, _WARM_BATCH_SIZE)
             return error + self.on_pseudo_data(generator)
 
         descent = Descent(generator, generator.learning_rate)
@@ -187,15 +200,7 @@ class MatchingLoss:
         return descent.average
 
     def on_pseudo_data(self, generator: Generator) -> Tensor:
+        """A row model's own loss on pseudo-data, if it matches moments too. Otherwise zero."""
         if not (isinstance(generator, RowModel) and generator.matches_moments):
             return torch.zeros(())
         return _ROW_LOSS * self.pseudo_data.losses(LossOf(generator)).mean()
-
-
-def _matches_moments(generator: Generator) -> bool:
-    return not isinstance(generator, RowModel) or generator.matches_moments
-
-
-STAGE = "Warm start"
-_WARM_STEPS = 600
-_WARM_BATCH_SIZE = 512

@@ -24,7 +24,8 @@ from dpsynth.private.devices import choose_device, running_on
 from dpsynth.sampling.decoder import Link
 from dpsynth.sampling.samplers import Sampler
 
-DEFAULT_WARM_START = 0.8
+WARM_START_STAGE = "Warm start"
+DEFAULT_WARM_START = 0.8  # set by hand; docs/benchmarks.md compares it with 0 and 1
 
 
 class NetworkMethod(Method):
@@ -34,7 +35,7 @@ class NetworkMethod(Method):
     most_columns = 400
 
     def choose_trainer(self, options: Options, trainers: Sequence[str], advice: str = "") -> str:
-        """Take the options of a network. The first of `trainers` is the default."""
+        """Take a network's options, and return its trainer: by default the first of `trainers`."""
         if options.privacy not in (None, *trainers):
             raise InputError(
                 f"{self.name} trains only under {trainers[0]}. Leave out --privacy{advice}."
@@ -45,7 +46,7 @@ class NetworkMethod(Method):
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        """Whatever mode and random state the caller has, which are left as they were."""
+        """Run on the device with gradients on, and then restore the caller's torch state."""
         with running_on(self.device), torch.inference_mode(False), torch.enable_grad():
             yield
 
@@ -95,9 +96,10 @@ class Neural(NetworkMethod):
         return self.generator.from_tensors(tensors, widths)
 
     def _train(self, task: Task, random: np.random.Generator) -> tuple[Generator, list[Link]]:
+        # Sampling needs none of these.
         from dpsynth.methods.neural import dpsgd, pate
         from dpsynth.methods.neural.encodings import lay_out
-        from dpsynth.methods.neural.matching import STAGE, MatchingLoss
+        from dpsynth.methods.neural.matching import MatchingLoss
 
         generator, start = self.generator(lay_out(task, self.generator.encoding)), None
         links: list[Link] = []
@@ -107,8 +109,8 @@ class Neural(NetworkMethod):
             task.end_stage("warm start on marginals")
         matching = MatchingLoss(generator, task, start, self.settings, random)
         if self.warm_start > 0:
-            generator = matching.imitate(generator)
-            task.progress(STAGE, 1, 1)
+            generator = matching.warm_start(generator)
+            task.progress(WARM_START_STAGE, 1, 1)
         if self.warm_start < 1 and isinstance(self.settings, PateSettings):
             generator = pate.train(generator, matching, task, self.settings, random)
             task.end_stage("teachers' votes")

@@ -1,8 +1,11 @@
-"""The PATE trainer: teachers vote on generated rows, a student learns, a generator follows it."""
+"""The PATE trainer: teachers vote on generated rows, a student learns, a generator follows it.
+
+An aggregator has teachers and the `student` that suits them. It holds `rounds` votes, after each of
+which the generator takes `steps`.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,8 +15,8 @@ from accounting import LaplaceVotes, affordable_votes
 from dpsynth.arrays import Ints
 from dpsynth.methods.base import Task
 from dpsynth.methods.neural.descent import Descent
-from dpsynth.methods.neural.matching import Features, MatchingLoss, PseudoData
-from dpsynth.methods.neural.models.generator import Batch, Generator, RowModel, sobol_noise
+from dpsynth.methods.neural.matching import Features, MatchingLoss
+from dpsynth.methods.neural.models.generator import Generator, RowModel, sobol_noise
 from dpsynth.methods.neural.students import NetworkStudent, QuadraticStudent
 from dpsynth.methods.settings import PateSettings
 from dpsynth.private.expressions import Crossed, Partition
@@ -21,8 +24,16 @@ from dpsynth.private.teachers import QuadraticVotes
 from dpsynth.sampling.samplers import Mixture
 
 STAGE = "Teachers' votes"
-_CLOSING_ROUNDS = 3
-_MOST_REWEIGHTINGS = 8
+# These, and the defaults of the settings below, were set by hand on the adult and credit tables.
+_CLOSING_ROUNDS = 3  # of the generator's steps, after the last vote
+_MOST_REFRESHES = 8  # of the pseudo-data
+_ROWS_PER_BLOCK = 128
+_SHORTEST_VOTE = 1e-10
+"""Clipping to so short a length scales every teacher's vote to the same one."""
+# Limits on the time and memory of the Laplace aggregator.
+_MOST_LAPLACE_ROUNDS = 1000
+_MOST_TEACHER_WEIGHTS = 2_000_000
+_MOST_PAIR_CELLS = 1000
 
 
 def train(
@@ -35,64 +46,30 @@ def train(
     """Spend all that is left of the budget, and return the average of the generator's weights."""
     batch_size = settings.batch_size or 512 * _batch_factor(task)
     noise = sobol_noise(generator.noise_size, random)
-    aggregator: Aggregator = (
+    aggregator = (
         LaplaceAggregator(task, matching.features, settings)
         if settings.aggregator == "laplace"
         else GaussianAggregator(task, matching.features, settings, matching.pairs)
     )
 
-    def loss() -> torch.Tensor:
+    def loss() -> Tensor:
         batch = generator.batch(noise(batch_size))
-        return (
-            aggregator.loss(batch)
-            + matching(batch, aggregator.pull)
-            + matching.on_pseudo_data(generator)
-        )
+        error = aggregator.student.loss(batch) + matching(batch, aggregator.one_way_weight)
+        return error + matching.on_pseudo_data(generator)
 
     # Losses that are meant for real rows get generated ones, weighted by the student.
     needs_rows = matching.predictor is not None or isinstance(generator, RowModel)
-    between = math.ceil(aggregator.rounds / _MOST_REWEIGHTINGS)
+    between = math.ceil(aggregator.rounds / _MOST_REFRESHES)
     descent = Descent(generator, generator.learning_rate)
     for done in range(aggregator.rounds):
         generated = descent.average.mixture(random)
-        aggregator.teach(generated, random)
+        aggregator.vote(generated, random)
         if needs_rows and done % between == 0:
-            matching.pseudo_data = PseudoData(generated, matching.pool_size, random)
-            matching.pseudo_data.reweight(aggregator.log_odds(matching.pseudo_data.rows))
-            if matching.predictor is not None:
-                matching.pseudo_data.teach(matching.predictor, aggregator.steps)
+            matching.refresh(generated, aggregator.student.log_odds, aggregator.steps)
         descent.run(loss, aggregator.steps)
         task.progress(STAGE, done + 1, aggregator.rounds)
     descent.run(loss, _CLOSING_ROUNDS * aggregator.steps, decay=True)
     return descent.average
-
-
-_ROWS_PER_BLOCK = 128
-_SHORTEST_VOTE = 1e-10
-"""Clipping to so short a length scales every teacher's vote to the same one."""
-_MOST_LAPLACE_ROUNDS = 1000
-_MOST_TEACHER_WEIGHTS = 2_000_000
-_MOST_PAIR_CELLS = 1000
-
-
-class Aggregator(Protocol):
-    rounds: int
-    steps: int
-    """The generator's steps in each round."""
-    pull: float
-    """How hard to pull the generator toward the noisy one-way shares, against the student."""
-
-    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
-        """Have the teachers vote on generated rows, and the student learn from the votes."""
-        ...
-
-    def loss(self, batch: Batch) -> Tensor:
-        """The student's verdict on a generated batch. Lower is more real."""
-        ...
-
-    def log_odds(self, rows: Tensor) -> Tensor:
-        """How the student would weight these generated rows, to make them more like real ones."""
-        ...
 
 
 class GaussianAggregator:
@@ -100,37 +77,38 @@ class GaussianAggregator:
 
     def __init__(
         self, task: Task, features: Features, settings: PateSettings, start: Tensor | None
-    ):
+    ) -> None:
         self.rounds, self.steps = settings.rounds or 8, settings.steps or settings.scaled(70)
-        self.pull = features.pull
+        self.one_way_weight = features.one_way_weight
         self._task, self._features = task, features
         self._queries = settings.queries or 2048
         self._simulated_rows = 4096 * _batch_factor(task)
         self._cost = task.table.remaining.mu_squared / self.rounds
-        self._student = (
+        self.student = (
             QuadraticStudent(features, torch.zeros_like(features.cross_column), spread=0.1)
             if start is None
             else QuadraticStudent(features, start, spread=0.02)
         )
-        self.loss, self.log_odds = self._student.loss, self._student.log_odds
 
-    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+    def vote(self, generated: Mixture, random: np.random.Generator) -> None:
+        """Spend one round's budget on scores for generated rows, and train the student on them."""
         queries = self._features(self._features.one_hot(generated.sample(self._queries, random)))
         columns = [column.bins for column in self._task.columns]
-        teachers = QuadraticVotes(columns, self._features.likeness(queries).detach().cpu().numpy())
+        products = self._features.inner_products(queries)
+        teachers = QuadraticVotes(columns, products.detach().cpu().numpy())
         votes = self._task.table.sum(teachers, _SHORTEST_VOTE, self._cost).over(_SHORTEST_VOTE)
-        length, tilt = _rehearse(teachers, generated.sample(self._simulated_rows, random))
+        length, bias = _simulate(teachers, generated.sample(self._simulated_rows, random))
         scale = length / self._task.people
-        scores = torch.as_tensor(votes.values * scale).float() + tilt
-        # The rehearsal has sampling noise of its own, which is what is left as ε grows.
-        rehearsal_sigma = 0.3 * length / math.sqrt(self._queries * self._simulated_rows)
-        self._student.learn(queries, scores, math.hypot(votes.sigma * scale, rehearsal_sigma))
+        scores = torch.as_tensor(votes.values * scale).float() + bias
+        # The simulation has sampling noise of its own, which is what is left as ε grows.
+        simulation_sigma = 0.3 * length / math.sqrt(self._queries * self._simulated_rows)
+        self.student.learn(queries, scores, math.hypot(votes.sigma * scale, simulation_sigma))
 
 
-def _rehearse(teachers: QuadraticVotes, generated: Ints) -> tuple[float, Tensor]:
+def _simulate(teachers: QuadraticVotes, generated: Ints) -> tuple[float, Tensor]:
     """Let generated rows vote, to see what scaling each teacher to unit length does.
 
-    It divides by a typical length, and it tilts the mean away from teachers with rare values.
+    Returns the typical length that it divides by, and the bias against teachers with rare values.
     """
     plain, scaled = torch.zeros(2, teachers.size)
     shrinkage = 0.0
@@ -166,16 +144,16 @@ class LaplaceAggregator:
         ]
         shards = min(shards, _MOST_TEACHER_WEIGHTS // sum(column.size for column in columns))
         self._teachers = task.table.start_pate(columns, shards, LaplaceVotes(inverse_scale, votes))
-        self._student = NetworkStudent(features)
-        self.loss, self.log_odds = self._student.loss, self._student.log_odds
+        self.student = NetworkStudent(features)
         self.rounds, self.steps = math.ceil(votes / self._queries), settings.steps or 1
-        self.pull = 10.0
+        self.one_way_weight = 10.0
 
-    def teach(self, generated: Mixture, random: np.random.Generator) -> None:
+    def vote(self, generated: Mixture, random: np.random.Generator) -> None:
+        """Have the teachers label generated rows, and train the student on the noisy labels."""
         queries = generated.sample(min(self._queries, self._teachers.votes_left), random)
         practice = generated.sample(self._queries, random)
         labels = self._teachers.vote(self._with_pairs(practice), self._with_pairs(queries))
-        self._student.learn(self._features(self._features.one_hot(queries)), torch.tensor(labels))
+        self.student.learn(self._features(self._features.one_hot(queries)), torch.tensor(labels))
 
     def _with_pairs(self, codes: Ints) -> Ints:
         first, second = self._pairs.T

@@ -8,8 +8,9 @@ from dpsynth.methods.neural.descent import Descent
 from dpsynth.methods.neural.matching import Features
 from dpsynth.methods.neural.models.generator import Batch
 
-_SOLVER_STEPS = 5
-_STUDENT_STEPS = 5
+# Set by hand on the adult and credit tables.
+_SOLVER_STEPS = 5  # of conjugate gradients, each round
+_STUDENT_STEPS = 5  # of the network, each round
 _MOST_LOG_ODDS = 2.0
 
 
@@ -28,24 +29,31 @@ class QuadraticStudent:
         self._prior = torch.full_like(start, spread**2)
         variance = features.shares * (1 - features.shares) * features.scales**2
         self._variance = torch.outer(variance, variance).clamp(min=1e-12)
-        self._lessons: list[tuple[Tensor, float]] = []
+        self._rounds: list[tuple[Tensor, float]] = []
         self._evidence = torch.zeros_like(start)
 
     def learn(self, queries: Tensor, scores: Tensor, sigma: float) -> None:
-        """`scores` is the real rows' mean score for each query, up to a constant, with noise."""
-        self._lessons.append((queries, sigma**-2))
-        surprise = scores - _score(queries, self._start)
-        self._evidence += _credit(queries, surprise) * self._features.cross_column * sigma**-2
-        weight = sum(len(queries) * precision for queries, precision in self._lessons)
-        information, stiffness = 2 * weight * self._variance, 1 / (self._prior * self._variance)
-        self._solve(stiffness, preconditioner=1 / (information + stiffness))
+        """Regress on one more round: each query's mean score on real rows, with noise `sigma`."""
+        self._rounds.append((queries, sigma**-2))
+        residuals = scores - _score(queries, self._start)
+        self._evidence += (
+            _score_transposed(queries, residuals) * self._features.cross_column * sigma**-2
+        )
+        weight = sum(len(queries) * precision for queries, precision in self._rounds)
+        information, prior_precision = (
+            2 * weight * self._variance,
+            1 / (self._prior * self._variance),
+        )
+        self._solve(prior_precision, preconditioner=1 / (information + prior_precision))
         # MacKay's update: the squared change, over the count of values that the votes decided.
-        total, spread = self._features.membership.times, self._features.membership.times_transposed
+        membership = self._features.membership
+        total, spread = membership.times, membership.times_transposed
         moved = total(total(self._change**2 / self._variance).T)
-        decided = total(total(information / (information + stiffness)).T)
+        decided = total(total(information / (information + prior_precision)).T)
         self._prior = spread(spread(((moved + 1e-4) / (decided + 1e-2)).clamp(min=1e-5)).T)
 
     def loss(self, batch: Batch) -> Tensor:
+        """The generator's loss: how far its pairs are from those that the votes imply."""
         return self._features.two_way_error(batch, self._start + self._change)
 
     def log_odds(self, rows: Tensor) -> Tensor:
@@ -53,15 +61,20 @@ class QuadraticStudent:
         features = self._features
         gap = self._start + self._change - features.pairs(rows, Batch.of(rows).weights)
         scores = _score(features(rows), gap)
-        stride = gap.square().sum() / scores.var().clamp(min=1e-12)
-        return (stride * (scores - scores.mean())).clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+        step = gap.square().sum() / scores.var().clamp(min=1e-12)
+        return (step * (scores - scores.mean())).clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
 
-    def _solve(self, stiffness: Tensor, preconditioner: Tensor) -> None:
+    def _solve(self, prior_precision: Tensor, preconditioner: Tensor) -> None:
         """Conjugate gradients on the ridge regression, from the last round's answer."""
 
         def curvature(pairs: Tensor) -> Tensor:
-            lessons = (weight * _credit(q, _score(q, pairs)) for q, weight in self._lessons)
-            return sum(lessons, torch.zeros(())) * self._features.cross_column + stiffness * pairs
+            products = (
+                weight * _score_transposed(q, _score(q, pairs)) for q, weight in self._rounds
+            )
+            return (
+                sum(products, torch.zeros(())) * self._features.cross_column
+                + prior_precision * pairs
+            )
 
         residual = self._evidence - curvature(self._change)
         direction, last_size = torch.zeros_like(residual), torch.ones(())
@@ -70,17 +83,17 @@ class QuadraticStudent:
             if size < 1e-6:
                 break
             direction = preconditioner * residual + size / last_size * direction
-            bent = curvature(direction)
-            stride = size / (direction * bent).sum()
-            self._change += stride * direction
-            residual, last_size = residual - stride * bent, size
+            curved = curvature(direction)
+            step = size / (direction * curved).sum()
+            self._change += step * direction
+            residual, last_size = residual - step * curved, size
 
 
 def _score(queries: Tensor, pairs: Tensor) -> Tensor:
     return ((queries @ pairs) * queries).sum(dim=1)
 
 
-def _credit(queries: Tensor, scores: Tensor) -> Tensor:
+def _score_transposed(queries: Tensor, scores: Tensor) -> Tensor:
     """The transpose of `_score`, for centred scores."""
     return (queries * (scores - scores.mean())[:, None]).T @ queries
 
@@ -100,6 +113,8 @@ class NetworkStudent:
         self._descent = Descent(self._network, rate=1e-3)
 
     def learn(self, queries: Tensor, seems_real: Tensor) -> None:
+        """Take a few steps on one round's queries and their noisy labels."""
+
         def loss() -> Tensor:
             logits = self._network(queries).squeeze(1)
             return binary_cross_entropy_with_logits(logits, seems_real.float())
@@ -107,9 +122,11 @@ class NetworkStudent:
         self._descent.run(loss, _STUDENT_STEPS)
 
     def loss(self, batch: Batch) -> Tensor:
+        """The generator's non-saturating loss."""
         return batch.weights @ softplus(-self._network(self._features(batch.probabilities)))[:, 0]
 
     @torch.no_grad()
     def log_odds(self, rows: Tensor) -> Tensor:
+        """The log-odds that each row is real, clipped."""
         logits: Tensor = self._network(self._features(rows))
         return logits[:, 0].clamp(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)

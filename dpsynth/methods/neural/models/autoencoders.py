@@ -1,8 +1,4 @@
-"""A mixed-type auto-encoder, which TVAE, AutoDiff and AutoGAN share.
-
-Its decoder has a softmax head for each label and flag, which for two is a sigmoid, and a continuous
-head for each scalar.
-"""
+"""TVAE, MedGAN and AutoGAN, and the auto-encoder that they share with AutoDiff."""
 
 from dataclasses import replace
 
@@ -13,11 +9,15 @@ from dpsynth.methods.neural.models.critic import HIDDEN, Critic
 from dpsynth.methods.neural.models.generator import Batch, Generator, LossOf, RowModel
 from dpsynth.methods.neural.models.layers import Layout, Standardised, ToBins, absolute_layer
 
+# Set by hand on the adult and credit tables.
 _HIDDEN = 32
 _INPUT_SCALE = 0.2  # keeps the encoder from taking most of each clipped gradient
+_LATENT, _LATENT_SCALE = 32, 0.3  # MedGAN's latents: their size, and about their spread
 
 
 class Autoencoder(nn.Module):
+    """A variational auto-encoder, with softmax heads for flags and continuous ones for scalars."""
+
     def __init__(self, layout: Layout, latent: int) -> None:
         super().__init__()
         self.encode = Standardised(layout)
@@ -26,9 +26,11 @@ class Autoencoder(nn.Module):
         self.to_bins = ToBins(layout)
 
     def latents(self, rows: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """A latent for each row, given standard normal `draws`, and its KL divergence."""
         return reparameterise(self.encoder(_INPUT_SCALE * self.encode(rows)), draws)
 
     def logits(self, latents: Tensor) -> Tensor:
+        """Decode latents to a logit for each bin."""
         logits: Tensor = self.to_bins(self.decoder(latents), by_row=True)
         return logits
 
@@ -56,7 +58,10 @@ class Shallow(nn.Module):
 
 
 class Tvae(RowModel):
-    """A variational auto-encoder over CTGAN's encoding, with twice the reconstruction loss."""
+    """TVAE (Xu, Skoularidou, Cuesta-Infante and Veeramachaneni, 2019).
+
+    A variational auto-encoder over CTGAN's encoding, with twice the reconstruction loss.
+    """
 
     trainers = ("dpsgd",)
     encoding = "modes"
@@ -75,12 +80,8 @@ class Tvae(RowModel):
         return 2 * self.surprise(self.logits(latents), rows) + divergence
 
 
-_LATENT = 32
-_LATENT_SCALE = 0.3  # about the spread of the encoder's latents
-
-
 class _OneLayerCoder(RowModel):
-    """As a generator, it is its decoder."""
+    """MedGAN's auto-encoder. Its `logits` are the decoder's."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
@@ -113,7 +114,10 @@ class _MixedCoder(RowModel):
 
 
 class MedGan(Generator):
-    """Layers with additive skips make a latent, which the pre-trained decoder turns into a row."""
+    """MedGAN (Choi, Biswal, Malin, Duke, Stewart and Sun, 2017).
+
+    Layers with additive skips make a latent, which the pre-trained decoder turns into a row.
+    """
 
     noise_size = _LATENT
     learning_rate = 0.02
@@ -143,7 +147,7 @@ class MedGan(Generator):
 
 
 class AutoGan(MedGan):
-    """The same over AutoDiff's auto-encoder, with its continuous heads and repeated values."""
+    """MedGAN over AutoDiff's auto-encoder, with its continuous heads and repeated values."""
 
     encoding = "spikes"
     coder_class = _MixedCoder

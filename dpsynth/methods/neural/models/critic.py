@@ -1,4 +1,4 @@
-"""What every GAN's discriminator shares. Each row is judged alone, so that it can be clipped."""
+"""The networks that judge a GAN's rows. Each takes a row alone, so that it can be clipped."""
 
 import numpy as np
 import torch
@@ -12,15 +12,17 @@ from dpsynth.methods.neural.models.layers import (
     register_constants,
 )
 
+# Set by hand on the adult and credit tables.
 HIDDEN = 64
+_PREDICTOR_HIDDEN = 16
 _MOMENT_SCALE = 0.1  # keeps the information loss to a small part of each clipped gradient
 
 
 class Critic(nn.Module):
-    """`body` turns an encoded row and its context into `HIDDEN` features; by default, in one layer.
+    """A discriminator. `body` turns an encoded row and its context into `HIDDEN` features.
 
-    `wasserstein` swaps the non-saturating loss for WGAN's, with its gradient penalty.
-    `information` adds table-GAN's information loss.
+    `wasserstein` swaps the non-saturating loss for WGAN's, with its gradient penalty. `information`
+    adds table-GAN's information loss.
     """
 
     draws = 0
@@ -52,6 +54,7 @@ class Critic(nn.Module):
         return self.losses(rows, self.context_of(rows, draws), real=True)
 
     def losses(self, rows: Tensor, context: Tensor, real: bool) -> Tensor:
+        """Its loss on each row, all of which are real or all generated."""
         features = self._features(self.encode(rows), context)
         return self._losses(features, features.detach(), -1 if real else 1)
 
@@ -61,7 +64,7 @@ class Critic(nn.Module):
         return self._losses(features, features, -1)
 
     def gradient_penalty(self, rows: Tensor, context: Tensor) -> Tensor:
-        """Taken between generated rows: between those and real ones, it would read real rows."""
+        """WGAN's penalty, taken between generated rows so that it reads no real one."""
         between = self.encode(rows.lerp(rows.roll(1, 0), torch.rand(len(rows), 1))).requires_grad_()
         scores = self.head(self._features(between, context))
         (slopes,) = torch.autograd.grad(scores.sum(), between, create_graph=True)
@@ -72,20 +75,20 @@ class Critic(nn.Module):
         features: Tensor = self.body(torch.cat([encoded, context], dim=1))
         return features
 
-    def _losses(self, features: Tensor, measured: Tensor, sign: int) -> Tensor:
+    def _losses(self, features: Tensor, for_moments: Tensor, sign: int) -> Tensor:
         errors = sign * self.head(features)[:, 0]
         losses: Tensor = errors / 2 if self.wasserstein else softplus(errors)
         if self.gaps is not None:
-            moments = _MOMENT_SCALE * torch.cat([measured, measured.square() / 2], dim=1)
+            moments = _MOMENT_SCALE * torch.cat([for_moments, for_moments.square() / 2], dim=1)
             losses = losses + sign * self.gaps(moments)[:, 0]
         return losses
 
 
-_HIDDEN = 16
-
-
 class Predictor(nn.Module):
-    """Predicts the target from the other columns. Called on real rows, it gives a loss for each."""
+    """The auxiliary classifier or regressor of table-GAN and CTAB-GAN.
+
+    It predicts the target from the other columns. Called on rows, it gives a loss for each.
+    """
 
     others: Tensor
     answers: Tensor
@@ -101,15 +104,16 @@ class Predictor(nn.Module):
         self.encode = Standardised(layout)
         self.direct = nn.Linear(layout.size, answers.shape[1])
         self.hidden = nn.Sequential(
-            nn.Linear(layout.size, _HIDDEN),
+            nn.Linear(layout.size, _PREDICTOR_HIDDEN),
             nn.LeakyReLU(0.2),
-            nn.Linear(_HIDDEN, answers.shape[1], bias=False),
+            nn.Linear(_PREDICTOR_HIDDEN, answers.shape[1], bias=False),
         )
         self.direct.weight.data.zero_()
         self.direct.bias.data.copy_(torch.tensor(0.0 if self._regresses else np.log(shares)))
 
     @classmethod
     def if_targeted(cls, layout: Layout) -> "Predictor | None":
+        """A predictor, or None if the user named no target."""
         return None if layout.target is None else cls(layout)
 
     def forward(self, rows: Tensor, draws: Tensor) -> Tensor:

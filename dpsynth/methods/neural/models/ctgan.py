@@ -1,4 +1,4 @@
-"""CTGAN's conditional vector: one flag of one column, which the generated row must have."""
+"""CTGAN (Xu, Skoularidou, Cuesta-Infante and Veeramachaneni, 2019), and its conditional parts."""
 
 from collections.abc import Collection
 
@@ -17,11 +17,18 @@ from dpsynth.methods.neural.models.layers import (
     register_constants,
 )
 
+# Set by hand on the adult and credit tables.
 _NOMINAL_ROWS = 10_000  # log-frequencies hardly depend on it
+_FIRST_SKIP = 6.0  # the logit that a condition adds to its own bins at first
+_CONDITIONAL_LOSS = 0.1
+_BLOCKS, _BLOCK_WIDTH = 2, 32
 
 
 class Conditions(nn.Module):
-    """A column is chosen uniformly, and then one of its flags by the noisy shares."""
+    """CTGAN's conditional vector: one flag of one column, which the generated row must have.
+
+    A column is chosen uniformly, and then one of its flags by the noisy shares.
+    """
 
     natural: Tensor
     logarithmic: Tensor
@@ -49,7 +56,7 @@ class Conditions(nn.Module):
         return torch.zeros(len(normal), self.size).scatter_(1, chosen[:, None], 1.0)
 
     def weights(self, conditions: Tensor) -> Tensor:
-        """The shares of a training batch that undo its liking for rare flags."""
+        """The importance weights that undo training's oversampling of rare flags."""
         weights = conditions @ (self.natural / self.logarithmic)
         return weights / weights.sum()
 
@@ -66,10 +73,6 @@ class Conditions(nn.Module):
         )
 
 
-_FIRST_OBEDIENCE = 6.0
-_CONDITIONAL_LOSS = 0.1
-
-
 class ConditionalGenerator(Generator):
     """The first number of its noise picks a condition, which `encoded` gets beside the rest."""
 
@@ -84,10 +87,11 @@ class ConditionalGenerator(Generator):
         self.inputs = self.noise_size - 1 + self.conditions.size
         self.to_bins = ToBins(layout)
         # A skip from each condition to its own bins, so that no budget goes on learning to copy.
-        self.obedience = nn.Parameter(torch.tensor(_FIRST_OBEDIENCE))
+        self.obedience = nn.Parameter(torch.tensor(_FIRST_SKIP))  # its name in model files
         register_constants(self, rarity=-np.log(layout.shares))
 
     def encoded(self, inputs: Tensor) -> Tensor:
+        """An encoded row for each row of noise and its condition."""
         raise NotImplementedError
 
     def logits(self, noise: Tensor) -> Tensor:
@@ -101,10 +105,8 @@ class ConditionalGenerator(Generator):
 
     def _logits(self, noise: Tensor, conditions: Tensor) -> Tensor:
         encoded = self.encoded(torch.cat([noise[:, 1:], conditions], dim=1))
-        obeying = self.conditions.flags.times_transposed(conditions) * (
-            self.obedience + self.rarity
-        )
-        logits: Tensor = self.to_bins(encoded) + obeying
+        skip = self.conditions.flags.times_transposed(conditions) * (self.obedience + self.rarity)
+        logits: Tensor = self.to_bins(encoded) + skip
         return logits
 
 
@@ -121,9 +123,6 @@ class ConditionalCritic(Critic):
 
     def context_of(self, rows: Tensor, draws: Tensor) -> Tensor:
         return self.conditions.of(rows, draws[:, 0])
-
-
-_BLOCKS, _BLOCK_WIDTH = 2, 32
 
 
 class CtGan(ConditionalGenerator):

@@ -1,4 +1,4 @@
-"""DCGAN's networks, on an encoded row that is padded with zeros to a square."""
+"""table-GAN, CTAB-GAN and CTAB-GAN+: DCGANs on an encoded row, padded with zeros to a square."""
 
 import math
 
@@ -11,9 +11,9 @@ from dpsynth.methods.neural.models.ctgan import ConditionalCritic, ConditionalGe
 from dpsynth.methods.neural.models.generator import Generator
 from dpsynth.methods.neural.models.layers import LABEL, MODE, Layout, ToBins, absolute_layer
 
+# Set by hand on the adult and credit tables.
 _DEEP, _SHALLOW, _CRITIC = 8, 4, 4  # channels
-_SLOPE = 0.2
-_CRITIC_SLOPE = 0.5
+_SLOPE, _CRITIC_SLOPE = 0.2, 0.5  # of the leaky ReLUs
 
 
 def _side(size: int) -> int:
@@ -87,7 +87,10 @@ class SquareBody(nn.Module):
 
 
 class TableGan(Generator):
-    """A DCGAN on the row as a square, with an information loss and an auxiliary predictor."""
+    """table-GAN (Park, Mohammadi, Gorde, Jajodia, Park and Kim, 2018).
+
+    A DCGAN with an information loss and an auxiliary predictor.
+    """
 
     encoding = "min-max"
     learning_rate = 0.02
@@ -109,7 +112,10 @@ class TableGan(Generator):
 
 
 class CtabGan(ConditionalGenerator):
-    """CTGAN's conditions, on modes too, with table-GAN's square and its three losses."""
+    """CTAB-GAN (Zhao, Kunar, Birke and Chen, 2021).
+
+    CTGAN's conditions, on modes too, with table-GAN's square and its three losses.
+    """
 
     encoding = "mixed"
     conditions_on = (LABEL, MODE)
@@ -135,7 +141,7 @@ class CtabGan(ConditionalGenerator):
 
 
 class CtabGanPlus(CtabGan):
-    """Adds min-max scaling for columns of one mode, LayerNorm, and WGAN's loss and penalty."""
+    """CTAB-GAN+ (2022) adds min-max scaling for columns of one mode, LayerNorm and WGAN's loss."""
 
     encoding = "mixed-plus"
     plus = True

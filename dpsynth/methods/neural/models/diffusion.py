@@ -1,4 +1,4 @@
-"""How diffusion models add noise, and how they take it away again.
+"""Diffusion's schedules, samplers and networks, and AutoDiff, which puts them to work on latents.
 
 At time t, from 0 to 1, a clean x has become signal·x + noise·z. Everything here is in those terms,
 so that any schedule runs with any sampler.
@@ -17,13 +17,19 @@ from dpsynth.methods.neural.models.autoencoders import Autoencoder
 from dpsynth.methods.neural.models.generator import RowModel
 from dpsynth.methods.neural.models.layers import Layout
 
+SAMPLERS = ("flow", "euler-maruyama")
+# Set by hand on the adult and credit tables.
+FIRST_TIME = 1e-3
+TIME_FEATURES = 8
+_LAST_USEFUL_TIME = 0.6  # past this a latent is all but pure noise
+_FLOW_TIMES = torch.linspace(_LAST_USEFUL_TIME**0.75, FIRST_TIME**0.75, 7) ** (1 / 0.75)
+_LATENT, _HIDDEN = 8, 32
+_NOISE_DRAWS = 4  # averaged before clipping, which lowers the variance and costs no budget
+
 Schedule = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From times to their signal and noise."""
 Denoiser = Callable[[Tensor, Tensor], Tensor]
 """From noisy points and a time for each, to the clean points that they most likely were."""
-
-FIRST_TIME = 1e-3
-TIME_FEATURES = 8
 
 
 def variance_preserving(times: Tensor) -> tuple[Tensor, Tensor]:
@@ -33,6 +39,7 @@ def variance_preserving(times: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def cosine(times: Tensor) -> tuple[Tensor, Tensor]:
+    """TabDDPM's cosine schedule."""
     angle = (times * 0.99 + 0.008) / 1.008 * (math.pi / 2)
     return angle.cos(), angle.sin()
 
@@ -43,12 +50,13 @@ def variance_exploding(times: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def time_features(times: Tensor) -> Tensor:
+    """`TIME_FEATURES` sines and cosines of each time."""
     angles = times[..., None] * (math.pi * torch.arange(1, TIME_FEATURES // 2 + 1))
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
 def own_generator(noise: Tensor) -> torch.Generator:
-    """For a sampler's further draws, so that its output is still a function of its first noise."""
+    """A generator seeded by `noise`, so that a sampler's output is a function of that alone."""
     return torch.Generator(noise.device).manual_seed(int(noise.flatten()[0].abs() * 2**40))
 
 
@@ -79,11 +87,6 @@ def euler_maruyama(denoise: Denoiser, points: Tensor, steps: int) -> Tensor:
         jitter = torch.randn(points.shape, generator=random)
         points = points + rate * (points / 2 + score) + rate.sqrt() * jitter
     return points
-
-
-_LAST_USEFUL_TIME = 0.6  # past this a latent is all but pure noise
-_FLOW_TIMES = torch.linspace(_LAST_USEFUL_TIME**0.75, FIRST_TIME**0.75, 7) ** (1 / 0.75)
-SAMPLERS = ("flow", "euler-maruyama")
 
 
 class TimeEmbedded(nn.Module):
@@ -129,6 +132,7 @@ class LatentScore(nn.Module):
     """
 
     euler_steps = 100
+    """The steps of the Euler-Maruyama sampler."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -145,28 +149,26 @@ class LatentScore(nn.Module):
 
     @torch.no_grad()
     def sample(self, noise: Tensor, sampler: str, *context: Tensor) -> Tensor:
+        """A latent for each row of standard normal noise, by one of the `SAMPLERS`."""
+
         def denoise(points: Tensor, times: Tensor) -> Tensor:
             signal, spread = variance_preserving(times[..., None])
             learnt = times[..., None] <= _LAST_USEFUL_TIME + FIRST_TIME
-            clean: Tensor = signal * points - spread * learnt * self.network(
-                points, times, *context
-            )
-            return clean
+            velocity: Tensor = self.network(points, times, *context)
+            return signal * points - spread * learnt * velocity
 
         if sampler == "flow":
-            return probability_flow(
-                denoise, variance_preserving, noise, _FLOW_TIMES.to(noise.device)
-            )
+            times = _FLOW_TIMES.to(noise.device)
+            return probability_flow(denoise, variance_preserving, noise, times)
         return euler_maruyama(denoise, noise, self.euler_steps)
 
 
-_LATENT, _HIDDEN = 8, 32
-_NOISE_DRAWS = 4  # averaged before clipping, which lowers the variance and costs no budget
-
-
 class AutoDiff(RowModel):
-    """`stasy` scales by min-max and gates by time. `tab` has quantiles and TabDDPM's network.
-    `med` is `stasy` with a squared error on labels too. All give repeated values their own code.
+    """AutoDiff (Suh, Lin, Hsieh, Honarkhah and Cheng, 2023): diffusion on an encoder's latents.
+
+    The variant `stasy` scales by min-max and gates by time. `tab` has quantiles and TabDDPM's
+    network. `med` is `stasy` with a squared error on labels too. All give repeated values their own
+    code.
     """
 
     trainers = ("pate", "dpsgd")
@@ -186,9 +188,8 @@ class AutoDiff(RowModel):
         self.score = LatentScore(network(_LATENT, _HIDDEN, _LATENT))
 
     def logits(self, noise: Tensor) -> Tensor:
-        return self.coder.logits(
-            self.score.sample(noise, "flow" if self.training else self.sampler)
-        )
+        sampler = "flow" if self.training else self.sampler
+        return self.coder.logits(self.score.sample(noise, sampler))
 
     def losses(self, rows: Tensor, draws: Tensor) -> Tensor:
         latents, divergence = self.coder.latents(rows, draws[:, :_LATENT])

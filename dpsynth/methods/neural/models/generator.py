@@ -1,4 +1,4 @@
-"""What every neural generator shares: noise in, a chance for each column's bins out."""
+"""What every neural generator shares: noise in, a probability for each column's bins out."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,13 @@ from dpsynth.methods.neural.models.critic import Critic, Predictor
 from dpsynth.methods.neural.models.layers import Blocks, Layout, softmax_by_column
 from dpsynth.sampling.samplers import Mixture, Sampler
 
-_LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384
+# Set by hand.
+_LEAST_COMPONENTS, _MOST_COMPONENTS = 4096, 16_384  # of the mixture that a batch is drawn from
 _MATCHING_STEPS = 25
 
 
 def sobol_noise(size: int, random: np.random.Generator) -> Callable[[int], Tensor]:
-    """A source of standard normal noise that covers its space more evenly than chance would.
+    """A source of quasi-random standard normal noise: given a count, it gives that many rows.
 
     A batch's own scatter is what most limits a generator that is matched on moments.
     """
@@ -44,6 +45,7 @@ class Batch:
 
     @classmethod
     def of(cls, probabilities: Tensor) -> "Batch":
+        """Rows of equal weight, with no context."""
         return cls(
             probabilities,
             torch.full((len(probabilities),), 1 / len(probabilities)),
@@ -57,11 +59,13 @@ class Generator(nn.Module, Sampler):
     noise_size = 16
     learning_rate = 0.01
     encoding = "one-hot"
-    """Which of `encoding.vectors.ENCODINGS` its layout has."""
+    """Which of `encodings.ENCODINGS` its layout has."""
     trainers: ClassVar[Sequence[str]] = ("pate", "dpsgd")
     """Those that `--privacy` may name. The first is the default."""
     choices: ClassVar[Mapping[str, Sequence[str]]] = {}
     """Class attributes that `--set` may choose, and the values that each may have."""
+    matches_moments = True
+    """Whether `logits` has gradients, and is quick enough to train through."""
     offset: Tensor
 
     def __init__(self, layout: Layout) -> None:
@@ -73,6 +77,7 @@ class Generator(nn.Module, Sampler):
 
     @classmethod
     def choosing(cls, chosen: Mapping[str, str]) -> type[Self]:
+        """The subclass that has these values for its `choices`."""
         return type(cls.__name__, (cls,), dict(chosen)) if cls.choices else cls
 
     def logits(self, noise: Tensor) -> Tensor:
@@ -80,12 +85,14 @@ class Generator(nn.Module, Sampler):
         raise NotImplementedError
 
     def probabilities(self, logits: Tensor) -> Tensor:
+        """Each bin's probability within its column."""
         return softmax_by_column(logits + self.offset, self.membership)
 
     def forward(self, noise: Tensor) -> Tensor:
         return self.probabilities(self.logits(noise))
 
     def batch(self, noise: Tensor) -> Batch:
+        """Rows to train on, one for each row of noise."""
         return Batch.of(self(noise))
 
     def critic(self) -> Critic:
@@ -115,7 +122,7 @@ class Generator(nn.Module, Sampler):
             self.offset += self.shift_toward_shares(self.probabilities(logits))
 
     def shift_toward_shares(self, probabilities: Tensor) -> Tensor:
-        """The change in the offsets that would do it, if each moved its own column alone."""
+        """The change in offsets that would give the noisy shares if columns were independent."""
         ratios = torch.tensor(self.layout.shares) / probabilities.mean(dim=0)
         return ratios.log().clamp(-1, 1).float()
 
@@ -127,6 +134,7 @@ class Generator(nn.Module, Sampler):
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Generator":
+        """The inverse of `tensors`."""
         chosen = {k: values[int(tensors[f"choice.{k}"][0])] for k, values in cls.choices.items()}
         with torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
             generator = cls.choosing(chosen)(Layout.from_tensors(tensors, widths))
@@ -142,8 +150,6 @@ class RowModel(Generator):
     trainers: ClassVar[Sequence[str]] = ("dpsgd", "pate")
     draws = 0
     """How many standard normal numbers `losses` takes for each row."""
-    matches_moments = True
-    """Whether `logits` has gradients, and is quick enough to train through as well."""
 
     def pace(self, generated: Tensor, progress: float) -> None:
         """Adjust the loss as training goes from 0 to 1, by what generated rows show."""

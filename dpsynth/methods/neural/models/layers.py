@@ -1,4 +1,4 @@
-"""How a table looks to a network. All of it comes from noisy histograms."""
+"""How a table looks to a network, and the layers that go between bins and encoded rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +13,19 @@ from dpsynth.arrays import Bools, Floats, Ints
 
 SCALAR, MODE, LABEL = range(3)
 _STORED = ("shares", "vectors", "places", "kinds")
+# Set by hand.
+RARITY_FLOOR = 0.03
+"""Added to a bin's share before its feature is scaled by the inverse root."""
+_LARGEST_LOGIT = 25.0
+_BLOCK_ROWS = 64  # smaller products would be mostly overhead
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Rows pass between networks as one-hots of their bins, or as a chance for each bin."""
+    """A table's bins and their encoding, all read from noisy histograms.
+
+    Rows pass between networks as one-hots of their bins, or as a probability for each bin.
+    """
 
     widths: Sequence[int]
     """How many bins each column has."""
@@ -36,22 +44,26 @@ class Layout:
 
     @classmethod
     def one_hot(cls, widths: Sequence[int], shares: Floats | None = None) -> "Layout":
+        """A flag for each bin. The shares are uniform unless they are given."""
         shares = np.repeat(1 / np.array(widths), widths) if shares is None else shares
         vectors = np.eye(len(shares))
         return cls(widths, shares, vectors, vectors, np.full(len(shares), LABEL))
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Floats], widths: Sequence[int]) -> "Layout":
+        """The inverse of `tensors`. A one-hot layout is not stored."""
         if "layout.vectors" not in tensors:
             return cls.one_hot(widths)
         shares, vectors, places, kinds = (tensors[f"layout.{name}"] for name in _STORED)
         return cls(widths, shares, vectors, places, kinds.astype(np.intp))
 
     def tensors(self) -> dict[str, Floats]:
+        """What a model file keeps."""
         return {f"layout.{name}": getattr(self, name) for name in _STORED}
 
     @property
     def bins(self) -> int:
+        """The number of bins in all columns together."""
         return len(self.shares)
 
     @property
@@ -61,17 +73,17 @@ class Layout:
 
     @property
     def column_of_bin(self) -> Ints:
+        """The column that each bin belongs to."""
         return np.repeat(np.arange(len(self.widths)), self.widths)
 
     @property
     def column_of_place(self) -> Ints:
+        """The column that each place in an encoded row belongs to."""
         return np.asarray(self.column_of_bin[np.abs(self.vectors).argmax(axis=0)])
 
 
-_BLOCK_ROWS = 64  # smaller products would be mostly overhead
-
-
 def register_constants(module: nn.Module, **constants: ArrayLike) -> None:
+    """Give a module tensors that move with it, but are neither trained nor saved."""
     for name, values in constants.items():
         module.register_buffer(name, torch.tensor(np.asarray(values)).float(), persistent=False)
 
@@ -103,7 +115,7 @@ class Blocks(nn.Module):
 
     @property
     def squared_lengths(self) -> Tensor:
-        """Of each row."""
+        """The squared length of each of the matrix's rows."""
         return torch.cat([block.square().sum(dim=1) for block in self.buffers()])
 
     def times_transposed(self, values: Tensor) -> Tensor:
@@ -133,18 +145,14 @@ def _corners(filled: Bools) -> list[tuple[int, int]]:
     return [*corners, (rows, columns)]
 
 
-RARITY_FLOOR = 0.03
-_LARGEST_LOGIT = 25.0
-
-
 def softmax_by_column(logits: Tensor, membership: Blocks) -> Tensor:
-    """All columns in one pass. `membership` says which column each bin is of."""
+    """A softmax over each column's bins. `membership` says which column each bin is of."""
     odds = logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp()
     return odds * membership.times_transposed(membership.times(odds).reciprocal())
 
 
 def draw_bins(probabilities: Tensor, uniform: Tensor) -> Tensor:
-    """One-hots, from each column's chances side by side and a uniform draw for each column."""
+    """One-hots, from the columns' probabilities side by side and a uniform draw for each."""
     spots = torch.arange(uniform.shape[-1]) + uniform.clamp(1e-4, 1 - 1e-4)
     bins = torch.searchsorted(probabilities.detach().cumsum(dim=-1), spots)
     return torch.zeros_like(probabilities).scatter_(

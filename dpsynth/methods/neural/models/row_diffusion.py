@@ -1,4 +1,4 @@
-"""Diffusion on the encoded row itself, which TabDDPM and STaSy share."""
+"""TabDDPM and STaSy: diffusion on the encoded row itself."""
 
 from itertools import pairwise
 
@@ -24,14 +24,18 @@ from dpsynth.methods.neural.models.layers import (
     register_constants,
 )
 
-_HIDDEN = 32
+# Set by hand on the adult and credit tables.
+_HIDDEN, _INPUT_SCALE = 32, 0.3
 _MATCHING_STEPS, _MATCHING_ROWS = 8, 4096
 _NOISE_DRAWS = 2  # averaged before clipping, which lowers the variance and costs no budget
-_INPUT_SCALE = 0.3
+_EARLIEST, _LATEST = 0.35, 0.85  # outside these times, STaSy's flags are plain or wholly hidden
+_EASY, _HARD = 0.8, 0.95  # the quantiles of the loss at which its self-paced thresholds start
+_ALL_ROWS_BY = 0.3  # the share of training after which every row counts in full
+_NO_THRESHOLDS = (1e6, 2e6)
 
 
 class RowDiffusion(RowModel):
-    """Its denoiser gives each column's chances of having been in each bin.
+    """A model whose denoiser gives each column's probability of having been in each bin.
 
     What a column's own noisy value says of that is known exactly, from the noisy shares. The
     network adds only what the other columns say, so no budget goes on learning to denoise.
@@ -40,15 +44,15 @@ class RowDiffusion(RowModel):
     learning_rate = 0.02
     matches_moments = False
     network_class: type[nn.Module]
+    sampling_steps: int
     shares: Tensor
     scales: Tensor
 
     def __init__(self, layout: Layout, draws_each: int) -> None:
         super().__init__(layout)
         self.noise_size, self.draws = draws_each, _NOISE_DRAWS * (1 + draws_each)
-        register_constants(
-            self, shares=layout.shares, scales=_INPUT_SCALE / np.sqrt(layout.shares + RARITY_FLOOR)
-        )
+        scales = _INPUT_SCALE / np.sqrt(layout.shares + RARITY_FLOOR)
+        register_constants(self, shares=layout.shares, scales=scales)
         self.network = self.network_class(layout.bins, _HIDDEN, layout.bins)
 
     def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:
@@ -56,12 +60,13 @@ class RowDiffusion(RowModel):
         raise NotImplementedError
 
     def denoised(self, evidence: Tensor, times: Tensor) -> Tensor:
-        evidence = self.levelled(evidence)
+        """The logits of the clean bins, from each column's own `evidence` and the others'."""
+        evidence = self._less_largest(evidence)
         alone = (self.probabilities(evidence) - self.shares) * self.scales
         logits: Tensor = evidence + self.network(alone, times)
         return logits
 
-    def levelled(self, logits: Tensor) -> Tensor:
+    def _less_largest(self, logits: Tensor) -> Tensor:
         """Less each column's largest, since sharp evidence would pass the softmax's limits."""
         # With the bins first, each maximum runs along whole rows of memory.
         columns = logits.movedim(-1, 0).contiguous().split(list(self.layout.widths))
@@ -73,7 +78,7 @@ class RowDiffusion(RowModel):
         each, rows = draws.unflatten(1, (_NOISE_DRAWS, -1)), rows[:, None]
         # One time from each part of the schedule.
         times = (torch.special.ndtr(each[..., 0]) + torch.arange(_NOISE_DRAWS)) / _NOISE_DRAWS
-        times = self.useful(times)
+        times = self.training_times(times)
         logits = self.denoised(self.evidence(rows, times, each[..., 1:]), times)
         return self.surprise(logits, rows).mean(dim=1)
 
@@ -92,8 +97,8 @@ class RowDiffusion(RowModel):
             )
             self.offset += shift * (slope / (curvature + 1e-12)).clamp(0, 1) / 2 / (1 + step / 3)
 
-    def useful(self, spots: Tensor) -> Tensor:
-        """The times at which columns have something to tell one another, from spots in 0 to 1."""
+    def training_times(self, spots: Tensor) -> Tensor:
+        """Map 0 to 1 onto the times at which columns have something to tell one another."""
         return spots
 
 
@@ -106,7 +111,10 @@ def gaussian_evidence(points: Tensor, signal: Tensor, noise: Tensor, vectors: Bl
 
 
 class TabDdpm(RowDiffusion):
-    """Gaussian diffusion on quantile-normalised numbers, and multinomial diffusion on the flags."""
+    """TabDDPM (Kotelnikov, Baranchuk, Rubachev and Babenko, 2023).
+
+    Gaussian diffusion on quantile-normalised numbers, and multinomial diffusion on the flags.
+    """
 
     trainers = ("dpsgd",)
     encoding = "quantile"
@@ -128,16 +136,16 @@ class TabDdpm(RowDiffusion):
         signal, noise = cosine(times[..., None])
         jitter, picks = draws.split(self._counts, dim=-1)
         numbers = signal * self.scalars.times(rows) + noise * jitter
-        probabilities = self._blurred(self.flags.times(rows), signal**2)
+        probabilities = self._noised(self.flags.times(rows), signal**2)
         return self._evidence(numbers, draw_bins(probabilities, torch.special.ndtr(picks)), times)
 
-    def _blurred(self, flags: Tensor, kept: Tensor) -> Tensor:
-        """The chances of flags that each stay with chance `kept`, or else are drawn evenly."""
+    def _noised(self, flags: Tensor, kept: Tensor) -> Tensor:
+        """The distribution of flags that stay with probability `kept`, or are drawn uniformly."""
         return kept * flags + (1 - kept) * self.uniform
 
     def _evidence(self, numbers: Tensor, flags: Tensor, times: Tensor) -> Tensor:
         signal, noise = cosine(times[..., None])
-        of_flags = self.flags.times_transposed(self._blurred(flags, signal**2).log())
+        of_flags = self.flags.times_transposed(self._noised(flags, signal**2).log())
         return gaussian_evidence(numbers, signal, noise, self.scalars) + of_flags
 
     @torch.no_grad()
@@ -161,21 +169,18 @@ class TabDdpm(RowDiffusion):
             )
             jitter = torch.randn(numbers.shape, generator=random)
             numbers = mean / spread**2 + (1 - kept).sqrt() * spread_before / spread * jitter
-            odds = self._blurred(self.flags.times(clean), signal_before**2)
-            odds *= self._blurred(flags, kept)
+            odds = self._noised(self.flags.times(clean), signal_before**2)
+            odds *= self._noised(flags, kept)
             probabilities = odds / self.flag_columns.times_transposed(self.flag_columns.times(odds))
             flags = draw_bins(probabilities, torch.rand(picks.shape, generator=random))
         return logits_at(times[-1])
 
 
-_EARLIEST, _LATEST = 0.35, 0.85  # outside these, flags are either plain to see or wholly hidden
-_EASY, _HARD = 0.8, 0.95
-_NO_THRESHOLDS = (1e6, 2e6)
-_ALL_ROWS_BY = 0.3
-
-
 class Stasy(RowDiffusion):
-    """A VE-SDE on min-max scalars and one-hots, self-paced, and sampled by the probability flow."""
+    """STaSy (Kim, Lee and Park, 2023).
+
+    A VE-SDE on min-max scalars and one-hots, self-paced, and sampled by the probability flow.
+    """
 
     trainers = ("dpsgd",)
     encoding = "min-max"
@@ -188,7 +193,7 @@ class Stasy(RowDiffusion):
         self.vectors = Blocks(layout.vectors)
         self.register_buffer("thresholds", torch.tensor(_NO_THRESHOLDS))
 
-    def useful(self, spots: Tensor) -> Tensor:
+    def training_times(self, spots: Tensor) -> Tensor:
         return _EARLIEST + (_LATEST - _EARLIEST) * spots
 
     def evidence(self, rows: Tensor, times: Tensor, draws: Tensor) -> Tensor:
@@ -220,7 +225,9 @@ class Stasy(RowDiffusion):
         def denoise(points: Tensor, times: Tensor) -> Tensor:
             return self.vectors.times(self.probabilities(logits_at(points, times)))
 
-        times = torch.cat([torch.ones(1), self.useful(torch.linspace(1, 0, self.sampling_steps))])
+        times = torch.cat(
+            [torch.ones(1), self.training_times(torch.linspace(1, 0, self.sampling_steps))]
+        )
         start = self.vectors.times(self.shares) + variance_exploding(times[0])[1] * noise
         points = probability_flow(denoise, variance_exploding, start, times)
         return logits_at(points, times[-1].expand(len(points)))

@@ -49,7 +49,7 @@ def ask(codes, weights, cost=1e18):
     return table.sum(Products(bins, BASIS.matrices, TERMS, np.split(weights, ends)), 1, cost)
 
 
-def test_the_door_sums_each_rows_clipped_vector():
+def test_the_table_sums_each_rows_clipped_vector():
     random = np.random.default_rng(0)
     codes, weights = random.integers(0, 3, (3000, 3)), random.uniform(0, 0.9, FACTORS.shape[1])
     vectors = features_of(codes, BASIS.matrices)[FACTORS].prod(axis=0).T * weights
@@ -88,12 +88,12 @@ def test_the_written_gradient_is_autograds(strip):
     ]
     estimator = Estimator(COLUMNS, BASIS, 5, random)
     written = estimator.gradient(
-        [SquaredError(posterior, floor=0, strength=1) for posterior in posteriors]
+        [SquaredError(posterior, floor=0, penalty=1) for posterior in posteriors]
     )
 
-    tilts = torch.tensor(estimator._logits, dtype=torch.float64, requires_grad=True)
+    logits = torch.tensor(estimator._logits, dtype=torch.float64, requires_grad=True)
     log_shares = torch.tensor(np.log(COLUMNS[0].shares))[:, None]
-    logs = (tilts.view(3, 3, 5) + log_shares).log_softmax(dim=1)
+    logs = (logits.view(3, 3, 5) + log_shares).log_softmax(dim=1)
     bases = torch.block_diag(*map(torch.tensor, BASIS.matrices))
     features = torch.cat([torch.ones(1, 5), bases @ logs.exp().view(9, 5)])
     means, variances = (
@@ -103,7 +103,7 @@ def test_the_written_gradient_is_autograds(strip):
     errors = features[torch.tensor(FACTORS)].prod(dim=0).mean(dim=1) - means
     divergence = (logs.exp() * (logs - log_shares)).sum()
     (5 * (errors**2 / variances).sum() / 2 + divergence).backward()
-    assert written == pytest.approx(tilts.grad.numpy(), abs=1e-4)
+    assert written == pytest.approx(logits.grad.numpy(), abs=1e-4)
 
 
 def test_a_block_diagonal_matrix_multiplies_as_a_dense_one():
