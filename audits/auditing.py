@@ -13,7 +13,6 @@ from audits.attacks.evidence import corrected
 from audits.attacks.membership import Ceiling, Membership, smallest_visible_leak
 from audits.attacks.neighbours import Search, Space
 from audits.attacks.scores import MOST_SEARCHED_HISTORIES, Targets, run_attacks
-from audits.attacks.split import columns_that_differ, refuse_shared_people
 from audits.binning import MOST_GROUPS
 from audits.errors import AuditError
 from audits.fidelity import utility
@@ -22,7 +21,7 @@ from audits.fidelity.histories import Histories
 from audits.fidelity.utility import Utility
 from audits.report.page import Report
 from audits.report.results import Provenance, Sizes, Verdict
-from audits.tables import Tables
+from audits.tables import Tables, columns_that_differ, refuse_shared_people
 
 FALSE_ALARM_RATE = 0.01
 _LARGEST_UNSEEN_LEAK = 0.05

@@ -1,19 +1,26 @@
-"""The three tables as one: training rows, then held-back rows, then synthetic rows."""
+"""The three tables as one: training rows, then held-back rows, then synthetic rows.
+
+Its checks say whether the held-back people could be a random part of the members' population.
+"""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from audits.arrays import Bools, Ints, rank_within
+from audits.arrays import Bools, Ints, fingerprints, rank_within
 from audits.columns import Column, Labels, Numbers, join
 from audits.errors import AuditError
 
 _ROLES = ("real", "held-back", "synthetic")
-FEWEST_IDENTIFIERS = 50
+_FEWEST_IDENTIFIERS = 50
 """With fewer rows, values may all differ by chance. Set by hand."""
+_LEVEL, REFUSAL_LEVEL = 0.001, 1e-9
+"""How often a random split may be doubted, and refused."""
+_FEWEST_EXPECTED = 10  # in a cell, for Pearson's test to hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +99,7 @@ class Tables:
             join(name, [_column_or_gaps(frame, name) for frame in frames])
             for name in frames[0].columns
         ]
-        named = {column.name for column in joined if names_rows(column)} | set(identifiers)
+        named = {column.name for column in joined if _names_rows(column)} | set(identifiers)
         naming = [column for column in joined if column.name in (named - {target, time}) | {person}]
         columns = [column for column in joined if column not in naming]
         _require(frames[2], [column.name for column in columns], "synthetic")
@@ -148,7 +155,7 @@ def _check(frames: Sequence[pd.DataFrame], person: str | None) -> None:
         if not frame.columns.is_unique:
             raise AuditError(f"The {role} table has two columns of one name. Rename one.")
     _require(frames[1], names, "held-back")
-    if len(frames[0]) > FEWEST_IDENTIFIERS and frames[0].equals(frames[1]):
+    if len(frames[0]) > _FEWEST_IDENTIFIERS and frames[0].equals(frames[1]):
         raise AuditError(
             "The real and the held-back table hold the same rows. The holdout must be of people "
             "whom the synthesizer never saw."
@@ -178,11 +185,11 @@ def _column_or_gaps(frame: pd.DataFrame, name: str) -> "pd.Series":
     return frame[name] if name in frame else pd.Series([None] * len(frame), dtype=object)
 
 
-def names_rows(column: Column) -> bool:
+def _names_rows(column: Column) -> bool:
     """Whether a column identifies rows: text that seldom repeats, or a serial number."""
     real = slice(column.people_rows)
     filled = column.values[real][~column.gaps[real]]
-    if len(filled) < FEWEST_IDENTIFIERS:
+    if len(filled) < _FEWEST_IDENTIFIERS:
         return False
     if isinstance(column, Labels):
         return bool(np.count_nonzero(np.bincount(filled)) > 0.9 * len(filled))
@@ -201,3 +208,63 @@ def _owners(column: Column, real_rows: int) -> Ints:
             "Hold back whole people, or give none as the person if each row is one."
         )
     return owners
+
+
+def refuse_shared_people(tables: Tables) -> None:
+    """Raise if more people have an equal across the split than a random split would give."""
+    columns = [column for column in tables.columns if not _numbers_each_table(column, tables)]
+    if not columns or len(tables.real) < _FEWEST_IDENTIFIERS:  # too few to recognise row numbers
+        return
+    # A person's key covers all their rows, in any order, since those are held back together.
+    keys = np.zeros(len(tables.is_member), dtype=np.uint64)
+    np.add.at(keys, tables.owners, fingerprints(c.values[: len(tables.owners)] for c in columns))
+    if _chance_of_sharing(pd.factorize(keys)[0], tables.is_member) < REFUSAL_LEVEL:
+        raise AuditError(
+            "The real and the held-back table share far more rows than a random split explains, "
+            "as when one is drawn from the other. That would show a false leak. Split people at "
+            "random first, make the synthetic table from one part, and give the other as the "
+            "holdout."
+        )
+
+
+def _numbers_each_table(column: Column, tables: Tables) -> bool:
+    """Row numbers that start again in each table would make twins across the split alone."""
+    is_dense = np.ptp(column.values[tables.holdout]) < 2 * len(tables.holdout)
+    return bool(is_dense) and _names_rows(replace(column, people_rows=len(tables.real)))
+
+
+def _chance_of_sharing(groups: Ints, is_member: Bools) -> float:
+    """A bound on the chance that a random split puts as many groups on both of its sides."""
+    sizes, members = np.bincount(groups), np.bincount(groups, is_member)
+    shared = np.count_nonzero((members > 0) & (members < sizes))
+    sizes, counts = np.unique(sizes[sizes > 1], return_counts=True)
+    share = is_member.mean()
+    chances = 1 - share**sizes - (1 - share) ** sizes
+    # With a coin for each person the groups are independent, so Chernoff's bound holds at any tilt.
+    tilts = np.geomspace(0.001, 20, 100)
+    exponents = np.log1p(np.outer(np.expm1(tilts), chances)) @ counts - tilts * shared
+    # A split of fixed size is those coins, given their total.
+    total = stats.binom.pmf(is_member.sum(), len(is_member), share)
+    return float(np.exp(min(exponents.min(), 0)) / total)
+
+
+def columns_that_differ(tables: Tables, random: np.random.Generator) -> list[str]:
+    """The columns in which held-back people are unlike members, beyond chance."""
+    rows = tables.one_row_each(random)
+    return [
+        column.name
+        for column in tables.columns
+        if _p_value(column.cells[rows], tables.is_member) * len(tables.columns) < _LEVEL
+    ]
+
+
+def _p_value(cells: Ints, is_member: Bools) -> float:
+    """Pearson's test, with the cells that are too small for it taken together."""
+    smaller_side = min(is_member.mean(), 1 - is_member.mean())
+    is_small = np.bincount(cells) * smaller_side < _FEWEST_EXPECTED
+    cells = np.where(is_small[cells], 0, cells + 1)
+    counts = np.array([np.bincount(cells, side) for side in (is_member, ~is_member)])
+    counts = counts[:, counts.sum(axis=0) * smaller_side >= _FEWEST_EXPECTED]
+    if counts.shape[1] < 2 or not counts.sum(axis=1).all():
+        return 1.0
+    return float(stats.chi2_contingency(counts).pvalue)

@@ -5,11 +5,13 @@ The same figures always give the same bytes, whatever the user's own matplotlib 
 
 import io
 import math
+import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 from xml.etree import ElementTree
@@ -156,6 +158,7 @@ def heat_key() -> Markup:
 @contextmanager
 def _axes(size: Point, margins: tuple[float, float, float, float]) -> Iterator["Axes"]:
     """New axes under our settings, with margins at the left, bottom, right and top."""
+    _import_matplotlib()
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -166,6 +169,17 @@ def _axes(size: Point, margins: tuple[float, float, float, float]) -> Iterator["
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield Figure((width / 72, height / 72), frameon=False).add_axes(box)
+
+
+def _import_matplotlib() -> None:
+    """A notebook names its backend to the commands that it runs, whose import fails without it."""
+    if "matplotlib" not in sys.modules and (backend := os.environ.pop("MPLBACKEND", "")):
+        try:
+            import matplotlib
+        finally:
+            os.environ["MPLBACKEND"] = backend
+        with suppress(ValueError):
+            matplotlib.rcParams["backend"] = backend
 
 
 def _mark(axes: "Axes", which: str, axis: Axis) -> None:

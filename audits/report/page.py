@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -57,9 +56,11 @@ class Report(Results):
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def html(self) -> str:
-        """The page that `to_html` writes. Its templates call this module's functions."""
-        control, draw = {"blur": BLUR, "shares": SHARES}, sys.modules[__name__]
-        findings = findings_of(self)
+        """The page that `to_html` writes."""
+        charts = attack_curves, cumulative, histogram, heat_maps, lengths, onward
+        choices = shown_columns, label_columns, most_changed, shown_correlations, shown_transitions
+        draw = {function.__name__: function for function in (*charts, *choices)}
+        findings, control = findings_of(self), {"blur": BLUR, "shares": SHARES}
         return render("audit.html", report=self, findings=findings, draw=draw, control=control)
 
     def to_json(self, path: str | Path) -> None:

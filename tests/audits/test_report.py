@@ -281,13 +281,16 @@ def test_a_page_neither_follows_nor_changes_the_user_s_matplotlib_settings(clean
         assert dict.items(matplotlib.rcParams) == dict.items(before)
 
 
-def test_only_drawing_loads_matplotlib_and_every_process_draws_alike():
+@pytest.mark.parametrize("backend", ["pdf", "module://matplotlib_inline.backend_inline"])
+def test_only_drawing_loads_matplotlib_and_every_process_draws_alike(backend, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", backend)
     script = """
-import sys
+import os, sys
 from audits.report.page import heat_key
 assert "matplotlib" not in sys.modules
 print(ascii(str(heat_key())))
 assert "matplotlib.pyplot" not in sys.modules
+assert os.environ["MPLBACKEND"] != "pdf" or sys.modules["matplotlib"].get_backend() == "pdf"
 """
     drawn = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert drawn.stdout.decode().strip() == ascii(str(charts.heat_key()))

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import audits
-from audits.attacks.split import _chance_of_sharing, refuse_shared_people
-from audits.tables import Tables
+from audits.tables import Tables, _chance_of_sharing, refuse_shared_people
 from tests.audits.populations import careers, people, three
 
 REAL, HOLDOUT, FRESH = three()

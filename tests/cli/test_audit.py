@@ -191,7 +191,7 @@ def test_a_holdout_drawn_from_the_training_rows_is_refused(run, frames):
 
 
 def test_a_fit_s_own_split_is_never_refused(synthesize, monkeypatch):
-    monkeypatch.setattr("audits.attacks.split.REFUSAL_LEVEL", np.inf)
+    monkeypatch.setattr("audits.tables.REFUSAL_LEVEL", np.inf)
     synthesize("--audit audit.json --json")
     assert "error" not in json.loads(Path("audit.json").read_text())
 
