@@ -15,8 +15,6 @@ Z_CLEAR = 3.0
 """The z-score above which one count is *clear* of the noise. Below it, the count is *faint*."""
 Z_STRICT = 4.5
 """The same for missing values and pooled labels, which a table without them must not gain."""
-_Z_TALL = 16
-"""A count above this needs no smoothing, and says nothing of its neighbours."""
 _OUTLIER_SHARE = 0.002
 _LEAST_SHARE = 0.02
 """Of a column's budget, for any one question."""
@@ -105,44 +103,3 @@ def project_to_simplex(counts: Floats, total: float) -> Floats:
     falling = np.sort(counts)[::-1]
     lowering = np.max((np.cumsum(falling) - total) / np.arange(1, len(counts) + 1))
     return np.asarray(np.maximum(counts - lowering, 0.0))
-
-
-def shrunk_toward(forecast: Floats, counts: Floats, sigma: float) -> Floats:
-    """Shrink counts toward an independent forecast of them, as far as the two agree."""
-    residual = counts - forecast
-    usual = np.abs(residual) < Z_CLEAR * sigma
-    squares = np.minimum(residual**2, (2 * Z_CLEAR * sigma) ** 2)
-    variance = max(float(squares.mean()), 1.4 * sigma**2)
-    estimate = counts - usual * residual * sigma**2 / variance
-    return np.asarray(estimate * (estimate > sigma / 2))
-
-
-def smoothed(counts: Floats, sigma: float) -> Floats:
-    """Estimate counts in ordered cells: keep clear ones, and average faint ones with their like.
-
-    Noise in a long thin tail would otherwise add up to more rows than the tail holds.
-    """
-    seed_z = critical_z(len(counts), 2e-3)
-    clear = counts > seed_z * sigma
-    # A tail runs on from a low count. Beside a tall one may lie a code that no one has.
-    low = clear & (counts < _Z_TALL * sigma)
-    clear |= hysteresis(low, counts > 2 * sigma)
-    position = np.arange(len(counts))
-    kernel = np.exp(-0.5 * ((position[:, None] - position) / 2.5) ** 2) * ~clear
-    # Faint cells on the two sides of a clear one are still neighbours, as around a spike.
-    kernel /= np.maximum(kernel.sum(axis=1, keepdims=True), 1e-300)
-    average = kernel @ counts
-    deviation = sigma * np.sqrt((kernel**2).sum(axis=1))
-    there = hysteresis(low | (average > seed_z * deviation), average > deviation)
-    return np.where(clear, _shrunk_toward_neighbours(counts, sigma, clear), average * there)
-
-
-def _shrunk_toward_neighbours(counts: Floats, sigma: float, clear: Bools) -> Floats:
-    """Draw each count toward its neighbours', as far as they prove to forecast it."""
-    offsets = np.arange(len(counts))[:, None] - np.arange(len(counts))
-    kernel = np.exp(-0.5 * (offsets / 1.5) ** 2) * (offsets != 0) * (counts < _Z_TALL * sigma)
-    forecast = kernel @ counts / np.maximum(kernel.sum(axis=1), 1e-300)
-    shrunk, low = counts.copy(), clear & (counts < _Z_TALL * sigma)
-    if low.any():
-        shrunk[low] = shrunk_toward(forecast[low], counts[low], sigma)
-    return shrunk

@@ -1,25 +1,33 @@
-"""Measures a column of numbers or times: first where the rows lie, then how many lie where."""
+"""Measures a column of numbers or times, by counting it in rounds that close in on its rows.
 
+The first round counts on a public grid. Each later one cuts at the quantiles of the estimate so
+far, as finely as its noise allows and more finely toward the tails. Values that many rows share are
+released through a threshold. `density.py` fits one estimate to all of it.
+"""
+
+from dpsynth.schema.notation import SECONDS_PER_DAY
 import math
 from dataclasses import replace
 
 import numpy as np
 
 from dpsynth.arrays import Floats, Ints
+from dpsynth.encoding.density import Counts, DensityEstimate
 from dpsynth.encoding.histograms import Density, Measurement, RangeHistogram
-from dpsynth.encoding.locating import find_spikes, has_few_ticks, locate, quantile_cuts, zoom
-from dpsynth.encoding.noisy_counts import (
-    Z_CLEAR,
-    Z_STRICT,
-    ColumnBudget,
-    critical_z,
-    shrunk_toward,
-    smoothed,
-)
-from dpsynth.encoding.quantizer import MOST_UNIT_CELLS, Quantizer, find_quantizer
-from dpsynth.private.expressions import MISSING, Quantity
+from dpsynth.encoding.noisy_counts import Z_CLEAR, Z_STRICT, ColumnBudget
+from dpsynth.encoding.quantizer import Quantizer, find_quantizer
+from dpsynth.private.expressions import MAX_TICK, MISSING, Quantity
 
-_MOST_TICKS_COUNTED_ONCE = 32
+# Tuned on the numeric columns of the benchmark tables, at ε=1 and ε=10.
+_GRID_SHARE, _SPIKES_SHARE, _ROUNDS = 0.22, 0.25, (0.25, 0.35, 1.0)
+"""What the first count, the spikes and each later count take of the budget that is then left."""
+_FINENESS, _MOST_PIECES, _TAIL_RATIO = 2.0, 48, 2.5
+_FEW_TICKS = 24
+"""A column that cannot hold more values than this is counted once, value by value."""
+_MOST_SPIKES, _MOST_FITTED_SPIKES = 512, 48
+_GENERATION = 20 * 365 * SECONDS_PER_DAY
+_SENTINELS = (0, -1, -9, -99, -999, *(10**digits - 1 for digits in range(2, 10)))
+"""Values that often mean "none", "unknown" or "this or more", so get cells of their own."""
 
 
 def measure_ranges(
@@ -27,18 +35,20 @@ def measure_ranges(
 ) -> Measurement:
     """Spend all of `budget` on a histogram of the quantity, whose bounds may be open."""
     quantizer, steps = find_quantizer(quantity, low, high, budget)
-    if quantizer.high - quantizer.low < MOST_UNIT_CELLS:
-        edges = np.arange(quantizer.low, quantizer.high + 2)
-        return _measure(quantizer, Density(edges, np.ones(len(edges) - 1)), (), None, budget)
-    quantizer, density = locate(quantizer, budget)
-    values, grid = tuple[float, ...](), None
-    if not (density.mass.any() and has_few_ticks(density)):
-        spikes = find_spikes(quantizer, density, budget)
-        if values := tuple(spikes.counts):
-            density = spikes.gathered(quantizer, density)
-            if steps:
-                grid = steps.without(spikes.counts, spikes.sigma).common_step(budget.rows)
-    return _measure(quantizer, zoom(quantizer, density, budget), values, grid, budget)
+    rounds = _Rounds(quantizer, budget)
+    if quantizer.high - quantizer.low < _FEW_TICKS:
+        rounds.count(np.arange(quantizer.low, quantizer.high + 2), 1)
+        return rounds.result(None)
+    rounds.count(_grid(quantizer), _GRID_SHARE)
+    while rounds.is_out_of_reach:
+        rounds = _Rounds(replace(quantizer, step=float(f"{rounds.step * 1000:.0e}")), budget)
+        rounds.count(_grid(rounds.quantizer), _GRID_SHARE)
+    rounds.find_spikes()
+    for at, share in enumerate(_ROUNDS, start=1):
+        rounds.count(rounds.next_edges(budget.sigma / math.sqrt(share), at * 0.37 % 1), share)
+    if not (steps and rounds.released):
+        return rounds.result(None)
+    return rounds.result(steps.without(rounds.released, rounds.key_sigma).common_step(budget.rows))
 
 
 def outer_deciles(measured: Measurement) -> tuple[float, float]:
@@ -50,103 +60,145 @@ def outer_deciles(measured: Measurement) -> tuple[float, float]:
     return float(low) * histogram.step, float(high) * histogram.step
 
 
-def _measure(
-    quantizer: Quantizer,
-    prior: Density,
-    spikes: tuple[float, ...],
-    grid: float | None,
-    budget: ColumnBudget,
-) -> Measurement:
-    """Spend all that is left on one histogram, as fine as its noise allows."""
-    pieces = round(2 * (prior.mass.sum() / budget.sigma) ** 0.4)
-    edges = quantizer.edges(quantile_cuts(prior, min(max(pieces, 4), 256), Z_CLEAR * budget.sigma))
-    recount = has_few_ticks(prior) and len(edges) > _MOST_TICKS_COUNTED_ONCE
-    noisy = budget.count(quantizer.partition(edges), budget.left / (2 if recount else 1))
-    sigma = noisy.sigma
-    missing = noisy.values[MISSING] * (noisy.values[MISSING] > Z_STRICT * sigma)
-    density = prior.reweighted(edges, _denoised(noisy.values[1:], sigma, edges, prior))
-
-    # The rows that are not missing must be somewhere, even if noise hides most of them.
-    unseen = budget.rows - max(noisy.values[MISSING], 0) - density.mass.sum()
-    counted = 1 + np.unique(_ranges_of(density, edges)[density.mass > 0]).size
-    unseen_sigma = math.hypot(budget.rows_sigma, sigma * math.sqrt(counted))
-    guessed = False
-    if unseen > Z_STRICT * unseen_sigma + 0.5 or not (missing or density.mass.any()):
-        guessed = not (prior.mass.any() or density.mass.any())
-        density = _topped_up(density, max(unseen, 1), prior, quantizer)
-
-    variance = sigma**2 * _shares_within(edges, density)
-    if recount and density.mass.any():
-        density, variance = _recounted(quantizer, density, variance, sigma, budget)
-
-    notation = replace(
-        quantizer.quantity.notation, grid=grid if grid and grid > quantizer.step else None
-    )
-    mass = np.append(missing, density.mass)
-    histogram = RangeHistogram(notation, mass, quantizer.step, density.edges, spikes)
-    variance = np.append(sigma**2, variance)
-    return Measurement(histogram, quantizer.partition(density.edges), variance, guessed=guessed)
+def _grid(quantizer: Quantizer) -> Ints:
+    """Powers of two on both sides of zero, the sentinels, and even cells between any bounds."""
+    low, high = quantizer.low, quantizer.high
+    doubling = 2 ** np.arange(1, MAX_TICK.bit_length() - 1)
+    points = np.array([quantizer.tick(value) for value in _SENTINELS] + [low, high])
+    if quantizer.quantity.notation.type in ("date", "datetime") and not quantizer.quantity.since:
+        # Dates do not crowd around 1970, so narrow cells there would only hide births in noise.
+        doubling, points = doubling[doubling * quantizer.step > _GENERATION], points[-2:]
+    if not quantizer.bounded:
+        return quantizer.edges(-doubling, doubling, points, points + 1)
+    doubling, even = doubling[doubling > (high - low) / 2**12], np.linspace(low, high, 9)
+    return quantizer.edges(-doubling, doubling, points, points + 1, even)
 
 
-def _denoised(counts: Floats, sigma: float, edges: Ints, prior: Density) -> Floats:
-    """A count needs little proof where the prior expects rows, and much where it does not."""
-    fine = prior.split(edges)
-    forecast = np.bincount(_ranges_of(fine, edges), fine.mass).astype(np.float64)
-    expected = forecast > 0
-    mass = counts * (counts > critical_z(len(counts), 1e-3) * sigma)
-    if expected.any():
-        mass[expected] = (
-            smoothed(counts[expected], sigma)
-            if has_few_ticks(prior)
-            else shrunk_toward(forecast[expected], counts[expected], sigma)
+class _Rounds:
+    """One column's counts so far, and the estimate that they give."""
+
+    def __init__(self, quantizer: Quantizer, budget: ColumnBudget) -> None:
+        self.quantizer, self.step, self._budget = quantizer, quantizer.step, budget
+        self.released: dict[float, int] = {}
+        """The values that passed the threshold, commonest first."""
+        self.key_sigma = 0.0
+        self._estimate = DensityEstimate(quantizer.edges(np.zeros(0)), quantizer.bounded)
+        self._minor = np.zeros(0, np.int64), np.zeros(0)
+        """The ticks and counts of spikes that are too many to fit, and so are taken as released."""
+        self._counted: list[Counts] = []
+        self._missing: list[float] = []
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        """Whether many rows lie past the last tick, so that a coarser step is needed."""
+        density, quantizer = self._estimate.density, self.quantizer
+        far = np.maximum(-density.edges[:-1], density.edges[1:]) >= MAX_TICK
+        goes_further = max(-quantizer.least, quantizer.most) > MAX_TICK * self.step
+        return goes_further and density.mass[far].sum() > 0.01 * density.mass.sum()
+
+    def count(self, edges: Ints, share: float) -> None:
+        """Spend `share` of what is left on the rows between these edges."""
+        noisy = self._budget.count(self.quantizer.partition(edges), share * self._budget.left)
+        counts = Counts(
+            edges[:-1], edges[1:], noisy.values[1:], np.full(len(edges) - 1, noisy.sigma)
         )
-    return np.asarray(mass)
+        self._counted.append(counts)
+        self._missing.append(noisy.values[MISSING])
+        self._estimate.update(self._without_minor(counts))
+
+    def find_spikes(self) -> None:
+        """Release the values that many rows share. Codes are worth a second, closer look."""
+        for share in (_SPIKES_SHARE, 0.6):
+            found = self._budget.keys(self.quantizer.quantity, share * self._budget.left)
+            least, most = self.quantizer.least, self.quantizer.most
+            inside = [(float(v), n) for v, n in found.counts.items() if least <= float(v) <= most]
+            self.released = dict(sorted(inside, key=lambda pair: -pair[1])[:_MOST_SPIKES])
+            self.key_sigma = found.sigma + 0.125
+            if not self._holds_codes(fewest=3, share=0.15):
+                break
+        ticks = np.array(list(map(self.quantizer.tick, self.released)), np.int64)
+        ticks, places = np.unique(ticks, return_inverse=True)
+        rows = np.bincount(places, list(self.released.values())) * 1.0
+        fitted, minor = np.split(np.argsort(-rows, kind="stable"), [_MOST_FITTED_SPIKES])
+        self._minor = ticks[minor], rows[minor]
+        sigmas = np.full(len(fitted), self.key_sigma)
+        # The first count is taken in again, now that it is known what in it was spikes.
+        self._estimate = DensityEstimate(self._estimate.edges[[0, -1]], self.quantizer.bounded)
+        self._estimate.note(Counts(ticks[fitted], ticks[fitted] + 1, rows[fitted], sigmas), True)
+        self._estimate.update(self._without_minor(self._counted[0]))
+
+    def next_edges(self, sigma: float, phase: float) -> Ints:
+        """Where to cut for a count with this noise. `phase` keeps rounds from cutting alike."""
+        estimate = self._estimate
+        if not (estimate.body.any() or estimate.spikes.any()):
+            return _grid(self.quantizer)
+        spikes = estimate.edges[:-1][estimate.spikes > 0]
+        cuts = [estimate.suspects, spikes, spikes + 1]
+        if rows := estimate.body.sum():
+            pieces = int(np.clip(_FINENESS * (rows / sigma) ** 0.45, 3, _MOST_PIECES))
+            tails = sigma * _TAIL_RATIO ** (np.arange(20) + phase) / rows
+            tails = tails[tails < 0.6 / pieces]
+            levels = np.concatenate([tails, 1 - tails, (np.arange(pieces) + phase) / pieces])
+            cuts.append(Density(estimate.edges, estimate.body).quantiles(levels))
+        return self.quantizer.edges(*cuts)
+
+    def result(self, grid: float | None) -> Measurement:
+        """The histogram. `grid` is the step of all values but the spikes, if one is known."""
+        budget, quantizer, estimate = self._budget, self.quantizer, self._estimate
+        precisions = [counts.sigmas[0] ** -2 for counts in self._counted]
+        sigma, missing = sum(precisions) ** -0.5, np.average(self._missing, weights=precisions)
+        filled, has_missing = budget.rows - max(missing, 0), missing > Z_STRICT * sigma
+        wanted = filled > Z_STRICT * math.hypot(sigma, budget.rows_sigma) + 0.5 or not has_missing
+        if wanted and not estimate.density.mass.any():
+            estimate.guess(max(filled, 2 * self._counted[-1].sigmas[0]))
+        body = estimate.body
+        if body.sum() < Z_CLEAR * sigma < estimate.spikes.sum():  # nothing between the codes
+            body = 0 * body
+        ticks, rows = self._minor
+        cuts = np.append(ticks, ticks + 1)
+        smooth = Density(estimate.edges, body).split(cuts)
+        edges, spikes = smooth.edges, Density(estimate.edges, estimate.spikes).split(cuts).mass
+        spikes[np.searchsorted(edges, ticks)] += rows
+        mass = spikes + (_on_spikes(smooth, spikes) if self._holds_codes(8, 0.3) else smooth.mass)
+        if guessed := bool(wanted and not mass.any()):
+            mass = max(filled, 1) * (edges[:-1] == quantizer.origin)
+
+        cell = np.searchsorted(self._counted[-1].starts, edges[:-1], "right") - 1
+        variance = sigma**2 * mass / np.bincount(cell, mass)[cell].clip(1e-9)
+        grid = grid if grid and grid > self.step else None
+        notation = replace(quantizer.quantity.notation, grid=grid)
+        mass = np.append(missing * has_missing, mass)
+        histogram = RangeHistogram(notation, mass, self.step, edges, tuple(self.released))
+        partition = quantizer.partition(edges)
+        return Measurement(histogram, partition, np.append(sigma**2, variance), guessed=guessed)
+
+    def _without_minor(self, counts: Counts) -> Counts:
+        ticks, rows = self._minor
+        cell, size = np.searchsorted(counts.starts, ticks, "right") - 1, len(counts.starts)
+        variances = counts.sigmas**2 + self.key_sigma**2 * np.bincount(cell, minlength=size)
+        return replace(
+            counts, values=counts.values - np.bincount(cell, rows, size), sigmas=variances**0.5
+        )
+
+    def _holds_codes(self, fewest: int, share: float) -> bool:
+        """Whether whole numbers that are far apart and not round hold `share` of the rows.
+
+        Amounts heap at round numbers, or fill a stretch. The commonest value, often 0, is left out.
+        """
+        ticks, rows = np.array(list(self.released)) / self.step, list(self.released.values())
+        if self.quantizer.quantity.notation.type != "integer" or len(ticks) < fewest:
+            return False
+        others = self._budget.rows - max(self._missing[0], 0) - rows[0]
+        apart = np.median(np.diff(np.sort(ticks))) > 2
+        return bool(apart and np.mean(ticks % 5 == 0) < 0.6 and sum(rows[1:]) > share * others)
 
 
-def _topped_up(density: Density, rows: float, prior: Density, quantizer: Quantizer) -> Density:
-    """Add rows where the prior expected some and none were seen, or else wherever seems best."""
-    expected = prior.split(density.edges).mass
-    places = (expected * (density.mass == 0), density.mass, density.edges[:-1] == quantizer.origin)
-    shape = next(place for place in places if place.any())
-    return Density(density.edges, density.mass + rows * shape / shape.sum())
-
-
-def _shares_within(edges: Ints, density: Density) -> Floats:
-    """Each cell's share of the counted range that it lies in, and so of that count's noise."""
-    ranges = _ranges_of(density, edges)
-    return np.asarray(density.mass / np.maximum(np.bincount(ranges, density.mass), 1e-9)[ranges])
-
-
-def _ranges_of(fine: Density, edges: Ints) -> Ints:
-    return np.searchsorted(edges, fine.edges[:-1], side="right") - 1
-
-
-def _recounted(
-    quantizer: Quantizer,
-    density: Density,
-    variance: Floats,
-    first_sigma: float,
-    budget: ColumnBudget,
-) -> tuple[Density, Floats]:
-    """Count again by deciles, spikes and empty stretches, and average the two counts.
-
-    The noise in single ticks adds up along the column, and hides thin tails altogether.
-    """
-    starts, seen = density.edges[:-1], density.mass > 0
-    spiked = density.points & (density.mass > density.mass.sum() / 10)
-    tenths = Density(density.edges, density.mass * ~spiked).quantiles(np.arange(1, 10) / 10)
-    edges = quantizer.edges(tenths, starts[spiked], starts[spiked] + 1, density.support_edges)
-    edges = np.intersect1d(edges, density.edges)
-    noisy = budget.count(quantizer.partition(edges), budget.left)
-    counts, ranges = noisy.values[1:].clip(min=0), np.searchsorted(edges, starts, "right") - 1
-
-    before, noise = np.bincount(ranges, density.mass), np.bincount(ranges, variance)
-    gain = np.where(before > 0, noise / (noise + noisy.sigma**2), counts > Z_STRICT * noisy.sigma)
-    after = before + gain * (counts - before)
-    # A tail that the first count missed is lower than that count's noise, so it must be this long.
-    reach = 1 + after[ranges] / (first_sigma / 2)
-    distance = np.abs(starts[:, None] - starts[seen]).min(axis=1)
-    shape = np.where(seen, density.mass, np.exp(-distance / reach) * density.points)
-    shape /= np.maximum(np.bincount(ranges, shape), 1e-300)[ranges]
-    variance = np.where(seen, variance * (1 - gain[ranges]), shape * noisy.sigma**2)
-    return Density(density.edges, shape * after[ranges]), variance
+def _on_spikes(smooth: Density, spikes: Floats) -> Floats:
+    """Share each cell's rows between the spikes on its two sides, so as to keep their mean."""
+    centres, at = smooth.edges[:-1] + (smooth.widths - 1) / 2, np.flatnonzero(spikes)
+    place = np.interp(centres, centres[at], np.arange(len(at)))
+    lower, size = place.astype(np.intp), len(spikes)
+    upper_share, upper = place - lower, np.minimum(lower + 1, len(at) - 1)
+    return np.bincount(at[lower], smooth.mass * (1 - upper_share), size) + np.bincount(
+        at[upper], smooth.mass * upper_share, size
+    )
