@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.encoding.notations import KindCounts
+from dpsynth.encoding.words import FEW_NUMBERS
 from dpsynth.io.parts import Part, RawTable
 from dpsynth.io.writing import guarded_names, unguarded
 from dpsynth.private.expressions import Quantity
@@ -81,7 +82,7 @@ def _missing(field: Field) -> tuple[str, ...]:
 
 
 def _kinds(rows: Rows, name: str) -> KindCounts:
-    return KindCounts(rows.histogram(Kinds(name)).astype(float))
+    return KindCounts.from_cells(rows.histogram(Kinds(name)).astype(float))
 
 
 def _type(field: Field, real: Rows, is_time: bool) -> ValueType:
@@ -91,17 +92,25 @@ def _type(field: Field, real: Rows, is_time: bool) -> ValueType:
     if field.type:
         return field.type
     name, kinds = field.name, _kinds(real, field.name)
-    if (
-        not max(kinds.numbers, kinds.times)
-        >= _NEARLY_ALL * (len(real) - kinds.of(Kind.MISSING))
-        > 0
-    ):
+    enough = _NEARLY_ALL * (len(real) - kinds.of(Kind.MISSING))
+    if not (max(kinds.numbers, kinds.times) >= enough > 0 or _has_words(real, name, kinds)):
         return "string"
     if kinds.times > kinds.numbers:
         # A stray `43:20` among dates does not make them durations.
         spans = Quantity(name, Notation("duration")).by_row(real) if kinds.of(Kind.DURATION) else []
         return "duration" if 2 * np.isfinite(spans).sum() > kinds.times else "datetime"
     return "string" if not is_time and _holds_codes(real, name, kinds) else "number"
+
+
+def _has_words(real: Rows, name: str, kinds: KindCounts) -> bool:
+    """Whether the column holds many different numbers, and otherwise words that recur."""
+    if kinds.numbers <= kinds.times or names_a_code(name):
+        return False
+    values, index = Quantity(name, Notation("number")).evaluate(real)
+    rows = np.bincount(index, minlength=len(values))
+    is_text = np.isnan(values) & ~real[name].missing
+    recur = rows[is_text & (rows >= _RECURRING)].sum() >= _NEARLY_ALL * kinds.texts
+    return bool(recur and np.count_nonzero(rows[~np.isnan(values)]) > FEW_NUMBERS)
 
 
 def _holds_codes(real: Rows, name: str, kinds: KindCounts) -> bool:

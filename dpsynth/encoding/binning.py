@@ -8,6 +8,7 @@ import numpy as np
 
 from dpsynth.arrays import Bools, Floats, Ints, choose
 from dpsynth.encoding.histograms import Density, Histogram, Measurement, RangeHistogram
+from dpsynth.encoding.words import add_word_cells
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
 from dpsynth.schema.fields import Field
 
@@ -40,7 +41,7 @@ class BinnedColumn:
     ordered: int
     """The first this many bins are ranges in rising order. The rest stand alone."""
     edges: Ints | None
-    """Of the fine cells that hold numbers, which are all but the first. Labels have none."""
+    """Of the fine cells that hold numbers, which follow the first. Labels have none."""
 
     @cached_property
     def counts(self) -> Floats:
@@ -54,6 +55,8 @@ class BinnedColumn:
         one_value = self.drawn.copy()
         if isinstance(fine, Ranges):
             one_value[2:-1] &= np.diff(fine.cuts) == 1
+        elif self.edges is not None:  # numbers with words
+            one_value[1 : len(self.edges)] &= np.diff(self.edges) == 1
         fullest = np.zeros(self.size)
         np.maximum.at(fullest, self.bins.bin_of_cell, self.cells * one_value)
         return fullest > 0.95 * self.counts
@@ -123,9 +126,9 @@ class Codebook:
     def cells_of(self, values: Floats) -> Ints:
         """The fine cell that holds each of these values."""
         if isinstance(self.histogram, RangeHistogram):  # histories give a time for every row
-            cells = np.searchsorted(
-                self.histogram.edges[1:-1], np.rint(values / self.histogram.step), "right"
-            )
+            ticks = np.rint(values / self.histogram.step)
+            cells = np.searchsorted(self.histogram.number_edges[1:-1], ticks, "right")
+            cells += np.searchsorted(self.histogram.word_values, values, "right")
             return np.where(np.isnan(values), MISSING, 1 + cells)
         distinct, index = np.unique(values, return_inverse=True)
         return np.array([self.histogram.likelihoods(value).argmax() for value in distinct])[index]
@@ -154,7 +157,10 @@ def bin_column(
     """Bin a measured column. Returns its codebook for decoding, and the methods' view of it."""
     histogram, partition = measured.histogram, measured.partition
     if isinstance(histogram, RangeHistogram) and isinstance(partition, Ranges):
+        words = measured.words
         measured, groups = _group_ranges(histogram, partition, measured.variance, resolution)
+        if words:
+            measured, groups = add_word_cells(measured, groups, words, resolution.least_mass)
     else:
         groups = _group_labels(histogram.mass, resolution)
     mass = measured.histogram.mass
@@ -172,7 +178,9 @@ def bin_column(
         codebook.weights.sum(axis=0) > 0,
         np.bincount(bin_of_cell, measured.variance * (mass > 0)).astype(np.float64),
         ordered=0 if isinstance(partition, Labels) else int(np.sum(kept < len(groups))),
-        edges=measured.histogram.edges if isinstance(measured.histogram, RangeHistogram) else None,
+        edges=measured.histogram.number_edges
+        if isinstance(measured.histogram, RangeHistogram)
+        else None,
     )
     return codebook, column
 

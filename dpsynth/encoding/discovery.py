@@ -11,14 +11,18 @@ from dpsynth.encoding.noisy_counts import ColumnBudget, significant
 from dpsynth.encoding.notations import KindCounts
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
 from dpsynth.encoding.ranges import measure_ranges, outer_deciles
+from dpsynth.encoding.words import FEW_NUMBERS, measure_with_words
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, Labels, Quantity, Ranges
 from dpsynth.private.spellings import Kind
 from dpsynth.schema.fields import Field
 from dpsynth.schema.names import names_a_code, names_a_date, names_a_name, names_an_identifier
 from dpsynth.schema.notation import NUMBER_TYPES, TIME_TYPES, Notation
+from dpsynth.schema.numerals import is_number
 
 _LEAST_COVERAGE = 0.15
 """Text is a set of labels only if those released cover this share of it."""
+_RARE = 0.1
+"""Labels account for some cells if they leave less than this share of them over."""
 _IDENTIFIER = "It was taken for an identifier or a name, and is filled with artificial values."
 _NO_COMMON_VALUES = (
     "Its values are too rare to release at this ε, so it is filled with artificial ones. Unless "
@@ -64,6 +68,8 @@ class Discovery:
         if field.type == "integer":
             found = self._as_identifier() if names_an_identifier(field.name) else None
             return found or self._as_quantity(is_time=False, since=since)
+        if field.type is None and self._may_hold_words():
+            return self._as_numbers_with_words(since)
         if field.type == "string" or kinds.texts >= kinds.numbers + kinds.times:
             return self._as_text()
         return self._as_codes() or self._as_quantity(kinds.times > kinds.numbers, since)
@@ -75,6 +81,41 @@ class Discovery:
         if labels.coverage(found) < least:
             return self._placeholder(found.histogram.mass[MISSING])
         return found if self.field.type else labels.typed(found)
+
+    def _may_hold_words(self) -> bool:
+        field, kinds = self.field, self.kinds
+        is_code = kinds.spells_codes or names_a_code(field.name)
+        is_bare = field.bare_number and not field.group_mark
+        return bool(kinds.faint_texts and kinds.numbers > kinds.times and is_bare and not is_code)
+
+    def _as_numbers_with_words(self, since: Quantity | None) -> Measurement | Placeholder:
+        """Numbers and text: labels if the numbers are few, or if the rare cells are mostly text."""
+        field, kinds, budget = self.field, self.kinds, self.budget
+        cost = budget.price(min(kinds.faint_texts, kinds.numbers) / budget.rows / 60, most=0.4)
+        released = labels.release_labels(field.name, budget, cost)
+        numbers = [rows for text, rows in released.items() if is_number(text)]
+        words = {text: rows for text, rows in released.items() if not is_number(text)}
+        rare_numbers = kinds.numbers - sum(numbers)
+        rare_texts = kinds.faint_texts - sum(words.values())
+        are_few = len(numbers) <= FEW_NUMBERS and rare_numbers < _RARE * kinds.numbers
+        is_labelled = rare_texts + rare_numbers < _RARE * budget.rows
+        is_text = kinds.texts >= kinds.numbers + kinds.times
+        if not (words or is_text):
+            return self._as_quantity(is_time=False, since=since)
+        pools_text = rare_texts > max(rare_numbers, _RARE * kinds.texts)
+        if not words or (are_few and is_labelled) or (pools_text and (is_text or is_labelled)):
+            return self._as_text()
+        notation = notations.number_notation(field, kinds, self.table_kinds, budget, self.notes)
+        found, unread = measure_with_words(Quantity(field.name, notation), tuple(words), budget)
+        self._note_unread(unread, "numbers or common words")
+        return found
+
+    def _note_unread(self, cells: float, wanted: str) -> None:
+        if cells:
+            self.notes.append(
+                f"About {min(max(cells / self.budget.rows, 0.01), 1):.0%} of its cells are not "
+                f"{wanted}, and were taken as missing."
+            )
 
     def _as_codes(self) -> Measurement | Placeholder | None:
         """Mostly digits may still be labels: postcodes, record numbers, `3+` among counts."""
@@ -119,11 +160,8 @@ class Discovery:
 
     def _as_quantity(self, is_time: bool, since: Quantity | None) -> Measurement:
         field, budget = self.field, self.budget
-        if unread := self.kinds.texts + (self.kinds.numbers if is_time else self.kinds.times):
-            self.notes.append(
-                f"About {min(max(unread / budget.rows, 0.01), 1):.0%} of its cells are not "
-                f"{'dates or times' if is_time else 'numbers'}, and were taken as missing."
-            )
+        unread = self.kinds.texts + (self.kinds.numbers if is_time else self.kinds.times)
+        self._note_unread(unread, "dates or times" if is_time else "numbers")
         find = notations.time_notation if is_time else notations.number_notation
         notation = find(field, self.kinds, self.table_kinds, budget, self.notes)
         quantity = Quantity(field.name, notation)

@@ -1,7 +1,7 @@
 """What is known of one column once its noisy histogram is in, and how to draw values from it.
 
 Until a table is finished, every value is a float: a number, a time in seconds, or a label's cell.
-NaN is missing.
+NaN is missing, and a word among numbers is a multiple of the largest number.
 """
 
 import math
@@ -14,10 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dpsynth.arrays import Bools, Floats, Ints
-from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Labels, Quantity, Ranges
-from dpsynth.schema.notation import NUMBER_TYPES, Notation
+from dpsynth.io.writing import as_text
+from dpsynth.private.expressions import (
+    FIRST_LABEL,
+    MISSING,
+    OTHER,
+    Bins,
+    Labels,
+    Quantity,
+    Ranges,
+)
+from dpsynth.schema.notation import LARGEST_NUMBER, NUMBER_TYPES, Notation
 
 POOLED_LABEL = "(other)"
+
+
+def without_words(values: Floats) -> Floats:
+    """The values, with NaN for each that is a word among numbers."""
+    return np.where(values > 1.5 * LARGEST_NUMBER, np.nan, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +95,18 @@ class RangeHistogram:
     edges: Ints
     spikes: tuple[float, ...]
     """Values that many rows share. Each has a cell to itself, and is given back exactly."""
+    words: tuple[str, ...] = ()
+    """Texts that recur among the numbers. They take the last cells, which no number reaches."""
+
+    @property
+    def number_edges(self) -> Ints:
+        """The edges of the cells that hold numbers, and not words."""
+        return self.edges[: len(self.edges) - len(self.words)]
+
+    @property
+    def word_values(self) -> Floats:
+        """The float that stands for each word."""
+        return LARGEST_NUMBER * (2.0 + np.arange(len(self.words)))
 
     def draw(self, cells: Ints, random: np.random.Generator) -> Floats:
         """A value from each of these cells, uniform over its ticks."""
@@ -95,6 +121,8 @@ class RangeHistogram:
         values = self.value_at(ticks)
         for nearest, spike in self._spikes_between_ticks.items():
             values[values == nearest] = spike
+        for cell, value in enumerate(self.word_values, len(self.number_edges)):
+            values[cells == cell] = value
         return values
 
     @property
@@ -105,18 +133,27 @@ class RangeHistogram:
 
     def likelihoods(self, value: float) -> Floats:
         """For each cell, the probability that `draw` gives this value."""
+        if value in self.word_values:
+            return np.append(np.zeros(len(self.number_edges)), self.word_values == value)
         tick = np.rint(np.clip(value, *self.notation.limits) / self.step)
         possible = value in self.spikes or self.value_at(tick) == value
         inside = (self.edges[:-1] <= tick) & (tick < self.edges[1:]) & possible
+        inside[len(self.number_edges) - 1 :] = False
         return np.append(math.isnan(value), inside / np.diff(self.edges))
 
     def read(self, text: str) -> float | None:
         """The value that a user's text stands for, if any."""
+        if text in self.words:
+            return float(self.word_values[self.words.index(text)])
         return self.notation.read(text)
 
     def array(self, values: Floats) -> pa.Array:
-        """The values as an Arrow array."""
-        return self.notation.array(values)
+        """The values as an Arrow array, which is of text if the column has words."""
+        if not self.words:
+            return self.notation.array(values)
+        numbers = as_text(self.notation.array(without_words(values)), self.notation.arrow_field(""))
+        places = pc.index_in(pa.array(values), pa.array(self.word_values))
+        return pc.coalesce(pa.array(self.words).take(places), numbers)
 
     def value_at(self, ticks: Floats) -> Floats:
         """The value at each of these ticks."""
@@ -129,13 +166,15 @@ class RangeHistogram:
 
         The bound itself may not do: 149.999… stands for "under 150", but is written as 150.0.
         """
+        given = values
         if self.notation.type in NUMBER_TYPES:
             ticks = np.rint(np.array([low, high]) / self.step)
             ends = self.value_at(ticks)
             first, last = self.value_at(ticks + np.array([ends[0] < low, -1 * (ends[1] > high)]))
             if first <= last:
                 values = np.where(values < low, first, np.where(values > high, last, values))
-        return values.clip(low, high)
+        values = values.clip(low, high)
+        return np.where(np.isin(given, self.word_values), given, values) if self.words else values
 
     @cached_property
     def _spikes_between_ticks(self) -> dict[float, float]:
@@ -208,11 +247,20 @@ class Placeholder:
 
 
 @dataclass(frozen=True, eq=False)
+class WordCounts:
+    """The words that recur among a column's numbers, each counted with noise `sigma`."""
+
+    texts: tuple[str, ...]
+    rows: Floats
+    sigma: float
+
+
+@dataclass(frozen=True, eq=False)
 class Measurement:
     """A histogram, with the partition whose cells it counts and each count's noise variance."""
 
     histogram: Histogram
-    partition: Labels | Ranges
+    partition: Labels | Ranges | Bins
     variance: Floats
     unlisted_share: float = 0.0
     """Roughly the share of rows whose label the schema does not list."""
@@ -220,12 +268,14 @@ class Measurement:
     """The share that released labels seem to leave over, if noise could also explain it."""
     guessed: bool = False
     """Noise hid where the values lie, so one default value takes their place."""
+    words: WordCounts | None = None
+    """The rows that hold a word, which the histogram leaves out until it is binned."""
 
     @property
     def quantity(self) -> Quantity | None:
-        """What was read from each row, unless it was a label."""
+        """What was read from each row, unless it was a label or may have been a word."""
         value = self.partition.value if isinstance(self.partition, Ranges) else None
-        return value if isinstance(value, Quantity) else None
+        return value if isinstance(value, Quantity) and not self.words else None
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,11 @@ def measure_boolean(field: Field, budget: ColumnBudget) -> Measurement:
     return _measure(Labels(field.name, tuple(listed)), tuple(listed.values()), notation, budget)
 
 
+def release_labels(name: str, budget: ColumnBudget, cost: float) -> dict[str, int]:
+    """The texts that pass the threshold, with their noisy counts."""
+    return {str(text): rows for text, rows in budget.keys(Text(name), cost).counts.items() if text}
+
+
 def find_labels(name: str, kinds: KindCounts, budget: ColumnBudget, cost: float) -> Measurement:
     """Release the labels that pass the threshold. The rows that they leave over are the pool."""
     found = budget.keys(Text(name), cost)

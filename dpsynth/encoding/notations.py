@@ -8,16 +8,32 @@ of day and month.
 import math
 import re
 import zoneinfo
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dpsynth.arrays import Floats
-from dpsynth.encoding.noisy_counts import ColumnBudget, significant, significant_spellings
-from dpsynth.private.spellings import MAX_FIXED_PLACES, Kind, Kinds, Places, TimeLayouts
+from dpsynth.encoding.noisy_counts import (
+    Z_CLEAR,
+    ColumnBudget,
+    outlier_tolerance,
+    significant,
+    significant_spellings,
+)
+from dpsynth.private.spellings import (
+    MAX_FIXED_PLACES,
+    MAY_HAVE_AFFIXES,
+    Kind,
+    Kinds,
+    NumberLayouts,
+    Places,
+    TimeLayouts,
+)
 from dpsynth.schema.fields import Field
 from dpsynth.schema.notation import Notation, ValueType
+from dpsynth.schema.numerals import Affixes
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +42,17 @@ class KindCounts:
 
     counts: Floats
     sigma: float = 0.0
+    affixed: float = 0.0
+    """The numbers that have a currency, a per cent sign, brackets or grouped digits."""
+    faint_texts: float = 0.0
+    """The cells that seem to be text, even if they are too few to change the column's type."""
+
+    @classmethod
+    def from_cells(cls, cells: Floats, sigma: float = 0.0) -> "KindCounts":
+        """From a count for each cell of `Kinds`."""
+        counts, affixed = np.split(cells.astype(np.float64), [len(Kind)])
+        counts[MAY_HAVE_AFFIXES] += affixed
+        return cls(counts, sigma, float(affixed.sum()))
 
     @classmethod
     def pooled(cls, columns: Iterable["KindCounts"]) -> "KindCounts":
@@ -96,14 +123,45 @@ def count_kinds(field: Field, budget: ColumnBudget) -> KindCounts:
         closer = significant(noisy, false_alarms=0.02)
         closer[Kind.MISSING] = counts[Kind.MISSING]
         counts = closer
-    return KindCounts(counts, noisy.sigma)
+    texts = float(noisy.values[Kind.TEXT])
+    is_clear = texts > outlier_tolerance(budget.rows) + Z_CLEAR * noisy.sigma
+    faint_texts = max(texts * is_clear, counts[Kind.TEXT])
+    return replace(KindCounts.from_cells(counts, noisy.sigma), faint_texts=faint_texts)
 
 
 def number_notation(
     field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
 ) -> Notation:
-    """A numeric column's type, decimal mark and places. Assumptions are added to `notes`."""
+    """A numeric column's type, marks, places and affixes. Assumptions are added to `notes`."""
     mark = _decimal_mark(field, column, table, notes)
+    notation = _bare_notation(field, column, mark, budget)
+    grouped = column.of(Kind.UNSURE_COMMA if mark == "." else Kind.UNSURE_POINT)
+    if column.affixed or grouped or field.group_mark or not field.bare_number:
+        return _with_affixes(notation, field, budget)
+    return notation
+
+
+def _with_affixes(notation: Notation, field: Field, budget: ColumnBudget) -> Notation:
+    layouts = NumberLayouts(field.name, notation.decimal_mark)
+    sides, groups = Counter[tuple[str, str]](), Counter[str]()
+    for layout, rows in budget.keys(layouts, budget.price(1 / 300, most=0.25)).counts.items():
+        if len(parts := str(layout).split("0", 2)) == 3:
+            sides[parts[0], parts[2]] += rows
+            groups[parts[1]] += rows
+    affixes = tuple(Affixes(*pair, rows) for pair, rows in sides.most_common())
+    is_mixed = len({each.unit for each in affixes} - {""}) > 1
+    if sides.keys() <= {("", ""), ("-", "")} or (is_mixed and not field.bare_number):
+        affixes = ()
+    return replace(
+        notation,
+        affixes=affixes,
+        group_mark=next((mark for mark, _ in groups.most_common() if mark), ""),
+        # As typed numbers, amounts in several currencies would lose what they are amounts of.
+        held_as_text=bool(affixes and is_mixed and not field.type),
+    )
+
+
+def _bare_notation(field: Field, column: KindCounts, mark: str, budget: ColumnBudget) -> Notation:
     if field.type == "integer":
         return Notation("integer", mark)
     noisy = budget.count(Places(field.name, mark), budget.price(1 / 100, most=0.05))

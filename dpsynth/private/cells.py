@@ -11,6 +11,7 @@ from dpsynth.arrays import Bools, Floats, Ints
 from dpsynth.io.reading.spelling import float_texts
 from dpsynth.schema.fields import USUAL_MISSING
 from dpsynth.schema.notation import LARGEST_NUMBER
+from dpsynth.schema.numerals import PLAIN, WHOLE, WITH_COMMA, WITH_POINT, dressed
 
 _DECIMAL = r"^(?:[+-]?(?:(?:0|[1-9]\d*)\.\d*|\.\d+)(?:[eE][+-]?\d{1,3})?|\+[1-9]\d{0,14})$"
 # A sign, any text, a number, and any text again. Accountants' brackets are left alone.
@@ -97,21 +98,6 @@ def as_bools(array: pa.BooleanArray) -> Bools:
     return np.asarray(array.to_numpy(zero_copy_only=False), dtype=bool)
 
 
-# The patterns match shapes, in which every digit is a 9.
-_EXPONENT = r"(?:[eE][+-]?9{1,3})?"
-_PLAIN = rf"[+-]?(?:9+\.?9*|\.9+){_EXPONENT}"
-WHOLE = r"9+|9{1,3}(?:[ '’]999)+"
-WITH_POINT = rf"(?:{WHOLE})(?:\.9*)?{_EXPONENT}|\.9+{_EXPONENT}|9{{1,3}}(?:,99)*(?:,999)+(?:\.9*)?"
-WITH_COMMA = rf"(?:{WHOLE})(?:,9+)?{_EXPONENT}|9{{1,3}}(?:\.999)+(?:,9+)?"
-_CURRENCY = r"[$€£¥₹]"
-
-
-def dressed(digits: str) -> str:
-    """Allow a sign, accountants' brackets, a currency symbol or a per cent sign around `digits`."""
-    amount = rf"(?:{_CURRENCY} ?)?(?:{digits})(?: ?(?:{_CURRENCY}|%))?"
-    return rf"[+-]?{amount}|{amount}-|\({amount}\)|{_CURRENCY} ?-(?:{digits})"
-
-
 def fitting_marks(cells: Cells) -> tuple[Bools, Bools]:
     """Which texts are numbers if the decimal mark is a point, and which if it is a comma."""
     point, comma = cells.shaped(dressed(WITH_POINT)), cells.shaped(dressed(WITH_COMMA))
@@ -128,7 +114,7 @@ def read_numbers(cells: Cells, decimal_mark: str) -> Floats:
     point, comma = fitting_marks(cells)
     comma &= ~point | (decimal_mark == "," and ~cells.shaped(dressed(WHOLE)))
     point &= ~comma
-    plain = point & cells.shaped(_PLAIN)
+    plain = point & cells.shaped(PLAIN)
     values = np.full(len(cells.texts), np.nan)
     values[plain] = _cast(cells.figures.filter(plain))
     for chosen, mark in ((point & ~plain, "."), (comma, ",")):
@@ -139,7 +125,7 @@ def read_numbers(cells: Cells, decimal_mark: str) -> Floats:
 
 def _undress(texts: pa.StringArray, mark: str) -> Floats:
     negative = as_bools(pc.match_substring_regex(texts, r"^\D*[-(]|-$"))
-    digits = pc.replace_substring_regex(texts, rf"^[^\d{mark}]+|-$|[^\d{mark}eE+-]", "")
+    digits = pc.replace_substring_regex(texts, rf"^[^\d{mark}]+|\D+$|[^\d{mark}eE+-]", "")
     sizes = _cast(pc.replace_substring(digits, mark, "."))
     return np.where(negative, -sizes, sizes)
 

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private import times
-from dpsynth.private.cells import WHOLE, as_bools, dressed, fitting_marks, last_digits
+from dpsynth.private.cells import as_bools, fitting_marks, last_digits
 from dpsynth.private.expressions import Column, Expression, Partition, Quantity
 from dpsynth.private.rows import Rows
 from dpsynth.schema.notation import LARGEST_NUMBER, SECONDS_PER_DAY, Notation
+from dpsynth.schema.numerals import PLAIN_WITH_EITHER_MARK, WHOLE, dressed
 
 MAX_FIXED_PLACES = 6
 # Each step divides the next. Number steps run 1, 5, 10, 50 and so on.
@@ -43,12 +44,15 @@ class Kind(IntEnum):
     DURATION = auto()  # 43:20 or -0:05:00, which no clock shows
 
 
+MAY_HAVE_AFFIXES = range(Kind.WHOLE, Kind.UNSURE_COMMA + 1)
+
+
 @dataclass(frozen=True)
 class Kinds(Partition):
-    """One cell for each `Kind`."""
+    """One cell for each `Kind`, then one for each kind of number that has affixes or grouping."""
 
     column: str
-    size = len(Kind)
+    size = len(Kind) + len(MAY_HAVE_AFFIXES)
 
     def evaluate(self, rows: Rows) -> Column:
         cells = rows[self.column]
@@ -65,6 +69,8 @@ class Kinds(Partition):
             Kind.COMMA: comma,
         }
         kinds = np.select(list(tests.values()), list(tests), Kind.TEXT)
+        affixed = np.isin(kinds, MAY_HAVE_AFFIXES) & ~cells.shaped(PLAIN_WITH_EITHER_MARK)
+        kinds[affixed] += len(Kind) - Kind.WHOLE
         for group in times.stamps(cells):
             no_clock = np.isnan(times.clock(group))
             tests = {
@@ -94,7 +100,7 @@ class Places(Partition):
         values = rows.numbers(self.column, Notation("number", mark))
         tests = {
             self.size - 1: np.isnan(values),
-            self.size - 2: cells.shaped(".*(?:[eE]|9{16}).*"),
+            self.size - 2: cells.shaped(".*(?:[9.,][eE][+-]?9|9{16}).*"),
             0: cells.shaped(f"[^{mark}]*"),
             **{n: cells.shaped(f".*[{mark}]9{{{n}}}[^9]*") for n in range(1, MAX_FIXED_PLACES + 1)},
         }
@@ -133,6 +139,22 @@ class Steps(Partition):
             micros = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
             cells[telling] = sum(micros % round(step * 1e6) == 0 for step in self.steps[1:])
         return cells
+
+
+@dataclass(frozen=True)
+class NumberLayouts(Expression):
+    """A number's prefix, the mark that groups its digits and its suffix, with a 0 between each."""
+
+    column: str
+    decimal_mark: str
+    is_text = True
+
+    def evaluate(self, rows: Rows) -> Column:
+        cells, mark = rows[self.column], self.decimal_mark
+        digits = rf"[{mark}]?\d+(?:([^\d\pL{mark}])\d\d+)*(?:[\d.,]*\d|\.)?(?:[eE][+-]?\d+)?"
+        layouts = pc.replace_substring_regex(cells.texts, rf"^(\D*?){digits}(.*)$", r"\10\20\3")
+        unread = np.isnan(rows.numbers(self.column, Notation("number", mark)))
+        return Column(pc.if_else(unread, None, layouts), cells.index)
 
 
 @dataclass(frozen=True)

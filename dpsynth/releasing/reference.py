@@ -7,7 +7,6 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from audits.binning import Scale, equal_mass_cuts
 from dpsynth.arrays import Floats
@@ -67,9 +66,6 @@ class Reference:
         self.fields = {field.name: field for field in fields}
         self.notations = {name: c.histogram.notation for name, c in decoder.codebooks.items()}
         texts = {f.name: as_text(synthetic[f.name], f) for f in synthetic.schema}
-        for name, notation in self.notations.items():
-            if notation.type == "number":  # so that one expression reads both tables
-                texts[name] = pc.replace_substring(texts[name], ".", notation.decimal_mark)
         self._part = Part(replace(read_table(pa.table(texts)), library=None))
         self.rows = self.view(None, 1, None)
         self._readings = {

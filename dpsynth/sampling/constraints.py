@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dpsynth.arrays import Bools, Floats, Ints, choose
 from dpsynth.encoding.binning import Codebook
-from dpsynth.encoding.histograms import LabelHistogram
+from dpsynth.encoding.histograms import LabelHistogram, without_words
 from dpsynth.errors import NO_RANGES, InputError
 from dpsynth.io.writing import as_text
 from dpsynth.sampling.decoder import Decoder, FloatColumns
@@ -147,16 +147,16 @@ class Constraints:
     def _disordered(self, floats: FloatColumns) -> Bools:
         late = np.zeros(len(next(iter(floats.values()))), dtype=bool)
         for first, second in self._orders:
-            late |= floats[first] > floats[second]
+            late |= _is_after(floats[first], floats[second])
         return late
 
     def _reorder(self, floats: FloatColumns) -> None:
         """Raise each second column to its first. Where it cannot go so high, lower the first."""
         for first, second in self._orders:
-            late = floats[first] > floats[second]
+            late = _is_after(floats[first], floats[second])
             floats[second][late] = self._nearest(second, floats[first][late], direction=1)
         for first, second in reversed(self._orders):
-            late = floats[first] > floats[second]
+            late = _is_after(floats[first], floats[second])
             floats[first][late] = self._nearest(first, floats[second][late], direction=-1)
 
     def _nearest(self, name: str, values: Floats, direction: int) -> Floats:
@@ -210,6 +210,10 @@ class Constraints:
             return np.ones(len(values))
         mass = dict(zip(histogram.value_of_cell.tolist(), histogram.mass.tolist(), strict=True))
         return np.array([1 + mass.get(value, 0) for value in values.tolist()])
+
+
+def _is_after(first: Floats, second: Floats) -> Bools:
+    return without_words(first) > second
 
 
 def comparable(rule: NotAfter, decoder: Decoder) -> bool:

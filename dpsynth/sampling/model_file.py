@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -155,7 +155,7 @@ def _read_link(stored: Mapping[str, Any]) -> Link:
 
 
 def _read_column(stored: Mapping[str, Any]) -> Codebook | Placeholder:
-    notation = Notation(**stored["notation"] | {"truth": tuple(stored["notation"]["truth"])})
+    notation = Notation.from_json(stored["notation"])
     if "mass" not in stored:
         return Placeholder(notation, stored["missing_share"])
     mass = np.array(stored["mass"], dtype=np.float64)
@@ -166,5 +166,7 @@ def _read_column(stored: Mapping[str, Any]) -> Codebook | Placeholder:
             notation, mass, stored["step"], np.array(stored["edges"]), tuple(stored["spikes"])
         )
     )
+    if isinstance(histogram, RangeHistogram):
+        histogram = replace(histogram, words=tuple(stored.get("words", ())))
     bins, bounds = np.array(stored["bin_of_cell"]), tuple(stored["bounds"])
     return Codebook(histogram, bins, stored["required"], stored["since"], bounds)

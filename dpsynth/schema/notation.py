@@ -5,17 +5,19 @@ depend on the machine. Only public text is read here: `dpsynth.private` reads th
 """
 
 import datetime as dt
+import json
 import math
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dpsynth.arrays import Floats
+from dpsynth.schema.numerals import Affixes, read_number
 
 ValueType = Literal[
     "string", "boolean", "integer", "number", "date", "datetime", "time", "duration"
@@ -82,6 +84,16 @@ class Notation:
     """The source could have typed these values, and kept them as text."""
     stored: str | None = None
     """The name of the Arrow type in which a Parquet file stored them."""
+    affixes: tuple[Affixes, ...] = ()
+    """What stands around a number's digits in text, such as a currency. The commonest is first."""
+    group_mark: str = ""
+    """What stands between a number's thousands in text."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Notation":
+        """The notation whose fields a model file holds."""
+        affixes = tuple(Affixes(*each) for each in stored.get("affixes", ()))
+        return cls(**{**stored, "truth": tuple(stored["truth"]), "affixes": affixes})
 
     @property
     def day_first(self) -> bool:
@@ -114,7 +126,8 @@ class Notation:
         with suppress(ValueError, OverflowError):
             number = self._seconds(text) if self.type in TIME_TYPES else float(text)
             return number if math.isfinite(number) else None
-        return None
+        is_spelled = self.affixes or self.group_mark or self.decimal_mark != "."
+        return read_number(text, self.decimal_mark) if is_spelled else None
 
     def next_value(self, value: float, direction: int) -> float:
         """The next float up (1) or down (-1), or the next time that is written differently."""
@@ -149,6 +162,12 @@ class Notation:
         spelling: dict[str, object] = {"places": self.places, "format": self.pattern}
         if self.type == "boolean":
             spelling["false"], spelling["true"] = self.truth
+        if self.type in NUMBER_TYPES:
+            spelling["decimal"] = (
+                "," if self.type == "number" and self.decimal_mark == "," else None
+            )
+            spelling["group"] = self.group_mark or None
+            spelling["affixes"] = json.dumps(self.affixes) if self.affixes else None
         metadata = {key: str(value) for key, value in spelling.items() if value is not None}
         return pa.field(name, arrow_type, metadata=metadata)
 

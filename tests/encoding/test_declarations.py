@@ -106,7 +106,7 @@ def test_what_is_declared_around_a_number_is_taken_off(
     options: dict[str, Any], cells: list[str], numbers: set[float]
 ) -> None:
     declared = schema(field("value", "number") | options)
-    assert set(through_csv(cells * 500, schema=declared).astype(float)) == numbers
+    assert set(fit({"value": cells * 500}, schema=declared).sample().value) == numbers
 
 
 @pytest.mark.parametrize(

@@ -95,33 +95,6 @@ def test_a_long_tail_keeps_its_mean_and_gains_no_absurd_value(random: Random) ->
     assert synthetic.max() < 100 * real.max()
 
 
-def _european(amount: float) -> str:
-    return f"{amount:,.2f}".translate(str.maketrans(",.", ".,"))
-
-
-@pytest.mark.parametrize(
-    "spell",
-    [
-        "{:.2f}".format,
-        "{:,.2f}".format,
-        _european,
-        lambda amount: f"{_european(amount)} €",
-        lambda amount: f"${amount:,.2f}" if amount >= 0 else f"(${-amount:,.2f})",
-    ],
-    ids=["plain", "grouped", "decimal comma", "euros", "brackets"],
-)
-def test_money_comes_back_with_two_decimals(spell: Callable[[float], str], random: Random) -> None:
-    real = random.normal(800, 1500, ROWS)
-    cells = through_csv(map(spell, real))
-    assert cells.str.fullmatch(r"-?\d+\.\d\d").all()
-    assert distance(real, cells.astype(float)) < 0.07
-
-
-def test_grouped_integers_stay_integers(random: Random) -> None:
-    real = random.integers(0, 3_000_000, ROWS)
-    assert distance(real, through_csv(f"{number:,}" for number in real).map(int)) < 0.07
-
-
 @pytest.mark.parametrize("spike", [0, -1, 40, 999, 0.5, 1 / 3])
 @pytest.mark.parametrize("rest", ["floats", "integers", "grid"])
 def test_a_spike_anywhere_is_reproduced_exactly(spike: float, rest: str, random: Random) -> None:

@@ -19,15 +19,17 @@ from dpsynth.io.parts import Library
 from dpsynth.io.paths import atomically, check_writable
 from dpsynth.io.sources import Format, format_of, is_gzipped, usual_separator
 from dpsynth.io.writing.text import as_text as as_text
-from dpsynth.io.writing.text import is_number, is_plain_boolean
+from dpsynth.io.writing.text import is_plain_boolean, is_plain_number
+from dpsynth.schema.numerals import CURRENCY
 
 _SHEET_RECORDS = 2**20 - 1
 _BLOCK_ROWS = 2**16
 
 _FORMULA_START = r"^[\s\p{Z}]*[-+=@]|^[\t\r]"
-# A signed number or duration, or signs alone, can call nothing.
+# A signed amount or duration, or signs alone, can call nothing.
 _DURATION = r"-(\d+ days?,? \+?)?\d+:[\d:.,]+"
-_HARMLESS = rf"^ *([-+][$€£]?[\d.,]+([eE][-+]?\d+)?%?|{_DURATION}|[-+/]+|[=@]) *$"
+_AMOUNT = rf"({CURRENCY}\pZ?)?[\d.,]+(['’\pZ][\d.,]+)*([eE][-+]?\d+)?(\pZ?({CURRENCY}|%))?"
+_HARMLESS = rf"^ *([-+]{_AMOUNT}|{_DURATION}|[-+/]+|[=@]) *$"
 
 
 def check_output(path: str | os.PathLike[str], rows: int | None = None) -> None:
@@ -100,7 +102,7 @@ def _delimited(table: pa.Table, separator: str, with_header: bool) -> Iterator[p
         header = escaped(pa.array(table.column_names, pa.string()))
         yield pa.py_buffer((separator.join(header.to_pylist()) + "\n").encode())
     cells = [
-        as_text(column, field) if is_number(field.type) else _escaped_text(column, field, escaped)
+        as_text(column, field) if is_plain_number(field) else _escaped_text(column, field, escaped)
         for column, field in zip(table.columns, table.schema, strict=True)
     ]
     if len(cells) == 1:  # readers skip an empty line
@@ -168,7 +170,7 @@ def _quoted(texts: pa.Array, separator: str) -> pa.Array:
 def _json_values(column: pa.ChunkedArray, field: pa.Field) -> pa.Array:
     if is_plain_boolean(field):
         return column.combine_chunks().cast(pa.string())
-    if is_number(field.type):
+    if is_plain_number(field):
         texts = as_text(column, field)
         return pc.if_else(pc.ends_with(texts, "inf"), None, texts)  # JSON has no infinity
     return _escaped_text(column, field, _json_strings)

@@ -1,9 +1,10 @@
 """How text formats spell a typed column.
 
 A field's metadata says how: `places` for decimal places, `format` for a strftime pattern, and
-`true` and `false` for booleans.
+`true` and `false` for booleans. A number may also have `decimal` and `group` marks, and `affixes`.
 """
 
+import json
 import re
 from decimal import Decimal
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from dpsynth.io.reading import spelling
 from dpsynth.io.reading.spelling import Clock, offset_text, spell_each
 from dpsynth.schema.notation import SPACE_PADDED
+from dpsynth.schema.numerals import Affixes
 
 _DIRECTIVE = re.compile(r"(%(?:[1-9]f|:z|-?[A-Za-z]|%))")
 _ISO_SPANS = {
@@ -26,6 +28,7 @@ _ISO_SPANS = {
     "%M": (14, 16),
     "%S": (17, 19),
 }
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _SECONDS = {"d": 86_400, "H": 3600, "M": 60, "S": 1}
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
@@ -43,7 +46,8 @@ def as_text(column: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array:
     if pa.types.is_boolean(kind):
         return pc.if_else(column, *_boolean_spellings(field))
     if is_number(kind):
-        return _number_texts(column, places_of(field))
+        texts = _number_texts(column, places_of(field))
+        return _as_read(texts, field) if _is_spelled(field) else texts
     if spelling.is_moment(kind):
         return _moment_texts(column, _setting(field, b"format"))
     if spelling.is_text(kind):
@@ -55,6 +59,15 @@ def is_number(kind: pa.DataType) -> bool:
     """Whether an Arrow type is an integer, a float or a decimal."""
     types = pa.types
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def is_plain_number(field: pa.Field) -> bool:
+    """Whether a field holds numbers that are written with only digits, a sign and a point."""
+    return is_number(field.type) and not _is_spelled(field)
+
+
+def _is_spelled(field: pa.Field) -> bool:
+    return any(_setting(field, key) for key in (b"decimal", b"group", b"affixes"))
 
 
 def is_plain_boolean(field: pa.Field) -> bool:
@@ -87,6 +100,28 @@ def _number_texts(numbers: pa.Array, places: int | None) -> pa.Array:
     if places is None:
         return spelling.float_texts(numbers)
     return _fixed_point(numbers.cast(pa.float64()), places)
+
+
+def _as_read(texts: pa.Array, field: pa.Field) -> pa.Array:
+    """Plain numbers' texts, with the field's marks and affixes."""
+    negative = pc.starts_with(texts, "-").fill_null(False).to_numpy(zero_copy_only=False)
+    texts = pc.replace_substring(pc.ascii_ltrim(texts, "-"), ".", "d")
+    if group := _setting(field, b"group"):
+        while pc.any(pc.match_substring_regex(texts, r"^\d{4}")).as_py():
+            texts = pc.replace_substring_regex(texts, r"^(\d+)(\d{3})", r"\1g\2")
+        texts = pc.replace_substring(texts, "g", group)
+    texts = pc.replace_substring(texts, "d", _setting(field, b"decimal") or ".")
+    known = [Affixes(*each) for each in json.loads(_setting(field, b"affixes") or '[["", ""]]')]
+    usual = [each for each in known if not each.is_negative] or [Affixes("", "")]
+    # Steps of the golden ratio give each its share of any run of rows.
+    spots = np.arange(len(texts)) * _GOLDEN_RATIO % 1 * sum(each.rows for each in usual)
+    chosen = np.searchsorted(np.cumsum([each.rows for each in usual[:-1]]), spots, "right")
+    negated = [each.negated(known) for each in usual] if usual[0] in known else known[:1]
+    prefixes, suffixes, _ = (
+        pa.array(side).take(chosen + len(usual) * negative)
+        for side in zip(*usual, *negated, strict=True)
+    )
+    return pc.binary_join_element_wise(prefixes, texts, suffixes, "")
 
 
 def _fixed_point(numbers: pa.Array, places: int) -> pa.Array:

@@ -203,6 +203,7 @@ def _support(codebook: Codebook) -> tuple[Support, Ints, Floats]:
         cells = cells[np.argsort(histogram.value_of_cell[cells])]
         support = Support(histogram.value_of_cell[cells], np.ones(len(cells), np.int64), 1e-6, 1)
         return support, cells, mass[cells]
+    cells = cells[cells < len(histogram.number_edges)]  # a word is no time
     stride = round((histogram.notation.grid or histogram.step) / histogram.step)
     starts, ends = (-(-histogram.edges[at] // stride) for at in (cells - 1, cells))
     if not (kept := ends > starts).any():

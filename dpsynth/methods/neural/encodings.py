@@ -131,7 +131,8 @@ def vectorise(column: BinnedColumn, encoding: str) -> Vectors:
     # A gap always has a mode to itself. So does a spike, in the encodings that know of them.
     ranged = bins < column.ordered
     if encoding in ("min-max", "modes"):
-        ranged = np.bincount(column.bins.bin_of_cell[1:], column.cells[1:], column.size) > 0
+        held = slice(1, len(column.edges))
+        ranged = np.bincount(column.bins.bin_of_cell[held], column.cells[held], column.size) > 0
     # Numbers of only a few values are codes, which the papers would have users declare as labels.
     if ranged.sum() < 3 or column.single[ranged].mean() >= _MOSTLY:
         return Vectors.one_hot(column.size)
@@ -170,7 +171,7 @@ def _of_ranges(
 
 def _cells(column: BinnedColumn, edges: Ints, ranged: Bools) -> tuple[Cells, Ints]:
     """The fine cells of the `ranged` bins, counted in ticks from the lowest, and their bins."""
-    bin_of_cell, mass = column.bins.bin_of_cell[1:], column.cells[1:]
+    bin_of_cell, mass = column.bins.bin_of_cell[1 : len(edges)], column.cells[1 : len(edges)]
     kept = ranged[bin_of_cell] & (mass > 0)
     starts, widths = edges[:-1][kept], np.diff(edges)[kept].astype(np.float64)
     centres = starts - starts[0] + widths / 2
