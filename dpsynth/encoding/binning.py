@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dpsynth.arrays import Bools, Floats, Ints, choose
+from dpsynth.arrays import Bools, Floats, Ints, choose, evenly
 from dpsynth.encoding.histograms import Density, Histogram, Measurement, RangeHistogram
 from dpsynth.encoding.words import add_word_cells
 from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
@@ -120,8 +120,14 @@ class Codebook:
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def cells(self, bins: Ints, random: np.random.Generator) -> Ints:
-        """Draw a fine cell from each of these bins."""
-        return choose(self.weights, bins, random.random(len(bins)))
+        """Draw a fine cell from each of these bins, as often as its weight gives to within one."""
+        if np.count_nonzero(self.weights) == self.size:
+            return self.weights.argmax(axis=1).take(bins)
+        cells, order = np.empty(len(bins), np.intp), np.argsort(bins, kind="stable")
+        ends = np.cumsum(np.bincount(bins, minlength=self.size))
+        for weights, rows in zip(self.weights, np.split(order, ends[:-1]), strict=True):
+            cells[rows] = random.permutation(evenly(weights, len(rows), random))
+        return cells
 
     def cells_of(self, values: Floats) -> Ints:
         """The fine cell that holds each of these values."""

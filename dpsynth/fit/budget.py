@@ -68,8 +68,8 @@ class BudgetPlan:
     def histogram_share(self) -> float:
         """The column histograms' share of the budget. It grows as the noise does."""
         need = sum(map(budget_weight, self.fields)) / len(self.fields)
-        odds = 0.12 * need * (2000 / self.snr) ** 0.6
-        return min(max(odds / (1 + odds), 0.05), 0.85)
+        odds = 0.16 * need * (2000 / self.snr) ** 0.6
+        return min(max(odds / (1 + odds), 0.15), 0.85)
 
     def training_share(self, neural: bool) -> float:
         """The share of the people whom a trainer needs. More would cost time and change nothing."""

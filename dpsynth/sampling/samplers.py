@@ -106,11 +106,16 @@ class Mixture(Sampler):
         order = random.permutation(count)
         codes = np.empty((count, len(self.probabilities)), dtype=np.int16, order="F")
         sizes = np.bincount(components, minlength=len(self.weights))
-        positions = np.arange(count, dtype=np.float64)
+        positions = np.arange(1.0, count + 1) - np.repeat(np.cumsum(sizes), sizes)
         for column, stride in enumerate(_strides(len(self.probabilities))):
-            uniform = positions * stride + np.repeat(random.random(len(sizes)), sizes)
+            # One even sequence runs through the components, in order of their mean bin. So the
+            # rounding errors of like components cancel, however few rows each has.
+            probabilities = self.probabilities[column]
+            alike = np.argsort(probabilities @ np.arange(probabilities.shape[1]), kind="stable")
+            ends = np.cumsum(sizes[alike])[np.argsort(alike)]
+            uniform = (positions + np.repeat(ends, sizes)) * stride + random.random()
             uniform -= np.floor(uniform)
-            drawn = choose(self.probabilities[column], components, uniform)
+            drawn = choose(probabilities, components, uniform)
             codes[:, column] = drawn.astype(np.int16).take(order)
         return codes
 
