@@ -93,7 +93,8 @@ def _deliver(synthesizer: "Synthesizer", out: Path, model: Path | None, client: 
 
 
 def _show_receipt(receipt: "Receipt") -> None:
-    show_table(("Column", "Type", "Declared", "Paid for", "Pooled"), map(_row, receipt.columns))
+    headings = "Column", "Type", "Declared", "Paid for", "Pooled", "Mean"
+    show_table(headings, map(_row, receipt.columns))
     person = receipt.person
     protected = (
         f"each person in {person!r}, with up to {receipt.max_rows_per_person} of their rows used"
@@ -131,7 +132,15 @@ def _row(column: "ColumnOrigin") -> tuple[str, ...]:
         ", ".join(column.declared),
         ", ".join(column.paid_for),
         f"about {max(column.pooled_share, 0.01):.0%}" if column.pooled_share else "",
+        "" if column.mean_error is None else f"± {_amount(column.mean_error, column.type)}",
     )
+
+
+def _amount(size: float, value_type: str) -> str:
+    """To two figures, and with a unit if it is a length of time."""
+    days = value_type in ("date", "datetime")
+    unit = " days" if days else " s" if value_type in ("time", "duration") else ""
+    return f"{float(f'{size / 86_400 if days else size:.2g}'):,g}{unit}"
 
 
 @with_options("scheduler")

@@ -8,6 +8,7 @@ import pyarrow as pa
 from accounting import Cost
 from dpsynth.encoding.discovery import Discovery
 from dpsynth.encoding.histograms import ColumnOrigin, Measurement, Placeholder
+from dpsynth.encoding.losses import mean_error, notes_on_losses, percent
 from dpsynth.encoding.noisy_counts import ColumnBudget
 from dpsynth.encoding.notations import KindCounts, count_kinds
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
@@ -110,34 +111,20 @@ def _origin(field: Field, found: Measurement | Placeholder, notes: list[str]) ->
         facts["format"] = bool(field.pattern)
     facts |= {"gaps": field.required, "counts": False}
     total = max(mass.sum(), 1e-9)
-    if found.guessed:
-        notes.append(
-            "Noise hid where its values lie, so one stand-in takes their place. Declare its bounds."
-        )
+    notes += notes_on_losses(found)
     if field.unique:
         notes.append("It is declared unique, but its synthetic values may repeat.")
-    if found.unlisted_share:
-        notes.append(
-            f"About {_percent(found.unlisted_share)} of its cells hold a label that the schema "
-            "does not list, and were taken as missing."
-        )
-    if found.doubtful_share:
-        notes.append(
-            f"Perhaps {_percent(found.doubtful_share)} of its cells hold labels too rare to learn, "
-            "which were left out. List its labels in a schema to keep them."
-        )
     if field.required and mass[MISSING]:
         notes.append(
-            f"It is required, but about {_percent(mass[MISSING] / total)} of its cells are missing "
+            f"It is required, but about {percent(mass[MISSING] / total)} of its cells are missing "
             "or unreadable. They are filled from the rest of the column."
         )
     pooled = float(mass[OTHER] / total) if isinstance(found.partition, Labels) else 0.0
     value_type = found.histogram.notation.type
-    return ColumnOrigin(field.name, value_type, *_split(facts), pooled, False, tuple(notes))
-
-
-def _percent(share: float) -> str:
-    return f"{max(share, 0.01):.0%}"
+    origin = ColumnOrigin(field.name, value_type, *_split(facts), pooled, False, tuple(notes))
+    if found.quantity and found.quantity.since:  # its figures would be those of a difference
+        return origin
+    return replace(origin, beyond=found.beyond, mean_error=mean_error(found))
 
 
 def _split(facts: Mapping[str, bool]) -> tuple[tuple[str, ...], tuple[str, ...]]:

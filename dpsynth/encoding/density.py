@@ -3,7 +3,7 @@
 The estimate is a smooth body and some spikes, fitted to all the counts by penalised likelihood.
 The body's log-density is held to gentle bends on an asinh scale, which is linear near the median
 and logarithmic far from it. So the body follows clear counts exactly, and where they fade into the
-noise it goes on as a power law. Whatever it leaves unexplained must pass a test to become a spike
+noise it goes on falling. Whatever it leaves unexplained must pass a test to become a spike
 or a new stretch of body.
 
 The constants were tuned on the numeric columns of the benchmark tables, at ε=1 and ε=10.
@@ -22,7 +22,7 @@ _USUAL_BEND, _BEND_SPREAD, _ROUGHNESS = -0.8, 1.5, 0.07
 _DOWNWARD, _UPWARD = (2.0, 1.0), (30.0, 0.4)
 """Student's degrees of freedom, and a factor on the spread. Cliffs are common, plateaus rare."""
 _LEAST_DECAY = 2.5
-"""A tail too thin to count falls at least as this power, which keeps its variance finite."""
+"""A tail too thin to count starts to fall at least as this power, and then ever faster."""
 _REACH, _MESH = 2.0, 0.3
 """On the asinh scale: how far the body may go past the rows that show, and its widest cell."""
 _SPIKE_RATIO = 3
@@ -48,6 +48,8 @@ class DensityEstimate:
         self.body, self.spikes = np.zeros((2, len(edges) - 1))
         self.suspects = edges[:0]
         """The edges of cells that may hold rows, but have not yet passed their test."""
+        self.is_final = False
+        """Until it is, tails are left long, so that the next count looks along them."""
         self._counts: list[Counts] = []
 
     @property
@@ -156,7 +158,7 @@ class DensityEstimate:
         start = np.append(heights, np.log(self.spikes[at_spikes]))
         heights, spikes = np.split(np.exp(_newton(design, values, centres, start)), [len(widths)])
         self.body = np.zeros(len(in_body))
-        self.body[in_body] = _with_falling_tails(heights, widths, centres, sigma)
+        self.body[in_body] = _with_falling_tails(heights, widths, centres, sigma, self.is_final)
         self.spikes[at_spikes] = spikes * (spikes > 0.5)
 
     def _mesh(self, sigma: float) -> tuple[Floats, Bools, Bools]:
@@ -223,13 +225,24 @@ def _newton(design: Floats, values: Floats, centres: Floats, logs: Floats) -> Fl
     return logs
 
 
-def _with_falling_tails(heights: Floats, widths: Floats, centres: Floats, sigma: float) -> Floats:
-    """The body's rows, once its last `sigma` on each side fall fast enough, and end."""
+def _with_falling_tails(
+    heights: Floats, widths: Floats, centres: Floats, sigma: float, steepen: bool
+) -> Floats:
+    """The body's rows, once its last `sigma` on each side fall fast enough, and end.
+
+    To `steepen`, they go on from the slope of the rows before them: as an exponential tail if that is gentle,
+    and as a Gaussian one if it is steep.
+    """
     for side in (1, -1) if len(heights) else ():
         height, places = heights[::side], side * centres[::side]
         beyond = np.cumsum((heights * widths)[::-side])[::-1]
-        tail = slice(max(np.count_nonzero(beyond > min(sigma, beyond[0] / 5)) - 1, 0), None)
-        decay = np.exp(-_LEAST_DECAY * (places[tail] - places[tail][0]))
-        height[tail] = np.minimum.accumulate(height[tail] / decay) * decay
+        marks = np.minimum([5 * sigma, sigma], beyond[0] / np.array([2, 5]))
+        shoulder, start = np.maximum((beyond > marks[:, None]).sum(axis=1) - 1, 0)
+        fall = np.log((height[shoulder] + 1e-300) / (height[start] + 1e-300))
+        slope = max(fall / max(places[start] - places[shoulder], 1e-3), _LEAST_DECAY)
+        power, past = min(1 + slope - _LEAST_DECAY, 2), places[start:] - places[start]
+        drop = slope * np.expm1(power * past) / power
+        decay = np.exp(-(drop if steepen else _LEAST_DECAY * past).clip(max=200))
+        height[start:] = np.minimum.accumulate(height[start:] / decay) * decay
         height[np.cumsum((heights * widths)[::-side])[::-1] < 0.5] = 0
     return heights * widths

@@ -268,6 +268,10 @@ class Measurement:
     """The share that released labels seem to leave over, if noise could also explain it."""
     guessed: bool = False
     """Noise hid where the values lie, so one default value takes their place."""
+    beyond: tuple[float, float] | None = None
+    """The noisy shares of the rows below the histogram's least value, and above its greatest."""
+    clamped: tuple[float, float] = (0.0, 0.0)
+    """The shares that clearly lie below and above the bounds, and so were counted at them."""
     words: WordCounts | None = None
     """The rows that hold a word, which the histogram leaves out until it is binned."""
 
@@ -290,3 +294,7 @@ class ColumnOrigin:
     """Roughly the share of rows whose label was too rare to release."""
     artificial: bool = False
     notes: tuple[str, ...] = ()
+    beyond: tuple[float, float] | None = None
+    """The noisy shares of the rows that lie below the least synthetic value, and above the greatest."""
+    mean_error: float | None = None
+    """The standard error that noise gives its mean. That of a time is in seconds."""

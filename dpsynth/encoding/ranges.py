@@ -16,7 +16,7 @@ from dpsynth.encoding.density import Counts, DensityEstimate
 from dpsynth.encoding.histograms import Density, Measurement, RangeHistogram
 from dpsynth.encoding.noisy_counts import Z_CLEAR, Z_STRICT, ColumnBudget
 from dpsynth.encoding.quantizer import Quantizer, find_quantizer
-from dpsynth.private.expressions import MAX_TICK, MISSING, Quantity
+from dpsynth.private.expressions import MAX_TICK, MISSING, Quantity, Ranges
 
 # Tuned on the numeric columns of the benchmark tables, at ε=1 and ε=10.
 _GRID_SHARE, _SPIKES_SHARE, _ROUNDS = 0.22, 0.25, (0.25, 0.35, 1.0)
@@ -86,7 +86,8 @@ class _Rounds:
         self._minor = np.zeros(0, np.int64), np.zeros(0)
         """The ticks and counts of spikes that are too many to fit, and so are taken as released."""
         self._counted: list[Counts] = []
-        self._missing: list[float] = []
+        self._apart: list[Floats] = []
+        """Each count's missing cells, and its rows below and above the bounds."""
 
     @property
     def is_out_of_reach(self) -> bool:
@@ -98,12 +99,14 @@ class _Rounds:
 
     def count(self, edges: Ints, share: float) -> None:
         """Spend `share` of what is left on the rows between these edges."""
-        noisy = self._budget.count(self.quantizer.partition(edges), share * self._budget.left)
-        counts = Counts(
-            edges[:-1], edges[1:], noisy.values[1:], np.full(len(edges) - 1, noisy.sigma)
-        )
+        partition = Ranges(self.quantizer.quantity, edges, self.step)
+        noisy = self._budget.count(partition, share * self._budget.left)
+        values, outside = noisy.values[2:-1].copy(), noisy.values[[1, -1]]
+        np.add.at(values, [0, -1], outside * (outside > Z_CLEAR * noisy.sigma))
+        counts = Counts(edges[:-1], edges[1:], values, np.full(len(values), noisy.sigma))
         self._counted.append(counts)
-        self._missing.append(noisy.values[MISSING])
+        self._apart.append(np.append(noisy.values[MISSING], outside))
+        self._estimate.is_final = share == 1
         self._estimate.update(self._without_minor(counts))
 
     def find_spikes(self) -> None:
@@ -133,7 +136,8 @@ class _Rounds:
         if not (estimate.body.any() or estimate.spikes.any()):
             return _grid(self.quantizer)
         spikes = estimate.edges[:-1][estimate.spikes > 0]
-        cuts = [estimate.suspects, spikes, spikes + 1]
+        filled = np.flatnonzero(estimate.density.mass)
+        cuts = [estimate.suspects, spikes, spikes + 1, estimate.edges[[filled[0], filled[-1] + 1]]]
         if rows := estimate.body.sum():
             pieces = int(np.clip(_FINENESS * (rows / sigma) ** 0.45, 3, _MOST_PIECES))
             tails = sigma * _TAIL_RATIO ** (np.arange(20) + phase) / rows
@@ -146,7 +150,8 @@ class _Rounds:
         """The histogram. `grid` is the step of all values but the spikes, if one is known."""
         budget, quantizer, estimate = self._budget, self.quantizer, self._estimate
         precisions = [counts.sigmas[0] ** -2 for counts in self._counted]
-        sigma, missing = sum(precisions) ** -0.5, np.average(self._missing, weights=precisions)
+        sigma = sum(precisions) ** -0.5
+        missing, *outside = np.average(self._apart, axis=0, weights=precisions)
         filled, has_missing = budget.rows - max(missing, 0), missing > Z_STRICT * sigma
         wanted = filled > Z_STRICT * math.hypot(sigma, budget.rows_sigma) + 0.5 or not has_missing
         if wanted and not estimate.density.mass.any():
@@ -170,7 +175,17 @@ class _Rounds:
         mass = np.append(missing * has_missing, mass)
         histogram = RangeHistogram(notation, mass, self.step, edges, tuple(self.released))
         partition = quantizer.partition(edges)
-        return Measurement(histogram, partition, np.append(sigma**2, variance), guessed=guessed)
+        measured = Measurement(histogram, partition, np.append(sigma**2, variance), guessed=guessed)
+        if guessed or quantizer.quantity.since or not (rows := mass[1:].sum()):
+            return measured
+        # The ends of the estimate were cuts of the last count, so it shows what lies past them.
+        first, last = cell[np.flatnonzero(mass[1:])[[0, -1]]]
+        counted = self._counted[-1].values
+        clamped = np.array(outside) * (np.array(outside) > Z_STRICT * sigma) / rows
+        beyond = clamped + np.array([counted[:first].sum(), counted[last + 1 :].sum()]) / rows
+        return replace(
+            measured, beyond=tuple(beyond.clip(0, 1).tolist()), clamped=tuple(clamped.tolist())
+        )
 
     def _without_minor(self, counts: Counts) -> Counts:
         ticks, rows = self._minor
@@ -188,7 +203,7 @@ class _Rounds:
         ticks, rows = np.array(list(self.released)) / self.step, list(self.released.values())
         if self.quantizer.quantity.notation.type != "integer" or len(ticks) < fewest:
             return False
-        others = self._budget.rows - max(self._missing[0], 0) - rows[0]
+        others = self._budget.rows - max(self._apart[0][0], 0) - rows[0]
         apart = np.median(np.diff(np.sort(ticks))) > 2
         return bool(apart and np.mean(ticks % 5 == 0) < 0.6 and sum(rows[1:]) > share * others)
 
