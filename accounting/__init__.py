@@ -1,6 +1,13 @@
 """Privacy arithmetic and the budget ledger. No tables, no torch."""
 
-from accounting.costs import Cost, affordable_votes, calibrate_noise, cost
+from accounting.calibration import (
+    affordable_votes,
+    calibrate_noise,
+    paper_votes,
+    prv_epsilon,
+    selection_epsilon,
+)
+from accounting.costs import Cost, cost
 from accounting.events import (
     Event,
     Gaussian,
@@ -10,19 +17,10 @@ from accounting.events import (
     UnknownKeys,
     key_threshold,
 )
-from accounting.gdp import (
-    DEFAULT_DELTA,
-    fit_epsilon,
-    fit_mu,
-    gdp_delta,
-    gdp_epsilon,
-    gdp_mu,
-    selection_epsilon,
-)
+from accounting.gdp import DEFAULT_DELTA, fit_epsilon, fit_mu, gdp_delta, gdp_epsilon, gdp_mu
 from accounting.ledger import Charge, Ledger
 from accounting.location import LedgerError
-from accounting.moments import moments_epsilon, paper_votes
-from accounting.prv import prv_epsilon
+from accounting.moments import moments_epsilon
 from accounting.reports import Account, BudgetExceededError, attacker_odds
 from accounting.store import Verification
 

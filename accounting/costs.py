@@ -1,4 +1,4 @@
-"""What an event costs, as μ² plus a δ slack, and the schedules that a budget pays for.
+"""What an event costs, as μ² plus a δ slack.
 
 A cost (μ², s) promises δ(ε) ≤ δ_μ(ε) + s at every ε ≥ 0, for adding a person and for removing one.
 Costs add up, even when each query and its cost are chosen after seeing the earlier answers.
@@ -25,16 +25,14 @@ need the stronger premise δ(ε) ≤ s + (1 − s)·δ_μ(ε). This one does not
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
-from accounting.events import Event, LaplaceVotes, Schedule, SubsampledGaussian, stepwise_mu_squared
+from accounting.events import Event, Schedule, stepwise_mu_squared
 from accounting.gdp import Floats, last_safe, log_delta_curve
 from accounting.moments import moments_epsilon, moments_log_delta, threshold_delta
 from accounting.prv import prv_curve
-
-UNLIMITED_VOTES = 10**12
 
 
 @dataclass(frozen=True)
@@ -97,44 +95,3 @@ def _schedule_mu_squared(event: Schedule, slack: float) -> float:
     ceiling = math.sqrt(stepwise)
     mu = last_safe(curve.is_covered_by, safe=ceiling, unsafe=ceiling * 1e-12, tolerance=1e-7)
     return min(stepwise, mu * mu)
-
-
-def affordable_votes(inverse_scale: float, mu: float, slack: float) -> int:
-    """The most Laplace votes whose moments-accountant curve μ covers, to within `slack`.
-
-    `cost` covers a curve that is nowhere higher, so it never charges them more than μ².
-    An infinite μ buys `UNLIMITED_VOTES`.
-    """
-    if not 0 < inverse_scale < math.inf:
-        raise ValueError(f"inverse_scale must be positive and finite, not {inverse_scale}")
-    if not 0 < slack < 1:
-        raise ValueError(f"the moments accountant needs a slack between 0 and 1, not {slack}")
-    _require_budget(mu)
-    if mu == math.inf:
-        return UNLIMITED_VOTES
-
-    @cache
-    def is_affordable(votes: int) -> bool:
-        curve = Curve.from_moments(LaplaceVotes(inverse_scale, votes), slack)
-        return curve.is_covered_by(mu * (1 - 1e-6))  # room for `cost`'s own search
-
-    return int(last_safe(lambda votes: is_affordable(int(votes)), safe=0.5, unsafe=UNLIMITED_VOTES))
-
-
-def calibrate_noise(sampling_rate: float, steps: int, mu: float, slack: float) -> float:
-    """The least noise multiplier, to 0.1%, at which a DP-SGD schedule costs at most μ²."""
-    _require_budget(mu)
-    if mu == math.inf or steps == 0:
-        return 0.0
-
-    def is_affordable(noise_multiplier: float) -> bool:
-        schedule = SubsampledGaussian(noise_multiplier, sampling_rate, steps)
-        return cost(schedule, slack).mu_squared <= mu * mu
-
-    unsampled = math.sqrt(steps) / mu * (1 + 1e-12)
-    return last_safe(is_affordable, safe=unsampled, unsafe=unsampled * 1e-6, tolerance=1e-3)
-
-
-def _require_budget(mu: float) -> None:
-    if not mu > 0:
-        raise ValueError(f"mu must be positive, not {mu}")

@@ -89,15 +89,6 @@ def selection_mu(epsilon: float) -> float:
     return float(mu) * (1 + 100 * _ROUNDING)
 
 
-def selection_epsilon(mu: float) -> float:
-    """The largest ε at which one selection costs at most μ."""
-    if not mu >= 0:
-        raise ValueError(f"mu must be zero or more, not {mu}")
-    if mu in (0, math.inf):
-        return mu
-    return last_safe(lambda epsilon: selection_mu(epsilon) <= mu, safe=TINY, unsafe=HUGE)
-
-
 def require_delta(delta: float) -> None:
     """Raise `ValueError` unless 0 < δ < 1."""
     if not 0 < delta < 1:

@@ -46,17 +46,6 @@ def moments_log_delta(event: SubsampledGaussian | LaplaceVotes, epsilons: Floats
     return np.asarray(by_order.min(axis=1, initial=0.0))
 
 
-def paper_votes(inverse_scale: float, epsilon: float, delta: float) -> int:
-    """The votes that PATE-GAN's paper allows: the most with min (α(l) + ln(1/δ))/l ≤ ε.
-
-    This holds at one point of the curve, so the ledger cannot charge it: see `affordable_votes`.
-    """
-    require_delta(delta)
-    orders = np.union1d(np.arange(1.0, 257), np.ceil(ORDERS))
-    votes = (orders * epsilon + math.log(delta)) / vote_log_moments(inverse_scale, orders)
-    return max(0, math.floor(votes.max()))
-
-
 def threshold_delta(events: Iterable[Event]) -> float:
     """The chance that `events` release a key that one person alone holds."""
     return math.fsum(event.delta for event in events if isinstance(event, UnknownKeys))

@@ -6,7 +6,7 @@ small for pure DP, and needs millions of cells for a small budget.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, expit, ndtr
 
-from accounting.events import Event, LaplaceVotes, Schedule, SubsampledGaussian, stepwise_mu_squared
-from accounting.gdp import TINY, Floats, gdp_epsilon, last_safe
-from accounting.moments import ORDERS, log_moments, moments_epsilon, threshold_delta
+from accounting.events import Event, LaplaceVotes, SubsampledGaussian, stepwise_mu_squared
+from accounting.gdp import Floats
+from accounting.moments import ORDERS, log_moments
 
 Masses: TypeAlias = NDArray[np.longdouble]
 _WIDEST_LOSS = 600  # exp(loss) must stay a float
@@ -82,21 +82,6 @@ def discretise(loss: Loss, grid: Floats) -> Masses:
     masses[:-1] += cell_p - raised
     masses[1:] += raised
     return masses
-
-
-def prv_epsilon(events: Iterable[Event], delta: float) -> float:
-    """A tight upper bound on the ε of a sequence of events that was fixed in advance."""
-    events = list(events)
-    fallback = moments_epsilon(events, delta)
-    if fallback in (0, math.inf):
-        return fallback
-    delta -= threshold_delta(events)
-    if not any(isinstance(event, Schedule) and stepwise_mu_squared(event) for event in events):
-        return min(fallback, gdp_epsilon(math.sqrt(sum(map(stepwise_mu_squared, events))), delta))
-    curve = prv_curve(events, delta)
-    return last_safe(
-        lambda epsilon: bool(curve(np.array([epsilon]))[0] <= delta), safe=fallback, unsafe=TINY
-    )
 
 
 def prv_curve(events: Sequence[Event], least_delta: float) -> Callable[[Floats], Floats]:

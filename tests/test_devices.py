@@ -15,9 +15,9 @@ from accounting import SubsampledGaussian
 from audits.attacks import neighbours
 from dpsynth.auditing import auditor
 from dpsynth.errors import InputError
-from dpsynth.private.devices import running_on
 from dpsynth.private.gradients import NoisyGradients
 from dpsynth.private.probe import probe
+from dpsynth.sampling.devices import running_on
 from tests.guarantee.methods import HISTORY_FIT, METHODS, NETWORK_FITS, OwnRowModel, shorten
 from tests.pretend_gpu import PretendGpu, is_on_gpu, precisions
 from tests.releasing.attempts import fix_noise

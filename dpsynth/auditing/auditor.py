@@ -23,8 +23,8 @@ from dpsynth.io.parts import Parts, RawTable
 from dpsynth.io.paths import atomically
 from dpsynth.io.reading import open_parts, read_table
 from dpsynth.io.writing import guarded_names
-from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.session import Session
+from dpsynth.sampling.devices import choose_device, running_on
 from dpsynth.sampling.model import Model
 from dpsynth.schema.fields import Field, require_column
 from dpsynth.schema.names import names_a_name, names_an_identifier

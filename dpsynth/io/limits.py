@@ -1,6 +1,7 @@
 """How much is held at a time, and the sizes past which a file is taken for damaged or hostile.
 
 All were set by hand, the maxima far above real use. Tests lower them to reach long tables' paths.
+The checks here are given sizes, never cells, and only refuse.
 """
 
 from dpsynth.errors import InputError
@@ -36,3 +37,39 @@ def part_rows(columns: int) -> int:
 def row_too_long() -> InputError:
     """The error for a line of more than `MAX_LINE_CHARACTERS`."""
     return InputError("A row is longer than 4 MiB. Remove columns of long text.")
+
+
+def check_columns(count: int) -> None:
+    """Refuse a table that is too wide."""
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"The table has more than {MAX_COLUMNS:,} columns. Keep only those that you need."
+        )
+
+
+def check_cells(count: int, limit: int) -> None:
+    """Refuse a table whose rows times columns pass `limit`."""
+    if count > limit:
+        raise InputError(
+            f"The table spans more than {limit:,} cells. Keep only the columns that you need, "
+            "and clear any stray cells far from the table."
+        )
+
+
+def check_unpacked(unpacked_bytes: int, packed_bytes: int, is_streamed: bool = False) -> None:
+    """Refuse a decompression bomb, or a file too large to hold unless it `is_streamed`."""
+    plausible = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed_bytes)
+    limit = plausible if is_streamed else min(MAX_UNPACKED_BYTES, plausible)
+    if unpacked_bytes > limit:
+        raise InputError(
+            f"The file holds more than {limit // 2**20:,} MiB once unpacked, the limit for a file "
+            "of its size. Keep only the columns that you need, or pass a frame from Python."
+        )
+
+
+def cell_too_long(place: str) -> InputError:
+    """The error for a cell of more than `MAX_CELL_CHARACTERS` in a line or column."""
+    return InputError(
+        f"{place} has a cell of more than {MAX_CELL_CHARACTERS:,} characters. "
+        "Shorten the cell, or remove its column."
+    )

@@ -12,9 +12,9 @@ from dpsynth.encoding.binning import BinnedColumn, signal_to_noise
 from dpsynth.errors import InputError
 from dpsynth.io.limits import MAX_COLUMNS
 from dpsynth.methods.settings import Settings, read_settings
-from dpsynth.private.devices import check_device
 from dpsynth.progress import Progress
 from dpsynth.sampling.decoder import Decoder, Link
+from dpsynth.sampling.devices import check_device
 from dpsynth.sampling.samplers import Mixture, Sampler
 from dpsynth.schema.fields import Field
 from dpsynth.schema.rules import Rule

@@ -10,7 +10,8 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,6 @@ from accounting import SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private import noise
 from dpsynth.private.clipping import clip_and_sum, trainable
-from dpsynth.private.devices import forked_random_state
 from dpsynth.private.mechanisms import Accountant, GaussianMechanism, OverspendError
 
 RowLoss = nn.Module
@@ -76,6 +76,7 @@ class NoisyGradients:
         with (
             forked_random_state(),
             _one_thread(),
+            full_precision(torch.empty(0).device.type),
             torch.enable_grad(),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -125,3 +126,40 @@ def _one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def forked_random_state() -> AbstractContextManager[None]:
+    """Afterwards torch's generators are as they were, on the host and on the device in use."""
+    return torch.random.fork_rng(devices=_gpus_in_use(), device_type="cuda")
+
+
+def random_state() -> Tensor:
+    """The state of torch's generators, on the host and on the device in use."""
+    return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus_in_use())])
+
+
+def _gpus_in_use() -> list[int]:
+    device = torch.empty(0).device  # in older versions, get_default_device overlooks a context
+    return [device.index] if device.type == "cuda" else []
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """TF32 keeps 10 bits and half precision no more, which would eat the margin of clipping."""
+    backends: Any = torch.backends
+    matmul, cudnn, mkldnn = backends.cuda.matmul, backends.cudnn, backends.mkldnn
+    switches: list[tuple[Any, str, object]]
+    # Torch 2.9 renamed the switches, and refuses to read the old once the new have been set.
+    if not (hasattr(cudnn, "conv") and hasattr(cudnn, "rnn")):
+        switches = [(part, "allow_tf32", False) for part in (matmul, cudnn) if device == "cuda"]
+    elif device == "cuda":
+        switches = [(part, "fp32_precision", "ieee") for part in (matmul, cudnn.conv, cudnn.rnn)]
+    else:
+        parts = mkldnn.matmul, mkldnn.conv, mkldnn.rnn
+        switches = [(p, "fp32_precision", "ieee") for p in parts if p.fp32_precision != "none"]
+    with ExitStack() as stack:
+        for part, name, value in switches:
+            stack.callback(setattr, part, name, getattr(part, name))
+            setattr(part, name, value)
+        stack.enter_context(torch.autocast(device, enabled=False))
+        yield

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 from dpsynth.arrays import Ints
 from dpsynth.errors import InputError
 from dpsynth.private.clipping import clip_and_sum, is_linear, layers_of, own_weights, trainable
-from dpsynth.private.devices import forked_random_state, random_state
-from dpsynth.private.gradients import RowLoss, one_hot
+from dpsynth.private.gradients import RowLoss, forked_random_state, one_hot, random_state
 
 _SIZES = np.array([1, 3, 1, 2, 4])
 _TOLERANCE, _COARSE_TOLERANCE = 1e-3, 1e-2

@@ -1,4 +1,4 @@
-"""One part of a table: whose each row is, which rows count, and which comes before which.
+"""One part of a table: its columns, whose each row is, which rows count, and in what order.
 
 The same code runs here and on a cluster's workers, and gives the same answer if it is run twice.
 """
@@ -16,11 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from audits.arrays import rank_within
-from dpsynth.arrays import Ints
+from dpsynth.arrays import Floats, Ints
 from dpsynth.io.parts import Part, Parts, RawTable, taken
 from dpsynth.private import noise
-from dpsynth.private.columns import Columns
+from dpsynth.private.cells import Cells, read_numbers
+from dpsynth.private.times import read_times
 from dpsynth.schema.fields import Field
+from dpsynth.schema.notation import SECONDS_PER_DAY, TIME_TYPES, Notation
 
 if TYPE_CHECKING:
     from dpsynth.private.expressions import Expression, Partition
@@ -46,12 +48,45 @@ class View:
             raise ValueError("At least one of a person's rows must count.")
 
 
-class Rows(Columns):
-    """A part's rows under a view. Its answers are exact, so they stay behind the door."""
+class Rows:
+    """A part's rows under a view. Its answers are exact, so they stay behind the door.
+
+    Each column is parsed on demand, and kept for as long as there is room.
+    """
 
     def __init__(self, part: Part, view: View) -> None:
-        super().__init__(part.raw, view.fields, part.cached)
-        self.view, self._number = view, part.number
+        self.view, self._fields = view, {field.name: field for field in view.fields}
+        self._raw, self._number, self._cached = part.raw, part.number, part.cached
+        self._loaded: dict[str, Cells] = {}
+
+    def __len__(self) -> int:
+        return self._cached("rows", lambda: self._raw.rows)
+
+    def __getitem__(self, name: str) -> Cells:
+        if name not in self._loaded:
+            key = self._key(name)
+            self._loaded[name] = self._cached(key, lambda: Cells(self._raw.cells[name], *key[1:]))
+        return self._loaded[name]
+
+    def _key(self, name: str) -> tuple[str, tuple[str, ...] | None, bool, bool, str]:
+        """A column's name, and the arguments with which `Cells` reads it."""
+        field = self._fields.get(name) or Field(name)
+        by_value = self._raw.library is not None and not (field.labels or field.type == "string")
+        return name, field.missing, by_value, field.bare_number, field.group_mark
+
+    def numbers(self, name: str, notation: Notation) -> Floats:
+        """The number or the seconds that each of the column's distinct texts spells, or NaN."""
+
+        def read() -> Floats:
+            if is_time:
+                return _as_type(read_times(self[name], notation), notation)
+            return read_numbers(self[name], notation.decimal_mark)
+
+        is_time = notation.type in TIME_TYPES
+        spelling = (
+            (notation.type, notation.pattern, notation.zone) if is_time else notation.decimal_mark
+        )
+        return self._cached((self._key(name), spelling), read)
 
     @cached_property
     def owners(self) -> Ints:
@@ -116,9 +151,9 @@ class Rows(Columns):
         values, index = key.evaluate(self)
         if isinstance(values, np.ndarray):
             values = pa.array(values + 0.0, from_pandas=True)  # never -0.0, which would be a key
-        keys, rows = values, self._held(index, len(values))
-        in_use = (rows > 0) & np.asarray(keys.is_valid())
-        return keys.filter(in_use), rows[in_use]
+        rows = self._held(index, len(values))
+        in_use = (rows > 0) & np.asarray(values.is_valid())
+        return values.filter(in_use), rows[in_use]
 
     def matrix(self, columns: Sequence["Expression"]) -> tuple[Any, Ints]:
         """The kept rows' values of these expressions, and how many of the rows each person has."""
@@ -137,7 +172,7 @@ class Rows(Columns):
         def count() -> Ints:
             return np.bincount(index[self.kept], minlength=size)
 
-        name = self.indexed_by(index)
+        name = next((name for name, cells in self._loaded.items() if cells.index is index), None)
         return count() if name is None else self._cached(("held", name, self.view.cap_key), count)
 
 
@@ -147,7 +182,7 @@ def gather(parts: Parts, view: View) -> Parts:
 
 
 def _home(view: View, part: Part, homes: int) -> Ints:
-    cells = Columns(part.raw, view.fields)[view.person or ""]
+    cells = Rows(Part(part.raw), view)[view.person or ""]
     # A row without an identifier is a person of its own, so can stay where it is.
     return np.where(cells.missing, part.number, slices_of(cells.texts, homes))[cells.index]
 
@@ -171,3 +206,11 @@ def _with_coin_in(view: View, key: int, low: float, high: float, part: Part) -> 
     rows = Rows(part, view)
     coins = noise.coins(len(rows.sizes), key, part.number)[rows.owners]
     return taken(part.raw, np.flatnonzero((low <= coins) & (coins < high)))
+
+
+def _as_type(seconds: Floats, notation: Notation) -> Floats:
+    """Keep only the day of a date, and only the clock of a time."""
+    if notation.type in ("datetime", "duration"):
+        return seconds.clip(*notation.limits)
+    midnight = np.floor(seconds / SECONDS_PER_DAY) * SECONDS_PER_DAY
+    return midnight.clip(*notation.limits) if notation.type == "date" else seconds - midnight

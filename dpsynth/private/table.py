@@ -175,14 +175,14 @@ def _merged(
     tallies: Iterable[tuple[pa.Array, Ints]], slices: int
 ) -> Iterator[tuple[pa.Array, Ints]]:
     """Each distinct key once, with its total. In slices, since all may not fit in memory."""
-    shelf, parts = SpillCache(), 0
+    cache, parts = SpillCache(), 0
     for parts, (keys, counts) in enumerate(tallies, start=1):
         table = pa.table({"key": keys, "count": counts})
         homes = slices_of(keys, slices) if slices > 1 else None
         for at in range(slices):
-            shelf.put((at, parts), table if homes is None else table.filter(homes == at))
+            cache.put((at, parts), table if homes is None else table.filter(homes == at))
     for at in range(slices):
-        table = pa.concat_tables(shelf.get((at, part + 1)) for part in range(parts))
+        table = pa.concat_tables(cache.get((at, part + 1)) for part in range(parts))
         distinct = table["key"].combine_chunks().dictionary_encode()
         totals = np.bincount(distinct.indices.to_numpy(), table["count"].to_numpy())
         yield distinct.dictionary, totals.astype(np.int64)

@@ -17,7 +17,6 @@ from dpsynth.io.cluster import Client, connected
 from dpsynth.io.limits import MAX_CELLS, MAX_STREAMED_CELLS, part_rows
 from dpsynth.io.parts import Library, in_order
 from dpsynth.io.writing import check_output, write_parts
-from dpsynth.private.devices import torch_defaults
 from dpsynth.sampling.constraints import (
     Conditions,
     Constraints,
@@ -26,6 +25,7 @@ from dpsynth.sampling.constraints import (
     without_repeats,
 )
 from dpsynth.sampling.decoder import Decoder
+from dpsynth.sampling.devices import torch_defaults
 from dpsynth.sampling.samplers import Sampler
 from dpsynth.schema.rules import Rule
 

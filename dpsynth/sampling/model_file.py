@@ -22,9 +22,9 @@ from dpsynth.errors import (
 )
 from dpsynth.fit.receipt import Receipt
 from dpsynth.io.paths import atomically, check_writable
-from dpsynth.private.devices import torch_defaults
 from dpsynth.registry import stored_method
 from dpsynth.sampling.decoder import Decoder, Link
+from dpsynth.sampling.devices import torch_defaults
 from dpsynth.sampling.model import Model
 from dpsynth.schema.notation import Notation
 from dpsynth.schema.rules import Rule

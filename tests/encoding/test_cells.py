@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from dpsynth.io.parts import Part
 from dpsynth.io.reading import read_table
-from dpsynth.private.columns import Columns
 from dpsynth.private.expressions import Labels, Quantity, Ranges, Text
 from dpsynth.private.rows import Rows, View
 from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps, TimeLayouts
@@ -139,6 +138,6 @@ def test_an_impossible_time_is_missing(text: str) -> None:
 
 def test_an_accent_is_the_same_however_it_is_stored() -> None:
     spellings = ["Citt\u00e0", "Citta\u0300"]
-    column = Columns(read_table(pa.table({"x": spellings})), [])["x"]
+    column = Rows(Part(read_table(pa.table({"x": spellings}))), View([]))["x"]
     assert column.texts.take(column.index).to_pylist() == ["Citt\u00e0"] * 2
     assert list(map(label_of, spellings)) == ["Citt\u00e0"] * 2

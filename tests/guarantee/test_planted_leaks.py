@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from dpsynth.fit import fitting
+from dpsynth.io.parts import Part
 from dpsynth.private import gradients, probe, rows, teachers
-from dpsynth.private.columns import Columns
 from dpsynth.private.expressions import Quantity, Ranges, Whole
 from dpsynth.private.gradients import NoisyGradients
-from dpsynth.private.rows import Rows
+from dpsynth.private.rows import Rows, View
 from dpsynth.private.table import PrivateTable
 from dpsynth.schema.notation import Notation
 from tests.guarantee import replay
@@ -32,7 +32,7 @@ def assert_caught(message, table=PATIENTS, neighbour=WITH_OUTLIER, **options):
 
 
 def columns_of(table):
-    return Columns(table._parts.head(10**9)[0], [])
+    return Rows(Part(table._parts.head(10**9)[0]), View([]))
 
 
 def plant_in_count(monkeypatch, leak):

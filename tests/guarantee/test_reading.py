@@ -5,8 +5,9 @@ import pytest
 
 from dpsynth import InputError
 from dpsynth.io import limits
+from dpsynth.io.parts import Part
 from dpsynth.io.reading import read_table
-from dpsynth.private.columns import Columns
+from dpsynth.private.rows import Rows, View
 
 CITIES = "city,âge\n".encode() + "Zürich,40\nBern,51\n".encode() * 100
 SURVEY = b"id,smoker,diabetic,age,city\n" + b"1,yes,no,40,Leeds\n2,no,no,51,York\n" * 70
@@ -66,7 +67,7 @@ def test_everyone_else_reads_the_same(tmp_path, name, first):
 
 def test_a_cell_that_stops_a_loader_parsing_a_column_changes_no_other():
     def texts(cells):
-        column = Columns(read_table(pd.DataFrame({"x": cells})), [])["x"]
+        column = Rows(Part(read_table(pd.DataFrame({"x": cells}))), View([]))["x"]
         return column.texts.take(column.index).to_pylist()
 
     assert texts(["1.50", "2.0", "+3", ".5", "oops"])[:-1] == texts([1.5, 2.0, 3, 0.5])

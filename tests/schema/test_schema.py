@@ -9,8 +9,9 @@ import pyarrow as pa
 import pytest
 
 from dpsynth.errors import InputError
+from dpsynth.io.parts import Part
 from dpsynth.io.reading import read_table
-from dpsynth.private.columns import Columns
+from dpsynth.private.rows import Rows, View
 from dpsynth.schema.fields import Field
 from dpsynth.schema.table_schema import Schema, load_schema, template
 
@@ -139,5 +140,6 @@ def test_a_pattern_reads_a_bound_and_a_cell_alike(
     value_type: str, pattern: str, text: str, expected: str
 ) -> None:
     field = read(type=value_type, format=pattern, constraints={"maximum": text})
-    cells = Columns(read_table(pa.table({"x": [text]})), [field]).numbers("x", field.notation)
+    rows = Rows(Part(read_table(pa.table({"x": [text]}))), View([field]))
+    cells = rows.numbers("x", field.notation)
     assert field.maximum == cells[0] == datetime.fromisoformat(expected).timestamp()

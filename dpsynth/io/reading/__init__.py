@@ -19,13 +19,7 @@ from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.cluster import Client, default_client, with_workers
 from dpsynth.io.parts import ClusterParts, Library, Parts, RawTable, coalesced, compacted, joined
-from dpsynth.io.reading.checks import (
-    check_cells,
-    check_lengths,
-    checked_names,
-    data_positions,
-    trim_name,
-)
+from dpsynth.io.reading.checks import check_lengths, checked_names, data_positions, trim_name
 from dpsynth.io.reading.spelling import from_arrow, from_objects
 from dpsynth.io.reading.text import json_names
 from dpsynth.io.sources import Format, TableFile, check_encoding, check_table_name
@@ -74,7 +68,7 @@ def read_table(
     file = TableFile(Path(source), encoding, tuple(map(trim_name, expected)), is_streamed=False)
     batches, cells = [], 0
     for batch in read_batches(file):
-        check_cells(cells := cells + batch.rows * len(batch.names), limits.MAX_CELLS)
+        limits.check_cells(cells := cells + batch.rows * len(batch.names), limits.MAX_CELLS)
         batches.append(batch)
     return joined(batches)
 

@@ -1,4 +1,4 @@
-"""The checks of names and sizes that all readers share. No error quotes a cell."""
+"""The checks of names and cells that all readers share. No error quotes a cell."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ def trim_name(name: str) -> str:
 def checked_names(labels: Iterable[object]) -> tuple[str, ...]:
     """The names of a source that stores them apart from its rows, so they are safe to quote."""
     names = tuple(trim_name(str(label)) for label in labels)
-    check_columns(len(names))
+    limits.check_columns(len(names))
     if not names:
         raise InputError("The table has no columns. Give it at least one.")
     seen = set()
@@ -39,46 +39,9 @@ def data_positions(schema: pa.Schema) -> list[int]:
     return [at for at, name in enumerate(schema.names) if not _STORED_INDEX.fullmatch(name)]
 
 
-def check_columns(count: int) -> None:
-    """Refuse a table that is too wide."""
-    if count > limits.MAX_COLUMNS:
-        raise InputError(
-            f"The table has more than {limits.MAX_COLUMNS:,} columns. "
-            "Keep only those that you need."
-        )
-
-
-def check_cells(count: int, limit: int) -> None:
-    """Refuse a table whose rows times columns pass `limit`."""
-    if count > limit:
-        raise InputError(
-            f"The table spans more than {limit:,} cells. Keep only the columns that you need, "
-            "and clear any stray cells far from the table."
-        )
-
-
-def check_unpacked(unpacked_bytes: int, packed_bytes: int, is_streamed: bool = False) -> None:
-    """Refuse a decompression bomb, or a file too large to hold unless it `is_streamed`."""
-    plausible = max(limits.FREE_EXPANSION_BYTES, limits.MAX_EXPANSION * packed_bytes)
-    limit = plausible if is_streamed else min(limits.MAX_UNPACKED_BYTES, plausible)
-    if unpacked_bytes > limit:
-        raise InputError(
-            f"The file holds more than {limit // 2**20:,} MiB once unpacked, the limit for a file "
-            "of its size. Keep only the columns that you need, or pass a frame from Python."
-        )
-
-
 def check_lengths(table: RawTable) -> RawTable:
     """The table, unless it has a longer cell than a file may."""
     for name, cells in table.cells.items():
         if (pc.max(pc.utf8_length(cells.dictionary)).as_py() or 0) > limits.MAX_CELL_CHARACTERS:
-            raise cell_too_long(f"Column {name!r}")
+            raise limits.cell_too_long(f"Column {name!r}")
     return table
-
-
-def cell_too_long(place: str) -> InputError:
-    """The error for a cell of more than `MAX_CELL_CHARACTERS` in a line or column."""
-    return InputError(
-        f"{place} has a cell of more than {limits.MAX_CELL_CHARACTERS:,} characters. "
-        "Shorten the cell, or remove its column."
-    )

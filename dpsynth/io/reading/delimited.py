@@ -22,7 +22,6 @@ from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.parts import CELLS, RawTable
 from dpsynth.io.reading import sheets
-from dpsynth.io.reading.checks import cell_too_long, check_cells
 from dpsynth.io.reading.header import Row, find_header, first_rows
 from dpsynth.io.reading.text import TextStream, open_text
 from dpsynth.io.sources import TableFile, usual_separator
@@ -132,7 +131,7 @@ class _Delimited:
     def _parse(self, body: pa.Buffer, width: int) -> list[pa.DictionaryArray]:
         # Padding lets a wide header over many short lines claim far more than the file's size.
         if width * body.size > _CELLS_WORTH_COUNTING:
-            check_cells(width * self.data.count(b"\n"), limits.MAX_CELLS)
+            limits.check_cells(width * self.data.count(b"\n"), limits.MAX_CELLS)
         labels = [str(position) for position in range(width)]
         table = arrow_csv.read_csv(
             body,
@@ -161,7 +160,7 @@ class _Delimited:
                 start = reader.line_num + 1
         except csv.Error:
             _check_quotes(self.data, self.separator, skipped=self.skipped)
-            raise cell_too_long(f"Line {self.skipped + start}") from None
+            raise limits.cell_too_long(f"Line {self.skipped + start}") from None
 
 
 def _split_separator(data: bytes, usual: str) -> tuple[str, bytes]:

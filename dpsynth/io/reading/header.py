@@ -14,7 +14,7 @@ from itertools import islice, pairwise
 
 from dpsynth.errors import InputError
 from dpsynth.io import limits
-from dpsynth.io.reading.checks import cell_too_long, check_columns, trim_name
+from dpsynth.io.reading.checks import trim_name
 
 _ROWS_EXAMINED = 200
 _VALUES_JUDGED = 25
@@ -101,12 +101,12 @@ def find_header(rows: Sequence[Row], expected: Collection[str], unit: str = "lin
     """The row that names the columns. `unit` is what messages call a row."""
     if not rows:
         raise InputError("The file is empty. It needs a header row that names its columns.")
-    check_columns(max(len(row.filled) for row in rows))
+    limits.check_columns(max(len(row.filled) for row in rows))
     header = declared_header(rows, expected) or _undeclared_header(rows, expected, unit)
     positions: dict[str, int] = {}
     for position, name in header.filled.items():
         if len(name) > limits.MAX_CELL_CHARACTERS:
-            raise cell_too_long("The header")
+            raise limits.cell_too_long("The header")
         if positions.setdefault(name, position) != position:
             raise InputError(
                 f"Columns {positions[name] + 1} and {position + 1} have the same name in "

@@ -92,10 +92,10 @@ def spans(source: TableFile) -> list[Span]:
                 f"The files in {path} differ in their columns or their types. Write them all with "
                 "one schema, in one order."
             )
-        checks.check_cells(cells := cells + metadata.num_rows * len(stored), most_cells)
+        limits.check_cells(cells := cells + metadata.num_rows * len(stored), most_cells)
         count = metadata.num_row_groups
         unpacked = sum(metadata.row_group(at).total_byte_size for at in range(count))
-        checks.check_unpacked(unpacked, file_path.stat().st_size, is_streamed)
+        limits.check_unpacked(unpacked, file_path.stat().st_size, is_streamed)
         row_bytes = unpacked / max(metadata.num_rows, 1)
         rows = max(1, min(limits.part_rows(len(stored)), int(_BATCH_BYTES / max(row_bytes, 1))))
         each = max(1, rows * count // max(metadata.num_rows, 1))

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.parts import RawTable, compacted
-from dpsynth.io.reading.checks import check_cells, check_unpacked
 from dpsynth.io.reading.header import Row, declared_header, find_header, first_rows
 from dpsynth.io.reading.spelling import cell_text, from_objects
 from dpsynth.io.sources import TableFile
@@ -91,11 +90,11 @@ def _check_size(path: Path) -> None:
     """A sheet is loaded as a full rectangle, so one far-off cell can claim all the memory."""
     with zipfile.ZipFile(path) as archive:
         parts = archive.infolist()
-        check_unpacked(sum(part.file_size for part in parts), path.stat().st_size)
+        limits.check_unpacked(sum(part.file_size for part in parts), path.stat().st_size)
         sizes = [_size(archive.open(part)) for part in parts]
     spanned, filled = sum(span for span, _ in sizes), sum(count for _, count in sizes)
     plausible = max(limits.FREE_SHEET_CELLS, limits.MAX_SHEET_SPARSITY * filled)
-    check_cells(spanned, min(limits.MAX_SHEET_CELLS, plausible))
+    limits.check_cells(spanned, min(limits.MAX_SHEET_CELLS, plausible))
 
 
 def _size(part: IO[bytes]) -> tuple[int, int]:

@@ -19,7 +19,7 @@ from pathlib import Path
 from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.parts import RawTable
-from dpsynth.io.reading.checks import check_cells, check_unpacked, checked_names, trim_name
+from dpsynth.io.reading.checks import checked_names, trim_name
 from dpsynth.io.reading.spelling import from_objects
 from dpsynth.io.sources import TableFile, is_gzipped
 
@@ -61,7 +61,7 @@ class TextStream:
             ) from None
         self.lines_read += data.count(b"\n")
         self.bytes_read += len(data)
-        check_unpacked(self.bytes_read, self.path.stat().st_size, self.is_streamed)
+        limits.check_unpacked(self.bytes_read, self.path.stat().st_size, self.is_streamed)
         return data
 
 
@@ -94,7 +94,7 @@ def read_json_lines(file: TableFile) -> list[RawTable]:
     with open_text(file) as stream:
         records = _records(b"".join(iter(stream.read, b"")))
     names = checked_names(_columns(records, file.expected))
-    check_cells(len(names) * len(records), limits.MAX_CELLS)
+    limits.check_cells(len(names) * len(records), limits.MAX_CELLS)
     cells = {name: from_objects([each.get(name) for each in records.values()]) for name in names}
     return [RawTable(names, cells)]
 

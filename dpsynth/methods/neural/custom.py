@@ -13,9 +13,9 @@ from dpsynth.methods.neural.method import Neural
 from dpsynth.methods.neural.models.generator import Generator, LossOf, RowModel
 from dpsynth.methods.neural.models.layers import LABEL, SCALAR, Layout
 from dpsynth.private.clipping import trainable
-from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.probe import probe
 from dpsynth.sampling.decoder import Link
+from dpsynth.sampling.devices import choose_device, running_on
 
 _WIDTHS, _ROWS = (3, 2, 5, 4), 7  # of the artificial table
 

@@ -20,8 +20,8 @@ from dpsynth.methods.settings import (
     Settings,
     read_settings,
 )
-from dpsynth.private.devices import choose_device, running_on
 from dpsynth.sampling.decoder import Link
+from dpsynth.sampling.devices import choose_device, running_on
 from dpsynth.sampling.samplers import Sampler
 
 WARM_START_STAGE = "Warm start"

@@ -6,13 +6,9 @@ and `.cpu().numpy()` brings one back; on the CPU neither copies. Torch is import
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack, contextmanager
 
 from dpsynth.errors import InputError
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -40,8 +36,10 @@ def choose_device(device: str, needs_torch: bool) -> str:
 
 @contextmanager
 def running_on(device: str, seed: int = 0) -> Iterator[None]:
-    """Whatever settings and random state the caller has, which are left as they were."""
+    """Compute on `device` from `seed`. The caller's settings and random state are restored."""
     import torch
+
+    from dpsynth.private.gradients import forked_random_state
 
     with ExitStack() as stack:
         stack.enter_context(torch_defaults(device))
@@ -60,6 +58,8 @@ def torch_defaults(device: str = "cpu") -> Iterator[None]:
         return
     import torch
 
+    from dpsynth.private.gradients import full_precision
+
     with ExitStack() as stack:
         if device == "cuda":
             stack.enter_context(torch.device("cuda", torch.cuda.current_device()))
@@ -67,50 +67,5 @@ def torch_defaults(device: str = "cpu") -> Iterator[None]:
             stack.enter_context(torch.device("cpu"))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
-        stack.enter_context(_full_precision(device))
-        yield
-
-
-def forked_random_state() -> AbstractContextManager[None]:
-    """Afterwards torch's generators are as they were, on the host and on the device in use."""
-    import torch
-
-    return torch.random.fork_rng(devices=_gpus_in_use(), device_type="cuda")
-
-
-def random_state() -> "Tensor":
-    """The state of torch's generators, on the host and on the device in use."""
-    import torch
-
-    return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus_in_use())])
-
-
-def _gpus_in_use() -> list[int]:
-    import torch
-
-    device = torch.empty(0).device  # in older versions, get_default_device overlooks a context
-    return [device.index] if device.type == "cuda" else []
-
-
-@contextmanager
-def _full_precision(device: str) -> Iterator[None]:
-    """TF32 keeps 10 bits and half precision no more, which would eat the margin of clipping."""
-    import torch
-
-    backends: Any = torch.backends
-    matmul, cudnn, mkldnn = backends.cuda.matmul, backends.cudnn, backends.mkldnn
-    switches: list[tuple[Any, str, object]]
-    # Torch 2.9 renamed the switches, and refuses to read the old once the new have been set.
-    if not (hasattr(cudnn, "conv") and hasattr(cudnn, "rnn")):
-        switches = [(part, "allow_tf32", False) for part in (matmul, cudnn) if device == "cuda"]
-    elif device == "cuda":
-        switches = [(part, "fp32_precision", "ieee") for part in (matmul, cudnn.conv, cudnn.rnn)]
-    else:
-        parts = mkldnn.matmul, mkldnn.conv, mkldnn.rnn
-        switches = [(p, "fp32_precision", "ieee") for p in parts if p.fp32_precision != "none"]
-    with ExitStack() as stack:
-        for part, name, value in switches:
-            stack.callback(setattr, part, name, getattr(part, name))
-            setattr(part, name, value)
-        stack.enter_context(torch.autocast(device, enabled=False))
+        stack.enter_context(full_precision(device))
         yield
