@@ -45,14 +45,13 @@ def ranges_of(values: Floats | Ints, cuts: Floats | Ints) -> Ints:
 
 
 def equal_mass_cuts(values: Floats, count: int) -> Floats:
-    """Cuts for about `count` ranges of equal mass. A value that fills one has it to itself."""
+    """Cuts that set apart each value that would fill a range, and part the rest into `count`."""
     filled = values[~np.isnan(values)]
-    if not len(filled):
-        return filled
-    levels = np.arange(count + 1) / count
-    marks, repeats = np.unique(np.quantile(filled, levels, method="lower"), return_counts=True)
-    spikes = marks[repeats > 1]
-    return np.unique(np.concatenate([marks[1:-1], spikes, np.nextafter(spikes, np.inf)]))
+    distinct, counts = np.unique(filled, return_counts=True)
+    spikes = distinct[counts * count >= len(filled)]
+    rest = filled[~np.isin(filled, spikes)]
+    starts = np.quantile(rest, np.arange(count) / count, method="lower") if len(rest) else rest
+    return np.unique(np.concatenate([np.unique(starts)[1:], spikes, np.nextafter(spikes, np.inf)]))
 
 
 def length_cuts(lengths: Ints) -> Ints:

@@ -180,12 +180,10 @@ def _singled_out(tables: Tables, random: np.random.Generator) -> Bools:
 
 
 def _described(column: Column) -> Ints:
-    """The label or the range of each row. A spike leaves the other values all their ranges."""
+    """The label or the range of each row."""
     if isinstance(column, Labels):
         return column.values
-    samples = column.typical, np.unique(column.typical)
-    cuts = np.union1d(*(equal_mass_cuts(values, _DESCRIPTION_RANGES) for values in samples))
-    return ranges_of(column.values, cuts)
+    return ranges_of(column.values, equal_mass_cuts(column.typical, _DESCRIPTION_RANGES))
 
 
 def _agree(column: Column, rows: Ints, guesses: Ints) -> Bools:
