@@ -9,7 +9,7 @@ from dpsynth.private.expressions import Least
 from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.releasing.criteria import UNKNOWN, Criterion, Estimate, Split, Z
 from dpsynth.releasing.policy import Privacy
-from dpsynth.releasing.reference import CLOSE, Reference
+from dpsynth.releasing.reference import Reference
 
 _REMEDY = "Do not release these rows. Use a smaller ε, and audit the method."
 FEWEST_TRIED = 4000  # people of each split, if it has as many; set by hand
@@ -18,17 +18,15 @@ _ROOM = 3  # an honest table's interval should span no more than the limit over 
 
 def closeness(limits: Privacy, reference: Reference, splits: Sequence[Split]) -> list[Criterion]:
     """Membership advantage and closest record, from one query on as many people as they need."""
+    nearness, close = reference.nearness()
     wanted = max(
-        2 * (_ROOM * Z / limit) ** 2 * share * (1 - share)
-        for limit, share in (
-            (limits.max_membership_advantage, 0.5),
-            (limits.max_closeness_excess, CLOSE),
-        )
+        _people_needed(limits.max_membership_advantage, 0.5),
+        _people_needed(limits.max_closeness_excess, close),
     )
     counts = []
     for split in splits:
         tried = split.by_person.thinned(max(wanted, FEWEST_TRIED) / max(split.people.values[0], 1))
-        noisy = tried.count(Least(reference.nearness), split.cost("closeness"))
+        noisy = tried.count(Least(nearness), split.cost("closeness"))
         counts.append(NoisyCounts(noisy.values[1:], noisy.sigma))  # no distance is missing
     excesses = [_excess(counts, radii) for radii in range(1, len(counts[0].values))]
     criteria = [
@@ -43,13 +41,19 @@ def closeness(limits: Privacy, reference: Reference, splits: Sequence[Split]) ->
         Criterion.measured(
             "closest record",
             "The share of members who have a very close synthetic row, less that of held-back "
-            f"people. {CLOSE:.0%} of synthetic rows are that close to another.",
+            f"people. {close:.0%} of synthetic rows are that close to another.",
             limits.max_closeness_excess,
             excesses[0],
             _REMEDY,
         ),
     ]
     return [criterion for criterion in criteria if criterion.threshold != 1]
+
+
+def _people_needed(limit: float, share: float) -> float:
+    """Of each split, to tell whether two shares of about this size differ by `limit`."""
+    share = min(share, 0.95)  # real people may vary though no synthetic row does
+    return 2 * (_ROOM * Z / limit) ** 2 * share * (1 - share)
 
 
 def copies(limits: Privacy, reference: Reference, splits: Sequence[Split]) -> list[Criterion]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -35,12 +35,10 @@ from dpsynth.sampling.decoder import Decoder
 from dpsynth.schema.fields import Field
 from dpsynth.schema.notation import Notation
 
-CLOSE = 0.05
-"""The share of synthetic rows that have another within the first radius."""
 PUBLIC_KEY = 2**64
 """Keys the coins of synthetic rows, which need not be secret."""
 # The radii, and how finely rows are placed for the search. Set by hand.
-_RADII = (CLOSE, 0.25, 0.5, 0.75)
+_RADII = (0.05, 0.25, 0.5, 0.75)  # as quantiles of the distance from a synthetic row to the next
 _RADIUS_ROWS = 500
 _MOST_LABELS, _RARE = 30, 0.002
 _UNIT, _REACH = 32, 48  # steps to a unit of distance, and the most steps from the mean
@@ -112,9 +110,12 @@ class Reference:
             for name, values in self.values.items()
         }
 
-    @cached_property
-    def nearness(self) -> Ranges:
-        """The first of some rising radii within which a synthetic row lies, or a cell for none."""
+    def nearness(self) -> tuple[Ranges, float]:
+        """The first of some rising radii within which a synthetic row lies, or a cell for none.
+
+        With it comes the share of synthetic rows that have another within the smallest radius,
+        which tied distances can take far above its quantile.
+        """
         axes = [
             _number_axis(values) if self.holds_numbers(name) else _label_axes(values)
             for name, values in self.values.items()
@@ -126,7 +127,8 @@ class Reference:
         distance = NearestDistance(columns, [points for _, points in axes], cells)
         tried = np.arange(len(cells)) % max(len(cells) // _RADIUS_ROWS, 20) == 0
         gaps = replace(distance, reference=cells[~tried]).of_cells(cells[tried])
-        return Ranges(distance, np.quantile(gaps, _RADII, method="lower") + 0.5)
+        radii = np.quantile(gaps, _RADII, method="lower") + 0.5
+        return Ranges(distance, radii), float(np.mean(gaps < radii[0]))
 
     def meets(self, conditions: Conditions) -> Expression:
         """1 for a row that meets all of a policy's conditions, and 0 for any other."""

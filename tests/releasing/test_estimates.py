@@ -123,7 +123,8 @@ def test_copies_and_closeness(exactly, monkeypatch):
     assert found["exact copies"] == pytest.approx(ours - theirs) != 0
 
     reference = asked[0][1]
-    nearest, labels = reference.nearness.value, reference.columns["ward"].partition.labels
+    nearness, _ = reference.nearness()
+    nearest, labels = nearness.value, reference.columns["ward"].partition.labels
 
     def within_radii(side):
         days = (pd.to_datetime(side.admitted) - pd.Timestamp(0)).dt.total_seconds()
@@ -136,7 +137,7 @@ def test_copies_and_closeness(exactly, monkeypatch):
         ]
         points, others = map(nearest.coordinates, (np.transpose(cells), nearest.reference))
         least = np.array([np.square(others - point).sum(axis=1).min() for point in points])
-        return (least[:, None] <= reference.nearness.cuts).mean(axis=0)
+        return (least[:, None] <= nearness.cuts).mean(axis=0)
 
     excesses = within_radii(members) - within_radii(held_back)
     assert found["closest record"] == pytest.approx(excesses[0])

@@ -1,5 +1,7 @@
 """Cheats fail, thin evidence is inconclusive, and neither leaves rows behind."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -14,13 +16,20 @@ PRIVACY_ALONE = "accuracy = { max_one_way_error = 1, max_two_way_error = 1 }\n"
 
 def test_an_honest_fit_passes_the_default_policy(attempt, tmp_path, default_key):
     usual = {"schema": SCHEMA, "epsilon": 2, "settings": None, "model": tmp_path / "model"}
-    for tries in range(8):  # at this size, sampling error leaves about one in ten inconclusive
-        outcome = attempt(STAYS[:12_000], dataset=f"site{tries}", **usual)
-        if unmet(outcome) != {"closest record": "inconclusive"}:
-            break
+    outcome = attempt(STAYS, **usual)
     assert (outcome.verdict, outcome.spent_epsilon) == ("pass", 2)
     assert dpsynth.verify(outcome.folder, trust=default_key.public).ok
     assert dpsynth.load(tmp_path / "model").receipt.epsilon == 2
+
+
+def test_enough_people_are_tried_where_many_distances_tie(attempt):
+    # Rows repeat, so about half of the people are within the smallest radius, and not a twentieth.
+    real = STAYS[["age", "cost"]].dropna()
+    outcome = attempt(real, PRIVACY_ALONE, schema={"fields": SCHEMA["fields"][:3:2]}, rows=1500)
+    closest = by_name(outcome)["closest record"]
+    assert 30 < int(re.search(r"(\d+)% of synthetic rows", closest.description)[1]) < 70
+    # Everyone held back and 30,000 members give 0.029, and the 6,300 that suit a twentieth 0.046.
+    assert np.ptp(closest.interval) < 0.032
 
 
 def test_copying_a_tenth_of_the_rows_fails(attempt, monkeypatch, tmp_path):
