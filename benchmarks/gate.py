@@ -19,6 +19,7 @@ from measure import markdown, timed
 
 import dpsynth
 from dpsynth.fit import fitting
+from dpsynth.io.parts import joined
 from dpsynth.io.writing import as_text
 from dpsynth.sampling.model import Model
 
@@ -52,9 +53,8 @@ def release(table, person, key, epsilon, cheat=lambda synthetic, members: synthe
     sample = Model.sample
 
     def cheating(model, *arguments):
-        return cheat(
-            sample(model, *arguments), fit.call_args.args[1]._sides[0].head(sys.maxsize)[0]
-        )
+        members = fit.call_args.args[1]._sides[0].map(lambda part: part.raw)
+        return cheat(sample(model, *arguments), joined(list(members)))
 
     with (
         tempfile.TemporaryDirectory() as name,

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from dpsynth.auditing.frames import typed_frames
 from dpsynth.errors import NOT_CHARGED, InputError, explaining_memory
 from dpsynth.fit.config import FitConfig, check_guarantee
 from dpsynth.fit.receipt import Receipt
-from dpsynth.io.parts import Parts, RawTable
+from dpsynth.io.parts import Parts, RawTable, joined
 from dpsynth.io.paths import atomically
 from dpsynth.io.reading import open_parts, read_table
 from dpsynth.io.writing import guarded_names
@@ -147,9 +148,19 @@ def _excuse(reason: str, out: Path) -> str:
 
 def _beginnings(*tables: Parts) -> tuple[list[RawTable], list[str]]:
     """As much of each table as an audit can hold, and a note if that is not all."""
-    raws, are_whole = zip(*(table.head(_MOST_CELLS) for table in tables), strict=True)
+    raws, are_whole = zip(*map(_first_parts, tables), strict=True)
     note = f"The tables are long, so only about {_MOST_CELLS:,} cells of each were audited."
     return list(raws), [note] * (not all(are_whole))
+
+
+def _first_parts(table: Parts) -> tuple[RawTable, bool]:
+    """The first parts as one table, and whether that is all of them."""
+    raws: list[RawTable] = []
+    for raw in table.map(attrgetter("raw")):
+        if raws and sum(each.rows for each in (*raws, raw)) * len(table.names) > _MOST_CELLS:
+            break
+        raws.append(raw)
+    return joined(raws), len(raws) == len(table)
 
 
 def write_report(report: audits.Report, out: Path) -> None:

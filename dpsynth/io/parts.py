@@ -157,15 +157,6 @@ class Parts:
             cache.check()
         return Parts(map(joined, zip(*pieces, strict=True)))
 
-    def head(self, most_cells: int) -> tuple[RawTable, bool]:
-        """The first parts as one table, and whether that is all of them."""
-        tables: list[RawTable] = []
-        for raw in self.map(operator.attrgetter("raw")):
-            if tables and sum(t.rows for t in (*tables, raw)) * len(self.names) > most_cells:
-                break
-            tables.append(raw)
-        return joined(tables), len(tables) == len(self)
-
     def _make_room(self, is_paid: bool) -> None:
         self._cache.clear_memory()
         if not is_paid:

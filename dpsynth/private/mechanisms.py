@@ -49,7 +49,6 @@ class Mechanism(Protocol[Exact, Noisy]):
 
     def perturb(self, answer: Exact, random: np.random.Generator) -> Noisy:
         """The noisy answer, drawn with the secret generator `random`."""
-        ...
 
 
 @dataclass(frozen=True)

@@ -60,11 +60,8 @@ class Session:
         self._tables = [
             PrivateTable(side, View(fields, person), Accountant(budget)) for side in self._sides
         ]
-
-    @property
-    def members(self) -> PrivateTable:
+        self.members = self._tables[0]
         """The people whom a model may learn from."""
-        return self._tables[0]
 
     @property
     def held_back(self) -> PrivateTable:

@@ -120,15 +120,3 @@ def value_type_of(stored: pa.DataType) -> ValueType | None:
     """The type of a Parquet or SQL column. `None` for text, which may spell numbers or dates."""
     matches = (name for start, name in _VALUE_TYPES.items() if re.match(start, str(stored)))
     return next(matches, None)
-
-
-def public_type(kind: pa.DataType) -> pa.DataType:
-    """A Parquet column's type, without the parts that writers work out from the cells.
-
-    Those are a decimal's precision and scale, the width of a dictionary's indices, and whatever a
-    list or a struct holds.
-    """
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if pa.types.is_decimal(kind):
-        return pa.float64()
-    return kind if value_type_of(kind) else pa.string()

@@ -15,6 +15,7 @@ from dpsynth import Synthesizer
 from dpsynth.io.writing import unguarded, write_table
 from tests.audits.populations import careers, three
 from tests.guarantee.tables import Table, visits
+from tests.scale.shrinking import whole
 
 AUDIT = "audit --real train.csv --holdout held.csv --synthetic fake.csv --out report.html"
 
@@ -212,7 +213,7 @@ def test_people_are_held_back_whole_and_leave_no_trace_among_the_members():
     frame = Table.of(visits(2000)).frame()
     sides, config = [], Synthesizer(epsilon=1).prepare(frame)
     config.open_session(hold_back=True, audited=True).audit(lambda *both: sides.extend(both))
-    members, held = (side.head(10**9)[0].cells["patient_id"] for side in sides)
+    members, held = (whole(side).cells["patient_id"] for side in sides)
     assert len(members) + len(held) == len(frame)
     assert not set(members.dictionary.to_pylist()) & set(held.dictionary.to_pylist())
     assert len(held.dictionary) == pytest.approx(400, abs=100)

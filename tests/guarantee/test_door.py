@@ -37,6 +37,7 @@ from tests.encoding.fits import fit
 from tests.guarantee import replay
 from tests.guarantee.methods import METHODS
 from tests.guarantee.tables import bins, door, patients, visits
+from tests.scale.shrinking import whole
 
 EXACT = 1e14  # a cost at which the noise rounds to zero
 
@@ -297,7 +298,7 @@ def test_a_session_shows_its_rows_only_to_an_audit_that_the_ledger_has_noted():
     config.open_session(hold_back=True, audited=True).audit(
         lambda *rows: seen.extend(rows) or 1 / 0
     )
-    assert sum(parts.head(10**9)[0].rows for parts in seen) == 20
+    assert sum(whole(parts).rows for parts in seen) == 20
     assert [entry.kind for entry in Ledger().accounts()[0].entries] == ["charge", "charge", "audit"]
 
 

@@ -52,6 +52,16 @@ def test_the_noise_is_the_multiplier_times_the_bound(cells, rate, max_rows, boun
     assert_normal(first - second, 3 * bound * math.sqrt(2))
 
 
+def test_a_step_keeps_full_precision_whatever_its_caller_has_set():
+    class Scaled(Tally):
+        def forward(self, rows, draws):
+            return super().forward(rows * 1.003, draws)  # which half precision would round away
+
+    step = start_dpsgd("ab", SubsampledGaussian(SILENT, 1.0, 1), Scaled(2))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert step() == pytest.approx([1.003, 1.003], abs=1e-4)
+
+
 def test_no_step_goes_past_the_schedule(draws):
     step = start_dpsgd("ab", SubsampledGaussian(1.0, 1e-15, 3))  # empty batches count too
     for _ in range(3):

@@ -19,6 +19,7 @@ from tests.guarantee import replay
 from tests.guarantee.methods import METHODS, NETWORK_FITS, OwnRowModel
 from tests.guarantee.replay import LeakError, check_neighbour, record
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
+from tests.scale.shrinking import whole
 
 PATIENTS = Table.of(patients(1500))
 WITH_OUTLIER = PATIENTS.plus(OUTLIER, at=0)
@@ -32,7 +33,7 @@ def assert_caught(message, table=PATIENTS, neighbour=WITH_OUTLIER, **options):
 
 
 def columns_of(table):
-    return Rows(Part(table._parts.head(10**9)[0]), View([]))
+    return Rows(Part(whole(table._parts)), View([]))
 
 
 def plant_in_count(monkeypatch, leak):

@@ -19,6 +19,7 @@ from tests.guarantee.methods import METHODS, NETWORK_FITS
 from tests.guarantee.replay import LeakError, check_neighbour, record, replay
 from tests.guarantee.tables import OUTLIER, SCHEMA, Table, patients, visits
 from tests.releasing.attempts import fix_noise
+from tests.scale.shrinking import whole
 
 PATIENTS = Table.of(patients(1500))
 VISITS = Table.of(visits(700))
@@ -134,7 +135,7 @@ def test_a_true_count_planted_on_the_card_is_caught(monkeypatch):
     make_card = releaser.make_card
 
     def careless(policy, config, *rest):
-        return make_card(policy, config, *rest) | {"rows": config.source._parts.head(10**9)[0].rows}
+        return make_card(policy, config, *rest) | {"rows": whole(config.source._parts).rows}
 
     monkeypatch.setattr(releaser, "make_card", careless)
     original = record(PATIENTS, **USUAL)
@@ -172,7 +173,7 @@ def test_neither_side_spends_more_than_the_ledger_was_charged(method, monkeypatc
     (session,) = sessions
     assert session.charge.mu_squared == fit_mu(8, DEFAULT_DELTA) ** 2
     members, held_back = (
-        set(parts.head(10**9)[0].cells["patient_id"].to_pylist()) for parts in session._sides
+        set(whole(parts).cells["patient_id"].to_pylist()) for parts in session._sides
     )
     assert not members & held_back
     assert len(members | held_back) == 700

@@ -20,6 +20,7 @@ from dpsynth.io import limits
 from dpsynth.io.cluster import Client, default_client, with_workers
 from dpsynth.io.parts import ClusterParts, Library, Parts, RawTable, coalesced, compacted, joined
 from dpsynth.io.reading.checks import check_lengths, checked_names, data_positions, trim_name
+from dpsynth.io.reading.database import read_database
 from dpsynth.io.reading.spelling import from_arrow, from_objects
 from dpsynth.io.reading.text import json_names
 from dpsynth.io.sources import Format, TableFile, check_encoding, check_table_name
@@ -55,7 +56,7 @@ def open_parts(
     if client is not None:
         return _on_cluster(file, client)
     if table is not None:
-        return Parts(coalesced(_read_database(source, table)))
+        return Parts(coalesced(read_database(source, table)))
     return Parts(coalesced(read_batches(file)) if file else [read_frame(source)])
 
 
@@ -79,7 +80,7 @@ def column_names(
     """The names of a file's or a database table's columns, from as little of it as can be."""
     check_table_name(source, table)
     if table is not None:
-        with closing(_read_database(str(source), table)) as batches:
+        with closing(read_database(str(source), table)) as batches:
             return next(batches).names
     file = TableFile(Path(source), encoding)
     with _opening(file) as format, closing(read_batches(file)) as batches:
@@ -99,12 +100,6 @@ def _opening(file: TableFile) -> Iterator[Format]:
         yield file.format
     except OSError as error:
         raise file.unreadable(error.errno) from None
-
-
-def _read_database(location: str, table: str) -> Generator[RawTable, None, None]:
-    from dpsynth.io.reading.database import read_database
-
-    return read_database(location, table)
 
 
 def _on_cluster(file: TableFile | None, client: Client) -> Parts:

@@ -17,7 +17,7 @@ from dpsynth.io.parts import RawTable, joined
 from dpsynth.io.reading import checks
 from dpsynth.io.reading.spelling import from_arrow, is_text
 from dpsynth.io.sources import Format, TableFile, read_failure
-from dpsynth.schema.fields import public_type
+from dpsynth.schema.fields import value_type_of
 
 _BATCH_BYTES = 256 * 2**20  # set by hand
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
@@ -84,7 +84,7 @@ def spans(source: TableFile) -> list[Span]:
         with _opened(file_path, path) as file:
             fields, metadata = _fields(file), file.metadata
         constants = _constants(file_path.relative_to(path), fields)
-        stored = {name: public_type(field.type) for name, field in fields.items()}
+        stored = {name: _public_type(field.type) for name, field in fields.items()}
         stored |= dict.fromkeys(constants, pa.string())
         # In order too, or one person's file could decide what the output looks like.
         if found and list(stored.items()) != list(found[0].stored_types.items()):
@@ -105,6 +105,18 @@ def spans(source: TableFile) -> list[Span]:
             fullness = len(groups) * group_rows / rows
             found.append(Span(path, file_path, stamp, groups, constants, stored, rows, fullness))
     return found
+
+
+def _public_type(kind: pa.DataType) -> pa.DataType:
+    """A Parquet column's type, without the parts that writers work out from the cells.
+
+    Those are a decimal's precision and scale, the width of a dictionary's indices, and whatever a
+    list or a struct holds.
+    """
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_decimal(kind):
+        return pa.float64()
+    return kind if value_type_of(kind) else pa.string()
 
 
 def _stamp(metadata: pq.FileMetaData) -> tuple[int, int]:
