@@ -24,7 +24,7 @@ METHODS = {
     "stasy": "neural.models.row_diffusion:Stasy",
     "timeautodiff": "linked.method:Histories",
 }
-"""Each is a `Method`, or a `Generator` for the neural trainers. They are imported on use."""
+"""Each is `module:Class` under `dpsynth.methods`: a `Method` or a `Generator`, imported on use."""
 CUSTOM = "custom"
 """What receipts and the ledger call a user's own generator."""
 
@@ -50,6 +50,8 @@ def stored_method(name: str) -> "Method":
     """The method that can restore a model file, given the name on its receipt."""
     from dpsynth.methods.base import Method
 
+    if name not in (*METHODS, CUSTOM):
+        raise InputError(f"The model was made by a method called {name!r}. Upgrade dpsynth for it.")
     return Method(name) if name == CUSTOM else _built_in(name, None)
 
 

@@ -32,11 +32,13 @@ class BinnedColumn:
 
     name: str
     bins: Bins
+    """The partition to give to `PrivateTable.count`."""
     cells: Floats
     """The rows in each of the fine cells that the bins merge."""
     drawn: Bools
     """The fine cells that synthetic rows can hold. A required column's missing cell is not one."""
     variance: Floats
+    """Of the noise in each bin's count."""
     ordered: int
     """The first this many bins are ranges in rising order. The rest stand alone."""
     edges: Ints | None

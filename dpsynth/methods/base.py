@@ -57,7 +57,7 @@ class Task:
     table: "PrivateTable"
     """Its `remaining` budget is the method's to spend."""
     columns: Sequence[BinnedColumn]
-    """Those that have bins to choose among. A model gives a bin for each, in this order."""
+    """The columns with two or more bins, if any. A model gives a bin for each, in this order."""
     rows: float
     """The noisy count of the rows that queries see."""
     people: float
@@ -96,7 +96,7 @@ class Trained(NamedTuple):
     """What a method learnt: a sampler, the links that its rows keep, and notes for the receipt."""
 
     method: str
-    """For the receipt. A method that cannot serve a table hands it to another."""
+    """The registered name of the method that can `restore` it: its own, unless it handed over."""
     sampler: Sampler
     links: Sequence[Link] = ()
     notes: Sequence[str] = ()
@@ -152,7 +152,7 @@ class Method:
             )
 
     def train(self, task: Task, random: np.random.Generator) -> Trained:
-        """Spend what is left of `task.table`'s budget. All other randomness comes from `random`."""
+        """Spend what is left of `task.table`'s budget. `random` is public, so hides nothing."""
         raise NotImplementedError
 
     def restore(

@@ -279,7 +279,7 @@ class Bins(Partition):
 
 @dataclass(frozen=True, eq=False)
 class Crossed(Partition):
-    """One cell for each pair of two partitions' cells."""
+    """One cell for each pair of two partitions' cells, at `first * second.size + second`."""
 
     first: Partition
     second: Partition

@@ -136,7 +136,7 @@ class Accountant:
         for accountant in self._chain:
             total, budget = accountant.spent + cost, accountant._budget
             if not (total.mu_squared <= budget.mu_squared and total.delta <= budget.delta):
-                raise OverspendError(f"{event} would take the fit past its budget of {budget}.")
+                raise OverspendError(f"{event} needs {cost}, but {accountant.remaining} is left.")
         for accountant in self._chain:
             accountant.spent += cost
             accountant.events.append(event)

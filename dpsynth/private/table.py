@@ -89,7 +89,7 @@ class PrivateTable:
         return PrivateTable(self._parts, self._view, Accountant(budget, self._accountant))
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
-        """The rows in each cell. At worst a person's rows all share one."""
+        """The rows in each cell, for μ² = `cost`. One person moves them by at most `max_rows`."""
         return self._gaussian(self._total(Rows.histogram, rebuilt(partition)), self.max_rows, cost)
 
     def keys(self, key: Expression, cost: Cost) -> NoisyKeys:

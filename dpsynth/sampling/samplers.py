@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Sampler:
-    """A trained model. Most subclasses give only `mixture` and `tensors`.
+    """A trained model. Most subclasses give `mixture`, and `tensors` for `Method.restore` to read.
 
     One whose rows are not independent of one another replaces `draw`, `finish` and `distinct`.
     """

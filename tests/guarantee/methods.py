@@ -55,8 +55,13 @@ def _brief(method, trainer, **choices):
     return {"method": method, "privacy": trainer, "settings": BRIEF_SETTINGS[trainer] | choices}
 
 
-METHODS = {
-    "marginal": {"method": "marginal", "settings": {"steps": 3, "components": 4}},
+_WITHOUT_NETWORKS = {
+    name: {"method": name, "settings": {}}
+    for name in _BUILT_IN
+    if name not in (*NETWORKS, HISTORIES)
+} | {"marginal": {"method": "marginal", "settings": {"steps": 3, "components": 4}}}
+
+METHODS = _WITHOUT_NETWORKS | {
     "pategan from scratch": {"method": "pategan", "warm_start": 0, "settings": _BRIEF},
     "pategan": {"method": "pategan", "settings": _BRIEF},
     "pategan laplace": {
@@ -66,7 +71,7 @@ METHODS = {
     },
     "ctgan dpsgd from scratch": _brief("ctgan", "dpsgd") | {"warm_start": 0},
 }
-"""One for each way of asking about the rows. A new kind of query needs a line here."""
+"""One for each way of asking about the rows, and so every registered method that has no network."""
 
 NETWORK_FITS = {
     f"{name} {trainer}": _brief(name, trainer)
@@ -95,7 +100,7 @@ NETWORK_FITS |= {
 HISTORY_FIT = _brief(HISTORIES, "dpsgd")
 """It needs a person and a time as well."""
 
-EVERY_FIT = {"marginal": METHODS["marginal"]} | NETWORK_FITS
+EVERY_FIT = _WITHOUT_NETWORKS | NETWORK_FITS
 
 
 def history_network(widths, steps, time=0):

@@ -35,6 +35,10 @@ def test_the_manuals_toy_method_is_one_file_and_one_line(tmp_path, monkeypatch):
     assert rows.mean().tolist() == pytest.approx([COINS.mean()] * 2, abs=0.02)
     assert rows.a.corr(rows.b) == pytest.approx(0, abs=0.05)
 
+    monkeypatch.delitem(registry.METHODS, "independent")
+    with pytest.raises(InputError, match="made by a method called 'independent'"):
+        dpsynth.load(tmp_path / "model")
+
 
 @pytest.mark.parametrize(
     ("method", "settings", "steps"),

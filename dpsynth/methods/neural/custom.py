@@ -49,7 +49,8 @@ def check_generator(kind: object) -> type[Generator]:
     """Return `kind` if it is a generator that can be trained privately. Otherwise refuse it."""
     if not (isinstance(kind, type) and issubclass(kind, Generator)):
         raise InputError(
-            f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}."
+            f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}. "
+            "A Method gets its name in dpsynth/registry.py."
         )
     if kind.encoding not in ENCODINGS:
         raise InputError(f"{kind.__name__}.encoding must be one of: {', '.join(ENCODINGS)}.")
