@@ -74,9 +74,8 @@ class Numbers:
     @cached_property
     def cells(self) -> Ints:
         """Missing, and then ranges of about equal mass."""
-        return ranges_of(self.values, equal_mass_cuts(self.typical, MARGINAL_RANGES)).astype(
-            np.int8
-        )
+        cuts = equal_mass_cuts(self.typical, MARGINAL_RANGES)
+        return ranges_of(self.values, cuts).astype(np.int8)
 
 
 Column = Labels | Numbers

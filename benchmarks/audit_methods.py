@@ -8,12 +8,13 @@ Cells are lower bounds on ε. Those of one audit hold together with 95% confiden
 import argparse
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from unittest.mock import patch
 
 from measure import HISTORIES, markdown, networks
 
 import dpsynth
-from dpsynth.auditing.methods import MARGINAL_RUNS, SLOW_RUNS, OwnMethod
+from dpsynth.auditing.methods import MARGINAL_RUNS, SLOW_RUNS, fit_and_sample
 from dpsynth.private.mechanisms import Accountant, NoisyMax
 
 TESTS = (
@@ -26,7 +27,7 @@ TESTS = (
 class Faulty:
     """Draws less noise than it charges for. The rest of the fit still believes the charge."""
 
-    honest: OwnMethod
+    honest: partial
     cut: float
     only_training: bool
 
@@ -69,7 +70,8 @@ def main() -> None:
             if trainer and arguments.trainer not in (None, trainer):
                 continue
             warm_start = arguments.warm_start if network else None
-            honest = OwnMethod(method, 1.0, privacy=trainer, warm_start=warm_start)
+            own = dpsynth.Synthesizer(method, epsilon=1.0, privacy=trainer, warm_start=warm_start)
+            honest = partial(fit_and_sample, own)
             for cut in arguments.cuts:
                 start = time.perf_counter()
                 result = dpsynth.audit_method(

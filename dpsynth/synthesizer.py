@@ -17,7 +17,7 @@ from dpsynth.io.cluster import Client, connected
 from dpsynth.io.paths import Files, inputs_of_fit, refuse_overlap
 from dpsynth.io.reading import open_parts
 from dpsynth.io.writing import to_frame
-from dpsynth.methods.base import Options
+from dpsynth.methods.base import Method, Options
 from dpsynth.private.session import Session, Source
 from dpsynth.progress import Progress, check_progress, silent
 from dpsynth.registry import choose_method
@@ -110,10 +110,7 @@ class Synthesizer:
                 f"A fit has no option {name!r}. Correct its name or, if it is one of the method's "
                 'settings, give it as in settings={"steps": 100}.'
             )
-        check_guarantee(self.epsilon, self.delta)
-        settings = {} if self.settings is None else self.settings
-        options = Options(self.privacy, self.warm_start, settings, self.device, time is not None)
-        method, declared = choose_method(self.method, options), load_schema(schema)
+        method, declared = self.chosen_method(time is not None), load_schema(schema)
         source = Source(open_parts(data, declared.names, table, client, encoding))
         check_sampling(rows, len(source.names))
         fields = declared.fields_for(source.names, source.stored_types)
@@ -134,6 +131,13 @@ class Synthesizer:
             dataset,
             inputs,
         )
+
+    def chosen_method(self, sequential: bool) -> Method:
+        """Check ε, δ and the method's options, for histories if `sequential` or else for rows."""
+        check_guarantee(self.epsilon, self.delta)
+        settings = {} if self.settings is None else self.settings
+        options = Options(self.privacy, self.warm_start, settings, self.device, sequential)
+        return choose_method(self.method, options)
 
     def run(self, config: FitConfig, session: Session, progress: Progress = silent) -> Self:
         """The half of `fit` that learns, once `config.open_session` has charged the ledger."""

@@ -42,11 +42,8 @@ class Space:
         bucket_rows: int = 2048,
         block_rows: int = REFERENCE_BLOCK,
     ) -> None:
-        self._search, self._bucket_rows, self._block_rows = (
-            search or smallest,
-            bucket_rows,
-            block_rows,
-        )
+        self._search = search or smallest
+        self._bucket_rows, self._block_rows = bucket_rows, block_rows
         self._numbers = [column for column in columns if isinstance(column, Numbers)]
         self._labels = [column for column in columns if isinstance(column, Labels)]
         self._axes = [_axes(len(column.labels)) for column in self._labels]
@@ -101,9 +98,8 @@ class Space:
             scores, rows = np.take_along_axis(scores, order, 1), np.take_along_axis(rows, order, 1)
         # Products in float32 find the candidates. Their distances are then worked out exactly.
         distances = self.distances(queries[:, None], rows)
-        order = np.argsort(distances, axis=1, kind="stable")[
-            :, np.arange(count).clip(max=wanted - 1)
-        ]
+        ranks = np.arange(count).clip(max=wanted - 1)
+        order = np.argsort(distances, axis=1, kind="stable")[:, ranks]
         return Nearest(np.take_along_axis(rows, order, 1), np.take_along_axis(distances, order, 1))
 
     def distances(self, first: Ints, second: Ints) -> Floats:

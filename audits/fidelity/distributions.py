@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
 from audits.arrays import Floats, Ints, at_most, joint_cells
@@ -93,11 +93,12 @@ class Fidelity:
         """Measure them on up to `MOST_ROWS` random rows of each table."""
         parts = [at_most(MOST_ROWS, rows, random) for rows in tables.compared]
         orders = range(1, min(len(tables.columns), 3) + 1)
+        associated = tables.columns[:MOST_ASSOCIATED_COLUMNS]
         return cls(
             [_column(column, *parts[:2]) for column in tables.columns],
             {str(order): _marginal_error(tables, order, parts, random) for order in orders},
-            _associations(list(tables.columns[:MOST_ASSOCIATED_COLUMNS]), parts),
-            _small_groups(list(tables.columns[:MOST_ASSOCIATED_COLUMNS]), parts),
+            _associations(associated, parts),
+            _small_groups(associated, parts),
         )
 
 
@@ -154,13 +155,13 @@ def _marginal_error(
     return Error(*np.mean(errors, axis=0).tolist())
 
 
-def _associations(columns: list[Column], parts: list[Ints]) -> Associations:
+def _associations(columns: Sequence[Column], parts: list[Ints]) -> Associations:
     real, synthetic, holdout = (_association_matrix(columns, rows) for rows in parts)
     distance = Error(*(float(np.linalg.norm(real - other)) for other in (synthetic, holdout)))
     return Associations([c.name for c in columns], real.tolist(), synthetic.tolist(), distance)
 
 
-def _small_groups(columns: list[Column], parts: list[Ints]) -> list[Group]:
+def _small_groups(columns: Sequence[Column], parts: list[Ints]) -> list[Group]:
     groups = []
     cells = [np.column_stack([column.cells[rows] for column in columns]) for rows in parts]
     size = _CELLS_A_COLUMN * len(columns)
@@ -198,7 +199,8 @@ def _association_matrix(columns: Sequence[Column], rows: Ints) -> Floats:
 
 def theils_u(first: Ints, second: Ints) -> tuple[float, float]:
     """The share of the first's entropy that the second explains, and the other way round."""
-    own, other, joint = map(_entropy, (first, second, first * (second.max() + 1) + second))
+    samples = first, second, joint_cells([first, second])[0]
+    own, other, joint = (float(stats.entropy(np.bincount(cells))) for cells in samples)
     shared = max(own + other - joint, 0)
     return shared / own if own else 0.0, shared / other if other else 0.0
 
@@ -211,7 +213,3 @@ def correlation_ratio(cells: Ints, values: Floats) -> float:
     cells, centred = cells[filled], values[filled] - values[filled].mean()
     between = np.bincount(cells, centred) ** 2 / np.bincount(cells).clip(min=1)
     return float(np.sqrt(between.sum() / (centred @ centred)))
-
-
-def _entropy(cells: Ints) -> float:
-    return float(special.entr(np.bincount(cells) / len(cells)).sum())

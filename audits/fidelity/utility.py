@@ -1,6 +1,7 @@
 """Train on synthetic rows, train on real ones, and test both on the held-back rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn import metrics
@@ -45,25 +46,27 @@ class Utility:
         return cls(target.name, "r2" if is_number else "auc", *scores)
 
 
-def _features(columns: list[Column], train: Ints, test: Ints) -> tuple[Floats, Floats, list[bool]]:
+def _fitted(
+    learner: Any, columns: list[Column], answers: Floats | Ints, train: Ints, test: Ints
+) -> tuple[Any, Floats]:
+    """A model that has learnt the `answers` of the `train` rows, and the `test` rows' features."""
     sources = [c.cells if isinstance(c, Labels) else c.values for c in columns]
-    first, second = (
+    known, unseen = (
         np.column_stack([s[rows] for s in sources]).astype(float) for rows in (train, test)
     )
-    first[:, np.isnan(first).all(axis=0)] = 0  # the learner cannot bin a column with no values
-    return first, second, [isinstance(column, Labels) for column in columns]
+    known[:, np.isnan(known).all(axis=0)] = 0  # the learner cannot bin a column with no values
+    is_label = [isinstance(column, Labels) for column in columns]
+    model = learner(categorical_features=is_label, random_state=0, **_BOOSTING)
+    return model.fit(known, answers), unseen
 
 
 def _r2(columns: list[Column], target: Column, train: Ints, test: Ints) -> float | None:
-    known, unseen, is_label = _features(columns, train, test)
-    model = HistGradientBoostingRegressor(
-        categorical_features=is_label, random_state=0, **_BOOSTING
-    )
     # The learner's gradients are float32, which very large or small values would not fit.
     centre, spread = np.median(target.values[test]), target.values[test].std() or 1.0
     answers, truth = ((target.values[rows] - centre) / spread for rows in (train, test))
-    guesses = model.fit(known, answers.clip(-_FARTHEST, _FARTHEST)).predict(unseen)
-    return float(metrics.r2_score(truth, guesses))
+    answers = answers.clip(-_FARTHEST, _FARTHEST)
+    model, unseen = _fitted(HistGradientBoostingRegressor, columns, answers, train, test)
+    return float(metrics.r2_score(truth, model.predict(unseen)))
 
 
 def _auc(columns: list[Column], target: Column, train: Ints, test: Ints) -> float | None:
@@ -73,11 +76,8 @@ def _auc(columns: list[Column], target: Column, train: Ints, test: Ints) -> floa
         return None
     if np.ptp(classes[train]) == 0:
         return 0.5
-    known, unseen, is_label = _features(columns, train, test)
-    model = HistGradientBoostingClassifier(
-        categorical_features=is_label, random_state=0, **_BOOSTING
-    )
-    probabilities = model.fit(known, classes[train]).predict_proba(unseen)
+    model, unseen = _fitted(HistGradientBoostingClassifier, columns, classes[train], train, test)
+    probabilities = model.predict_proba(unseen)
     aucs = [
         metrics.roc_auc_score(classes[test] == one, probabilities @ (model.classes_ == one))
         for one in present

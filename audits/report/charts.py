@@ -135,15 +135,9 @@ def heat_map(
         look: dict[str, Any] = {"size": 9.5, "color": _QUIET}
         margin = -0.5 - 4 * count / side
         for at, label in enumerate(names):
+            numbered = f"{name(label, 17)}\u200e\u2002{at + 1}"
             axes.text(at, margin, str(at + 1), ha="center", **look)
-            axes.text(
-                margin,
-                at,
-                f"{name(label, 17)}\u200e\u2002{at + 1}",
-                ha="right",
-                va="center",
-                **look,
-            )
+            axes.text(margin, at, numbered, ha="right", va="center", **look)
         return _inline(axes, description)
 
 

@@ -15,7 +15,7 @@ from audits.attacks.closeness import Percentiles
 from audits.attacks.evidence import Roc
 from audits.attacks.membership import BLUR, SHARES, Membership
 from audits.fidelity.distributions import Associations, ColumnFidelity
-from audits.fidelity.histories import LagCorrelation, Lengths, Table, Transitions
+from audits.fidelity.histories import LagCorrelation, Lengths
 from audits.files import write_privately
 from audits.report.charts import (
     MARKED_STYLES,
@@ -33,8 +33,7 @@ from audits.report.results import Results
 
 FORMAT_VERSION = 1
 # How much a page has room for.
-_MOST_COLUMNS, _MOST_IN_A_SMALL_MAP, _MOST_PAIRS = 36, 20, 5
-_MOST_CORRELATIONS, _MOST_TRANSITIONS = 20, 4
+_MOST_COLUMNS, _MOST_IN_A_SMALL_MAP, _MOST_PAIRS, _MOST_CORRELATIONS = 36, 20, 5, 20
 _FEWEST_ACCUSED = 10  # for a point of a curve to be drawn in full
 
 
@@ -57,8 +56,8 @@ class Report(Results):
 
     def html(self) -> str:
         """The page that `to_html` writes."""
-        charts = attack_curves, cumulative, histogram, heat_maps, lengths, onward
-        choices = shown_columns, label_columns, most_changed, shown_correlations, shown_transitions
+        charts = attack_curves, cumulative, histogram, heat_maps, lengths
+        choices = shown_columns, label_columns, most_changed, shown_correlations
         draw = {function.__name__: function for function in (*charts, *choices)}
         findings, control = findings_of(self), {"blur": BLUR, "shares": SHARES}
         return render("audit.html", report=self, findings=findings, draw=draw, control=control)
@@ -193,13 +192,3 @@ def shown_correlations(correlations: Sequence[LagCorrelation]) -> list[LagCorrel
     """The least faithful, worst first."""
     worst = sorted(correlations, key=lambda one: -abs((one.real or 0) - (one.synthetic or 0)))
     return worst[:_MOST_CORRELATIONS]
-
-
-def shown_transitions(transitions: Sequence[Transitions]) -> list[Transitions]:
-    """The least faithful, worst first."""
-    return sorted(transitions, key=lambda one: -one.error.synthetic)[:_MOST_TRANSITIONS]
-
-
-def onward(shares: Table) -> list[list[float | None]]:
-    """Each line as shares of its own total, or as None if no pair starts there."""
-    return [[share / sum(line) if any(line) else None for share in line] for line in shares]

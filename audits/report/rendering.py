@@ -35,9 +35,6 @@ def _environment(package: str) -> Environment:
     return environment
 
 
-# Control codes, marks that reverse the text after them, and what UTF-8 cannot hold.
-
-
 def name(text: str, most: int = 80) -> str:
     """A column's name or a label. A long one loses its middle, since ends tell names apart."""
     if len(text) > most:

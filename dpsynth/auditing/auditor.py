@@ -199,14 +199,12 @@ def _judge(
     """`raws` is emptied once read, since three long tables' text takes much memory."""
     file = Path(source) if isinstance(source, str | os.PathLike) else None
     fields = [replace(f, type="string") if f.name == unit.column else f for f in fields]
-    real, holdout, synthetic = typed_frames(raws, fields, unit.time)
+    frames = typed_frames(raws, fields, unit.time)
     raws.clear()
     identifiers = [f.name for f in fields if f.unique or (not f.labels and _names_someone(f.name))]
     try:
         return audits.audit(
-            real,
-            holdout,
-            synthetic,
+            *frames,
             person=unit.column,
             time=unit.time,
             target=target,

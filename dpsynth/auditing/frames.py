@@ -91,11 +91,8 @@ def _type(field: Field, real: Rows, is_time: bool) -> ValueType:
     if field.type:
         return field.type
     name, kinds = field.name, _kinds(real, field.name)
-    if (
-        not max(kinds.numbers, kinds.times)
-        >= _NEARLY_ALL * (len(real) - kinds.of(Kind.MISSING))
-        > 0
-    ):
+    filled = len(real) - kinds.of(Kind.MISSING)
+    if not filled or max(kinds.numbers, kinds.times) < _NEARLY_ALL * filled:
         return "string"
     if kinds.times > kinds.numbers:
         # A stray `43:20` among dates does not make them durations.

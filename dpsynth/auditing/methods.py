@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,11 @@ from accounting import DEFAULT_DELTA, Ledger
 from audits import AuditError
 from audits.mechanisms import FitAndSample, MechanismAudit, audit_mechanism
 from dpsynth.errors import InputError
-from dpsynth.fit.config import check_guarantee
 from dpsynth.io.cluster import Client, connected
 from dpsynth.io.parts import in_order
 from dpsynth.io.paths import temporary_folder
-from dpsynth.methods.base import Options
 from dpsynth.progress import Progress, check_progress, silent
-from dpsynth.registry import METHODS, choose_method, stored_method
+from dpsynth.registry import METHODS, stored_method
 from dpsynth.synthesizer import Frame, Synthesizer
 
 if TYPE_CHECKING:
@@ -59,13 +57,17 @@ def audit_method(
     """
     check_progress(progress)
     if isinstance(method, str | type):
-        check_guarantee(epsilon, delta)
-        options = Options(
-            privacy, warm_start, {} if settings is None else settings, "cpu", _is_sequential(method)
+        synthesizer = Synthesizer(
+            method,
+            epsilon=epsilon,
+            delta=delta,
+            privacy=privacy,
+            warm_start=warm_start,
+            settings=settings,
         )
-        chosen = choose_method(method, options)
+        chosen = synthesizer.chosen_method(_is_sequential(method))
         name, usual_runs = chosen.name, SLOW_RUNS if chosen.neural else MARGINAL_RUNS
-        method = OwnMethod(method, epsilon, delta, privacy, warm_start, settings)
+        method = partial(fit_and_sample, synthesizer)
     elif not callable(method):
         raise InputError(
             f"A method to audit is a name or a function, not {type(method).__name__}. "
@@ -106,28 +108,20 @@ def _on_cluster(client: Client, fits: Iterable[Callable[[], Any]]) -> Iterator[A
         ) from error
 
 
-@dataclass(frozen=True)
-class OwnMethod:
-    """An ordinary fit, charged to a ledger that lasts no longer than it does."""
-
-    method: "str | type[Generator]"
-    epsilon: float
-    delta: float = DEFAULT_DELTA
-    privacy: str | None = None
-    warm_start: float | None = None
-    settings: Mapping[str, object] | None = None
-
-    def __call__(self, frame: Frame, schema: dict[str, Any], rows: int) -> Frame:
-        synthesizer = Synthesizer(**vars(self))
-        unit: dict[str, Any] = {"person": "none"}
-        if _is_sequential(self.method):
-            frame, schema = _as_histories(frame, schema)
-            unit = {"person": _PERSON, "time": _TIME}
-        with temporary_folder() as folder:
-            ledger = Ledger(folder / "ledger.sqlite")
-            ledger.set_budget("made-up", math.inf)
-            synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", **unit)
-        return synthesizer.sample(rows)
+def fit_and_sample(
+    synthesizer: Synthesizer, frame: Frame, schema: dict[str, Any], rows: int
+) -> Frame:
+    """Rows from an ordinary fit of a copy, charged to a ledger that lasts no longer than it."""
+    synthesizer = replace(synthesizer)
+    unit: dict[str, Any] = {"person": "none"}
+    if _is_sequential(synthesizer.method):
+        frame, schema = _as_histories(frame, schema)
+        unit = {"person": _PERSON, "time": _TIME}
+    with temporary_folder() as folder:
+        ledger = Ledger(folder / "ledger.sqlite")
+        ledger.set_budget("made-up", math.inf)
+        synthesizer.fit(frame, schema=schema, ledger=ledger, dataset="made-up", **unit)
+    return synthesizer.sample(rows)
 
 
 def _is_sequential(method: object) -> bool:

@@ -51,11 +51,10 @@ def measure(
     if not reference.columns:
         reason = "Every column was filled artificially. Declare their types or labels."
         return [Criterion.unmeasurable("columns", 1, reason)]
-    privacy, errors = policy.privacy, policy.accuracy.model_dump().values()
-    limits = {way: limit for way, limit in zip(accuracy.WAYS, errors, strict=True) if limit < 1}
+    privacy, limits = policy.privacy, policy.accuracy.measured(accuracy.WAYS)
     person, time = config.unit.column, config.unit.time
     counts_losses = person is not None and min(policy.people.model_dump().values()) < 1
-    over_time = histories.limits_of(policy.histories) if time else {}
+    over_time = policy.histories.measured(histories.NAMES) if time else {}
     shared = _weights(
         closeness=min(privacy.max_membership_advantage, privacy.max_closeness_excess) < 1,
         copies=privacy.max_copy_excess < 1,

@@ -18,10 +18,10 @@ from dpsynth.private.mechanisms import NoisyCounts
 from dpsynth.private.rows import Rows
 from dpsynth.private.vectors import Marginals, Stacked, clipped_sum
 from dpsynth.releasing.criteria import ERROR_REMEDY, Criterion, Estimate, Split, mean_error
-from dpsynth.releasing.policy import Histories
 from dpsynth.releasing.reference import Reference
 
 LENGTHS, TRANSITIONS, CORRELATIONS = "length error", "transition error", "lag-1 correlation error"
+NAMES = LENGTHS, TRANSITIONS, CORRELATIONS
 # Weights in the gate's budget, of each criterion and of the count of pairs. Set by hand.
 _WEIGHTS = {LENGTHS: 0.15, TRANSITIONS: 0.1, CORRELATIONS: 0.4}
 _PAIRS = 0.2
@@ -38,17 +38,10 @@ _FOLLOWS = Lagged(Whole())
 """Its first cell holds the rows that follow another."""
 
 
-def limits_of(histories: Histories) -> dict[str, float]:
-    """The limits that are to be measured, by their criteria's names."""
-    limits = zip(_WEIGHTS, histories.model_dump().values(), strict=True)
-    return {name: limit for name, limit in limits if limit < 1}
-
-
 def weights(limits: dict[str, float]) -> dict[str, float]:
     """The weights in the gate's budget of the queries that these limits call for."""
-    return {name: _WEIGHTS[name] for name in limits} | {
-        "pairs": _PAIRS * bool(limits.keys() - {LENGTHS})
-    }
+    pairs = _PAIRS * bool(limits.keys() - {LENGTHS})
+    return {name: _WEIGHTS[name] for name in limits} | {"pairs": pairs}
 
 
 def history_errors(

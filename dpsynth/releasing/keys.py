@@ -2,7 +2,6 @@
 
 import base64
 import os
-import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from platformdirs import user_data_path
 from securesystemslib.signer import CryptoSigner, SSlibKey
 
+from audits.files import draft_beside
 from dpsynth.errors import InputError
 
 _PREFIX = "ed25519:"
@@ -32,7 +32,7 @@ class Key:
     @property
     def public_path(self) -> Path:
         """The .pub file beside the private key's."""
-        return _public_path(self.path)
+        return Path(f"{self.path}.pub")
 
 
 def keygen(path: str | Path | None = None) -> Key:
@@ -133,10 +133,6 @@ def _key_path(path: str | Path | None) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's can raise)
 
 
-def _public_path(path: Path) -> Path:
-    return Path(f"{path}.pub")
-
-
 def _read(path: Path, remedy: str) -> bytes:
     try:
         with path.open("rb") as file:
@@ -147,7 +143,7 @@ def _read(path: Path, remedy: str) -> bytes:
 
 def _create(path: Path, content: bytes, mode: int) -> None:
     """A link appears whole and, unlike a rename, never replaces a file."""
-    draft = path.with_name(f".dpsynth-{secrets.token_hex(8)}.tmp")
+    draft = draft_beside(path)
     try:
         _write_new(draft, content, mode)
         try:

@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -37,6 +38,11 @@ def _checked_unit(unit: str) -> str:
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    def measured(self, names: Sequence[str]) -> dict[str, float]:
+        """Of a section of limits on shares: those below 1, by these names for its keys."""
+        limits = zip(names, self.model_dump().values(), strict=True)
+        return {name: limit for name, limit in limits if limit < 1}
 
 
 class Budget(_Section):
