@@ -4,7 +4,8 @@ One backward pass gives every layer's inputs and output gradients, from which co
 gradient and its length. That is sound only if rows do not affect one another: see `probe.py`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,28 @@ def clip_and_sum(
     found = {weight: total for part in parts for weight, total in part.sums(scales, kept).items()}
     sums = [found[w] if w in found else torch.zeros_like(w) for w in trainable(module)]
     return Clipped(torch.cat([part.flatten() for part in sums]), lengths)
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """TF32 keeps 10 bits and half precision no more, which would eat the margin of clipping."""
+    backends: Any = torch.backends
+    matmul, cudnn, mkldnn = backends.cuda.matmul, backends.cudnn, backends.mkldnn
+    switches: list[tuple[Any, str, object]]
+    # Torch 2.9 renamed the switches, and refuses to read the old once the new have been set.
+    if not (hasattr(cudnn, "conv") and hasattr(cudnn, "rnn")):
+        switches = [(part, "allow_tf32", False) for part in (matmul, cudnn) if device == "cuda"]
+    elif device == "cuda":
+        switches = [(part, "fp32_precision", "ieee") for part in (matmul, cudnn.conv, cudnn.rnn)]
+    else:
+        parts = mkldnn.matmul, mkldnn.conv, mkldnn.rnn
+        switches = [(p, "fp32_precision", "ieee") for p in parts if p.fp32_precision != "none"]
+    with ExitStack() as stack:
+        for part, name, value in switches:
+            stack.callback(setattr, part, name, getattr(part, name))
+            setattr(part, name, value)
+        stack.enter_context(torch.autocast(device, enabled=False))
+        yield
 
 
 _Call = tuple[Tensor, Tensor]

@@ -10,8 +10,7 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import torch
@@ -20,7 +19,7 @@ from torch import Tensor, nn
 from accounting import SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private import noise
-from dpsynth.private.clipping import clip_and_sum, trainable
+from dpsynth.private.clipping import clip_and_sum, full_precision, trainable
 from dpsynth.private.mechanisms import Accountant, GaussianMechanism, OverspendError
 
 RowLoss = nn.Module
@@ -141,25 +140,3 @@ def random_state() -> Tensor:
 def _gpus_in_use() -> list[int]:
     device = torch.empty(0).device  # in older versions, get_default_device overlooks a context
     return [device.index] if device.type == "cuda" else []
-
-
-@contextmanager
-def full_precision(device: str) -> Iterator[None]:
-    """TF32 keeps 10 bits and half precision no more, which would eat the margin of clipping."""
-    backends: Any = torch.backends
-    matmul, cudnn, mkldnn = backends.cuda.matmul, backends.cudnn, backends.mkldnn
-    switches: list[tuple[Any, str, object]]
-    # Torch 2.9 renamed the switches, and refuses to read the old once the new have been set.
-    if not (hasattr(cudnn, "conv") and hasattr(cudnn, "rnn")):
-        switches = [(part, "allow_tf32", False) for part in (matmul, cudnn) if device == "cuda"]
-    elif device == "cuda":
-        switches = [(part, "fp32_precision", "ieee") for part in (matmul, cudnn.conv, cudnn.rnn)]
-    else:
-        parts = mkldnn.matmul, mkldnn.conv, mkldnn.rnn
-        switches = [(p, "fp32_precision", "ieee") for p in parts if p.fp32_precision != "none"]
-    with ExitStack() as stack:
-        for part, name, value in switches:
-            stack.callback(setattr, part, name, getattr(part, name))
-            setattr(part, name, value)
-        stack.enter_context(torch.autocast(device, enabled=False))
-        yield

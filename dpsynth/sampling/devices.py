@@ -39,11 +39,8 @@ def running_on(device: str, seed: int = 0) -> Iterator[None]:
     """Compute on `device` from `seed`. The caller's settings and random state are restored."""
     import torch
 
-    from dpsynth.private.gradients import forked_random_state
-
-    with ExitStack() as stack:
-        stack.enter_context(torch_defaults(device))
-        stack.enter_context(forked_random_state())
+    gpus = [torch.cuda.current_device()] if device == "cuda" else []
+    with torch_defaults(device), torch.random.fork_rng(devices=gpus, device_type="cuda"):
         torch.default_generator.manual_seed(seed)
         if device == "cuda":
             torch.cuda.manual_seed(seed)
@@ -58,7 +55,7 @@ def torch_defaults(device: str = "cpu") -> Iterator[None]:
         return
     import torch
 
-    from dpsynth.private.gradients import full_precision
+    from dpsynth.private.clipping import full_precision
 
     with ExitStack() as stack:
         if device == "cuda":

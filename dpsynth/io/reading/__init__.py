@@ -20,12 +20,11 @@ from dpsynth.io import limits
 from dpsynth.io.cluster import Client, default_client, with_workers
 from dpsynth.io.parts import ClusterParts, Library, Parts, RawTable, coalesced, compacted, joined
 from dpsynth.io.reading.checks import check_lengths, checked_names, data_positions, trim_name
-from dpsynth.io.reading.database import read_database
 from dpsynth.io.reading.spelling import from_arrow, from_objects
 from dpsynth.io.reading.text import json_names
 from dpsynth.io.sources import Format, TableFile, check_encoding, check_table_name
 
-# Each is imported on use, to keep start-up short.
+# Each is imported on use, as the reader of databases is, to keep start-up short.
 _READERS = {
     Format.CSV: "delimited:read_delimited",
     Format.TSV: "delimited:read_delimited",
@@ -56,6 +55,8 @@ def open_parts(
     if client is not None:
         return _on_cluster(file, client)
     if table is not None:
+        from dpsynth.io.reading.database import read_database
+
         return Parts(coalesced(read_database(source, table)))
     return Parts(coalesced(read_batches(file)) if file else [read_frame(source)])
 
@@ -80,6 +81,8 @@ def column_names(
     """The names of a file's or a database table's columns, from as little of it as can be."""
     check_table_name(source, table)
     if table is not None:
+        from dpsynth.io.reading.database import read_database
+
         with closing(read_database(str(source), table)) as batches:
             return next(batches).names
     file = TableFile(Path(source), encoding)
