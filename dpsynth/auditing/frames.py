@@ -92,8 +92,9 @@ def _type(field: Field, real: Rows, is_time: bool) -> ValueType:
     if field.type:
         return field.type
     name, kinds = field.name, _kinds(real, field.name)
-    enough = _NEARLY_ALL * (len(real) - kinds.of(Kind.MISSING))
-    if not (max(kinds.numbers, kinds.times) >= enough > 0 or _has_words(real, name, kinds)):
+    filled = len(real) - kinds.of(Kind.MISSING)
+    is_typed = filled and max(kinds.numbers, kinds.times) >= _NEARLY_ALL * filled
+    if not (is_typed or _has_words(real, name, kinds)):
         return "string"
     if kinds.times > kinds.numbers:
         # A stray `43:20` among dates does not make them durations.

@@ -10,7 +10,7 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import torch
@@ -19,8 +19,7 @@ from torch import Tensor, nn
 from accounting import SubsampledGaussian
 from dpsynth.arrays import Floats, Ints
 from dpsynth.private import noise
-from dpsynth.private.clipping import clip_and_sum, trainable
-from dpsynth.private.devices import forked_random_state
+from dpsynth.private.clipping import clip_and_sum, full_precision, trainable
 from dpsynth.private.mechanisms import Accountant, GaussianMechanism, OverspendError
 
 RowLoss = nn.Module
@@ -76,6 +75,7 @@ class NoisyGradients:
         with (
             forked_random_state(),
             _one_thread(),
+            full_precision(torch.empty(0).device.type),
             torch.enable_grad(),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -125,3 +125,18 @@ def _one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def forked_random_state() -> AbstractContextManager[None]:
+    """Afterwards torch's generators are as they were, on the host and on the device in use."""
+    return torch.random.fork_rng(devices=_gpus_in_use(), device_type="cuda")
+
+
+def random_state() -> Tensor:
+    """The state of torch's generators, on the host and on the device in use."""
+    return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus_in_use())])
+
+
+def _gpus_in_use() -> list[int]:
+    device = torch.empty(0).device  # in older versions, get_default_device overlooks a context
+    return [device.index] if device.type == "cuda" else []

@@ -19,18 +19,12 @@ from dpsynth.errors import InputError
 from dpsynth.io import limits
 from dpsynth.io.cluster import Client, default_client, with_workers
 from dpsynth.io.parts import ClusterParts, Library, Parts, RawTable, coalesced, compacted, joined
-from dpsynth.io.reading.checks import (
-    check_cells,
-    check_lengths,
-    checked_names,
-    data_positions,
-    trim_name,
-)
+from dpsynth.io.reading.checks import check_lengths, checked_names, data_positions, trim_name
 from dpsynth.io.reading.spelling import from_arrow, from_objects
 from dpsynth.io.reading.text import json_names
 from dpsynth.io.sources import Format, TableFile, check_encoding, check_table_name
 
-# Each is imported on use, to keep start-up short.
+# Each is imported on use, as the reader of databases is, to keep start-up short.
 _READERS = {
     Format.CSV: "delimited:read_delimited",
     Format.TSV: "delimited:read_delimited",
@@ -61,7 +55,9 @@ def open_parts(
     if client is not None:
         return _on_cluster(file, client)
     if table is not None:
-        return Parts(coalesced(_read_database(source, table)))
+        from dpsynth.io.reading.database import read_database
+
+        return Parts(coalesced(read_database(source, table)))
     return Parts(coalesced(read_batches(file)) if file else [read_frame(source)])
 
 
@@ -74,7 +70,7 @@ def read_table(
     file = TableFile(Path(source), encoding, tuple(map(trim_name, expected)), is_streamed=False)
     batches, cells = [], 0
     for batch in read_batches(file):
-        check_cells(cells := cells + batch.rows * len(batch.names), limits.MAX_CELLS)
+        limits.check_cells(cells := cells + batch.rows * len(batch.names), limits.MAX_CELLS)
         batches.append(batch)
     return joined(batches)
 
@@ -85,7 +81,9 @@ def column_names(
     """The names of a file's or a database table's columns, from as little of it as can be."""
     check_table_name(source, table)
     if table is not None:
-        with closing(_read_database(str(source), table)) as batches:
+        from dpsynth.io.reading.database import read_database
+
+        with closing(read_database(str(source), table)) as batches:
             return next(batches).names
     file = TableFile(Path(source), encoding)
     with _opening(file) as format, closing(read_batches(file)) as batches:
@@ -105,12 +103,6 @@ def _opening(file: TableFile) -> Iterator[Format]:
         yield file.format
     except OSError as error:
         raise file.unreadable(error.errno) from None
-
-
-def _read_database(location: str, table: str) -> Generator[RawTable, None, None]:
-    from dpsynth.io.reading.database import read_database
-
-    return read_database(location, table)
 
 
 def _on_cluster(file: TableFile | None, client: Client) -> Parts:

@@ -13,9 +13,9 @@ from dpsynth.methods.neural.method import Neural
 from dpsynth.methods.neural.models.generator import Generator, LossOf, RowModel
 from dpsynth.methods.neural.models.layers import LABEL, SCALAR, Layout
 from dpsynth.private.clipping import trainable
-from dpsynth.private.devices import choose_device, running_on
 from dpsynth.private.probe import probe
 from dpsynth.sampling.decoder import Link
+from dpsynth.sampling.devices import choose_device, running_on
 
 _WIDTHS, _ROWS = (3, 2, 5, 4), 7  # of the artificial table
 
@@ -49,7 +49,8 @@ def check_generator(kind: object) -> type[Generator]:
     """Return `kind` if it is a generator that can be trained privately. Otherwise refuse it."""
     if not (isinstance(kind, type) and issubclass(kind, Generator)):
         raise InputError(
-            f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}."
+            f"A method is a name, or a class derived from dpsynth.Generator, not {kind!r}. "
+            "A Method gets its name in dpsynth/registry.py."
         )
     if kind.encoding not in ENCODINGS:
         raise InputError(f"{kind.__name__}.encoding must be one of: {', '.join(ENCODINGS)}.")
