@@ -3,6 +3,7 @@
 Start at `columns`, which measures a table. `discovery` decides what each column is, with the help
 of `notations`. Labels are then measured by `labels`, and numbers and times by `ranges`, with
 `quantizer` and `density`. The results are the types in `histograms`, which `binning` coarsens.
+Dates and timestamps also get a `calendar`, which `calendar_counts` measures with `periods`.
 
 A *tick* is one step of a quantized number. A histogram's *cell* is one label or a range of ticks,
 and a *bin* is a group of cells. A *spike* is one exact value that many rows share.

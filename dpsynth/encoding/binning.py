@@ -124,7 +124,7 @@ class Codebook:
     def cells(self, bins: Ints, random: np.random.Generator) -> Ints:
         """Draw a fine cell from each of these bins, as often as its weight gives to within one."""
         if np.count_nonzero(self.weights) == self.size:
-            return self.weights.argmax(axis=1).take(bins)
+            return np.asarray(self.weights.argmax(axis=1).take(bins))
         cells, order = np.empty(len(bins), np.intp), np.argsort(bins, kind="stable")
         ends = np.cumsum(np.bincount(bins, minlength=self.size))
         for weights, rows in zip(self.weights, np.split(order, ends[:-1]), strict=True):
@@ -160,13 +160,16 @@ def signal_to_noise(rows: float, columns: int, mu_squared: float, max_rows: int)
 
 
 def bin_column(
-    field: Field, measured: Measurement, resolution: Resolution
+    field: Field, measured: Measurement, resolution: Resolution, cuts: Ints | None = None
 ) -> tuple[Codebook, BinnedColumn]:
-    """Bin a measured column. Returns its codebook for decoding, and the methods' view of it."""
+    """Bin a measured column. Returns its codebook for decoding, and the methods' view of it.
+
+    Ranges are cut at `cuts` if they are given, and otherwise at quantiles.
+    """
     histogram, partition = measured.histogram, measured.partition
     if isinstance(histogram, RangeHistogram) and isinstance(partition, Ranges):
         words = measured.words
-        measured, groups = _group_ranges(histogram, partition, measured.variance, resolution)
+        measured, groups = _group_ranges(histogram, partition, measured.variance, resolution, cuts)
         if words:
             measured, groups = add_word_cells(measured, groups, words, resolution.least_mass)
     else:
@@ -204,7 +207,11 @@ def _group_labels(mass: Floats, resolution: Resolution) -> Ints:
 
 
 def _group_ranges(
-    histogram: RangeHistogram, partition: Ranges, variance: Floats, resolution: Resolution
+    histogram: RangeHistogram,
+    partition: Ranges,
+    variance: Floats,
+    resolution: Resolution,
+    cuts: Ints | None,
 ) -> tuple[Measurement, Ints]:
     """Groups below the number of cells are ranges, in order; the rest are spikes and missing."""
     density = Density(histogram.edges, histogram.mass[1:])
@@ -220,7 +227,7 @@ def _group_ranges(
         spikes = clear_points & (density.mass > density.mass.sum() / resolution.ranges)
         rest = Density(density.edges, density.mass * ~spikes)
         count = min(resolution.ranges, max(1, int(rest.mass.sum() / resolution.least_mass / 2)))
-        cuts = np.unique(rest.quantiles(np.arange(1, count) / count))
+        cuts = np.unique(rest.quantiles(np.arange(1, count) / count)) if cuts is None else cuts
     fine = density.split(cuts)
     cell = np.searchsorted(density.edges, fine.edges[:-1], side="right") - 1
     apart = len(fine.mass) + 2

@@ -9,6 +9,7 @@ import numpy as np
 import accounting
 from accounting import Cost, Gaussian
 from dpsynth.encoding.binning import BinnedColumn, Codebook, Resolution, bin_column
+from dpsynth.encoding.calendar_counts import MeasuredCalendar, has_calendar, measure_calendar
 from dpsynth.encoding.columns import MeasuredColumn, PublicFacts, measure_columns
 from dpsynth.encoding.histograms import Placeholder
 from dpsynth.encoding.row_count import RowCount, count_rows
@@ -18,6 +19,7 @@ from dpsynth.fit.config import FitConfig
 from dpsynth.fit.receipt import Receipt, Stage
 from dpsynth.methods.base import Task
 from dpsynth.private.session import Session
+from dpsynth.private.table import PrivateTable
 from dpsynth.progress import Progress
 from dpsynth.sampling.constraints import comparable
 from dpsynth.sampling.decoder import Decoder
@@ -29,6 +31,7 @@ from dpsynth.schema.unit import Unit
 _KEYS_SLACK = 0.8
 """The share of the δ slack for thresholds on unknown labels. The rest is for a schedule."""
 _NOTEWORTHY_DROPPED = 0.05
+_FEW_RANGES = 5
 # Training is post-processing, so its randomness is public. Fixing it makes the model a function
 # of the noisy answers alone, which record and replay relies on.
 _TRAINING_SEED = 0
@@ -63,7 +66,7 @@ def fit(
     facts = PublicFacts(fields, config.schema.rules, source.stored_types, bool(source.library))
     for_columns = Cost(plan.histogram_share * plan.mu_squared, _KEYS_SLACK * budget.delta)
     findings = measure_columns(table, facts, count, for_columns, progress)
-    decoder, columns = _encode(findings, plan.resolution(method.neural))
+    decoder, columns = _encode(table, findings, plan.resolution(method.neural), unit.time)
     end_stage("column histograms")
 
     target = next((at for at, column in enumerate(columns) if column.name == config.target), None)
@@ -107,19 +110,30 @@ def fit(
 
 
 def _encode(
-    findings: list[MeasuredColumn], resolution: Resolution
+    table: PrivateTable, findings: list[MeasuredColumn], resolution: Resolution, time: str | None
 ) -> tuple[Decoder, list[BinnedColumn]]:
+    """Measure the calendars and bin every column. A history's `time` is left to its timeline."""
+    budget = table.remaining.mu_squared / len(findings)
+    # Where bins are this few, noise or the table's width leaves no room for more columns.
+    relate = time is None and resolution.ranges > _FEW_RANGES
+    calendars = {}
     codebooks: dict[str, Codebook | Placeholder] = {}
     binned = {}
     for finding in findings:
         name = finding.field.name
         if isinstance(finding.measurement, Placeholder):
             codebooks[name] = finding.measurement
-        else:
-            codebooks[name], binned[name] = bin_column(
-                finding.field, finding.measurement, resolution
-            )
-    decoder = Decoder(codebooks)
+            continue
+        found = MeasuredCalendar(finding.measurement)
+        if name != time and has_calendar(finding.measurement):
+            found = measure_calendar(table, finding.measurement, budget, resolution, relate)
+        codebooks[name], binned[name] = bin_column(
+            finding.field, found.measurement, resolution, found.cuts
+        )
+        binned |= {part.name: part for part in found.columns}
+        if found.calendar:
+            calendars[name] = found.calendar
+    decoder = Decoder(codebooks, calendars=calendars)
     return decoder, [binned[name] for name in decoder.modelled]
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dpsynth.arrays import Bools, Floats, Ints, choose
 from dpsynth.encoding.binning import Codebook
+from dpsynth.encoding.calendar import part_name
 from dpsynth.encoding.histograms import LabelHistogram, without_words
 from dpsynth.errors import NO_RANGES, InputError
 from dpsynth.io.writing import as_text
@@ -33,6 +34,8 @@ class Conditions:
         self._values: dict[str, Floats] = {}
         self._probabilities: dict[str, Floats] = {}
         """For each bin of a column, the probability of each wanted value."""
+        self._parts: dict[str, dict[str, Floats]] = {}
+        """For each bin of a column's calendar parts, how much likelier it makes each value."""
         for name, wanted in where.items():
             # What is left of --where 'age>=65' once it is split at the equals sign.
             if name not in decoder.columns and str(name).endswith(("<", ">", "!")):
@@ -49,16 +52,20 @@ class Conditions:
             if not column.since:  # a column learnt as a difference can only be filtered
                 cells = np.column_stack([column.histogram.likelihoods(value) for value in values])
                 self._probabilities[name] = column.weights @ cells
+            if calendar := decoder.calendars.get(name):
+                self._probabilities[name] *= calendar.factors_at(values)
+                self._parts[name] = {
+                    part_name(name, part): calendar.likelihoods(part, values)
+                    for part in calendar.codebooks
+                }
 
     @property
     def likelihoods(self) -> dict[int, Floats]:
         """By the place of each modelled column with a condition, how likely each bin meets it."""
-        places = enumerate(self.decoder.modelled)
-        return {
-            at: self._probabilities[name].sum(axis=1)
-            for at, name in places
-            if name in self._probabilities
-        }
+        found = {name: chances.sum(axis=1) for name, chances in self._probabilities.items()}
+        for parts in self._parts.values():
+            found |= {name: ratios.mean(axis=1) for name, ratios in parts.items()}
+        return {at: found[name] for at, name in enumerate(self.decoder.modelled) if name in found}
 
     @property
     def unmodelled_probability(self) -> float:
@@ -70,18 +77,18 @@ class Conditions:
         )
 
     def values_for(self, codes: Ints, random: np.random.Generator) -> FloatColumns:
-        """A wanted value for each row, in the bin that the model gave it."""
+        """A wanted value for each row, in the bins that the model gave it."""
         bins = dict(zip(self.decoder.modelled, codes.T, strict=True))
-        return {
-            name: self._values[name][
-                choose(
-                    probabilities + 1e-300,
-                    bins.get(name, np.zeros(len(codes), np.intp)),
-                    random.random(len(codes)),
-                )
-            ]
-            for name, probabilities in self._probabilities.items()
-        }
+        values = {}
+        for name, probabilities in self._probabilities.items():
+            chances, rows = probabilities, bins.get(name, np.zeros(len(codes), np.intp))
+            for part, ratios in self._parts.get(name, {}).items():
+                pairs = rows.astype(np.intp) * len(ratios) + bins[part]
+                pairs, rows = np.unique(pairs, return_inverse=True)
+                chances = chances[pairs // len(ratios)] * (ratios[pairs % len(ratios)] + 1e-9)
+            chosen = choose(chances + 1e-300, rows, random.random(len(codes)))
+            values[name] = self._values[name][chosen]
+        return values
 
     def met(self, floats: FloatColumns, rows: Bools) -> Bools:
         """Those of `rows` that meet every condition. A rule's repair may have undone one."""

@@ -1,5 +1,6 @@
 """Turns a model's codes into a table of the user's own types."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from dpsynth.arrays import Floats, Ints, choose
 from dpsynth.encoding.binning import Codebook
+from dpsynth.encoding.calendar import Calendar, part_name
 from dpsynth.encoding.histograms import Histogram, Placeholder, RangeHistogram
 from dpsynth.io.writing import as_text
 from dpsynth.io.writing.text import duration_texts
@@ -39,16 +41,26 @@ class Decoder:
 
     columns: Mapping[str, Codebook | Placeholder]
     links: Sequence[Link] = ()
+    calendars: Mapping[str, Calendar] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def codebooks(self) -> dict[str, Codebook]:
         """The columns that were learnt, which leaves out the artificial ones."""
         return {name: c for name, c in self.columns.items() if isinstance(c, Codebook)}
 
+    @cached_property
+    def parts(self) -> dict[str, Codebook]:
+        """The calendars' parts that a model takes for columns of their own."""
+        return {
+            part_name(name, part): codebook
+            for name, calendar in self.calendars.items()
+            for part, codebook in calendar.codebooks.items()
+        }
+
     @property
     def modelled(self) -> dict[str, Codebook]:
         """The columns that a model has codes for, in order: those with bins to choose among."""
-        return {name: column for name, column in self.codebooks.items() if column.size > 1}
+        return {name: c for name, c in self.codebooks.items() if c.size > 1} | self.parts
 
     def values_of(self, name: str) -> Histogram | Placeholder:
         """What reads and writes a column's values."""
@@ -59,7 +71,7 @@ class Decoder:
         """Draw a value for each code, except in the columns whose values are `fixed`."""
         bins = dict(zip(self.modelled, codes.T, strict=True))
         only_bin = np.zeros(len(codes), np.intp)
-        codebooks = self.codebooks
+        codebooks = self.codebooks | self.parts
         cells = {
             name: column.cells_of(fixed[name])
             if name in fixed
@@ -68,11 +80,10 @@ class Decoder:
         }
         _reconcile(self.links, codebooks, cells, fixed, random)
         floats = dict(fixed)
-        starts = {name: [c.since] if c.since else [] for name, c in codebooks.items()}
+        starts = {name: [c.since] if c.since else [] for name, c in self.codebooks.items()}
         for name in TopologicalSorter(starts).static_order():
             if name not in fixed:
-                column = codebooks[name]
-                drawn = column.histogram.draw(cells.pop(name), random)
+                column, drawn = codebooks[name], self._drawn(name, cells, random)
                 floats[name] = self._placed(column, drawn, floats.get(column.since or ""), random)
         return {
             name: column.draw(len(codes), random)
@@ -108,6 +119,21 @@ class Decoder:
             return None
         start = self.finest(self.codebooks[column.since]) if column.since else None
         return start if start and start.step < column.histogram.step else column.histogram
+
+    def _drawn(self, name: str, cells: dict[str, Ints], random: np.random.Generator) -> Floats:
+        """Values for a column's `cells`, which it takes out. A calendar may move them in a bin."""
+        column, own = self.codebooks[name], cells.pop(name)
+        if (calendar := self.calendars.get(name)) is None:
+            return column.histogram.draw(own, random)
+        kept = [column.bin_of_cell]
+        kept += [link.parent_groups for link in self.links if link.parent == name]
+        kept += [link.child_groups for link in self.links if link.child == name]
+        periods = np.unique(kept, axis=1, return_inverse=True)[1].ravel()
+        wanted = {
+            part: codebook.bin_of_cell[cells.pop(part_name(name, part))]
+            for part, codebook in calendar.codebooks.items()
+        }
+        return calendar.draw(own, periods, wanted, random)
 
     def _placed(
         self, column: Codebook, drawn: Floats, starts: Floats | None, random: np.random.Generator

@@ -5,13 +5,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from dpsynth.encoding.binning import Codebook
+from dpsynth.encoding.calendar import Calendar, Slots
 from dpsynth.encoding.histograms import LabelHistogram, Placeholder, RangeHistogram
 from dpsynth.errors import (
     ALREADY_CHARGED,
@@ -62,6 +63,7 @@ def save_model(model: Model, path: Path) -> None:
         "rules": list(map(_write_rule, model.rules)),
         "columns": [_write_column(*item) for item in model.decoder.columns.items()],
         "links": [_plain(asdict(link)) for link in model.decoder.links],
+        "calendars": {name: _write_calendar(c) for name, c in model.decoder.calendars.items()},
     }
     document |= model.sampler.details()
     tensors = {name: np.ascontiguousarray(t) for name, t in model.sampler.tensors().items()}
@@ -114,7 +116,11 @@ def _digest(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> str:
 def _read_model(document: Mapping[str, Any], tensors: Mapping[str, Any]) -> Model:
     receipt = Receipt.from_dict(document["receipt"])
     columns = {column["name"]: _read_column(column) for column in document["columns"]}
-    decoder = Decoder(columns, list(map(_read_link, document["links"])))
+    calendars = {
+        name: _read_calendar(stored, columns[name])
+        for name, stored in document.get("calendars", {}).items()
+    }
+    decoder = Decoder(columns, list(map(_read_link, document["links"])), calendars)
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise ValueError("a weight is not finite")
     widths = [codebook.size for codebook in decoder.modelled.values()]
@@ -140,6 +146,25 @@ def _write_column(name: str, column: Codebook | Placeholder) -> dict[str, Any]:
     parts = asdict(column)
     parts |= parts.pop("histogram")
     return {"name": name} | _plain(parts)
+
+
+def _write_calendar(calendar: Calendar) -> dict[str, Any]:
+    return {
+        "span": calendar.slots.span,
+        "width": calendar.slots.width,
+        "factors": _plain(calendar.factors),
+        "minutes": calendar.minutes.tolist(),
+        "parts": [_write_column(*item) for item in calendar.codebooks.items()],
+    }
+
+
+def _read_calendar(stored: Mapping[str, Any], column: Codebook | Placeholder) -> Calendar:
+    assert isinstance(column, Codebook)
+    assert isinstance(column.histogram, RangeHistogram)
+    slots = Slots(column.histogram, tuple(stored["span"]), stored["width"])
+    factors = {part: np.array(factor) for part, factor in stored["factors"].items()}
+    parts = {part["name"]: cast(Codebook, _read_column(part)) for part in stored["parts"]}
+    return Calendar(slots, factors, np.array(stored["minutes"]), parts)
 
 
 def _plain(parts: Mapping[str, Any]) -> dict[str, Any]:

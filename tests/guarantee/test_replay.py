@@ -3,6 +3,7 @@
 Each network takes its turn in test_replay_of_networks.py.
 """
 
+import pandas as pd
 import pytest
 
 from tests.guarantee.methods import METHODS
@@ -94,3 +95,16 @@ def test_text_among_numbers_that_turns_a_whole_column_into_text():
     options = {"method": METHODS["marginal"], "source": as_read}
     neighbour = PATIENTS.plus(USUAL | {"age": "forty"}, at=1)
     check_neighbour(record(PATIENTS, **options), neighbour, **options)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/London"])
+def test_the_calendar_of_a_timestamp(zone):
+    days = pd.bdate_range("2019-01-01", "2023-12-31", tz=zone)
+    times = [days[at % len(days)] + pd.Timedelta(minutes=540 + at * 7 % 480) for at in range(4000)]
+    table = Table.of([{"seen": time, "late": time.hour > 12} for time in times])
+    options = {"method": METHODS["marginal"], "source": "frame"}
+    original = record(table, **options)
+    for time in ("2021-08-01 03:33:33", "1700-01-01", None):
+        added = {"seen": pd.Timestamp(time, tz=zone), "late": None}
+        trace = check_neighbour(original, table.plus(added, at=5), **options)
+        assert max(trace.movements()) == pytest.approx(1)
