@@ -194,7 +194,7 @@ class Discovery:
         return Placeholder(notation, share)
 
     def _find_labels(self, cost: float) -> Measurement:
-        return labels.find_labels(self.field.name, self.kinds, self.budget, cost)
+        return labels.find_labels(self.field, self.kinds, self.budget, cost)
 
     def _keeps_texts(self, found: Measurement) -> bool:
         """Whether labels give back any of the words that numbers would lose."""

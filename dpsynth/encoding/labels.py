@@ -13,7 +13,6 @@ from dpsynth.encoding.noisy_counts import (
     Z_STRICT,
     ColumnBudget,
     outlier_tolerance,
-    project_to_simplex,
     significant,
 )
 from dpsynth.encoding.notations import KindCounts
@@ -24,6 +23,12 @@ from dpsynth.schema.fields import Field
 from dpsynth.schema.notation import USUAL_TRUTHS, Notation
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_NAMIBIA = "NA"
+"""A label among two-letter codes, and otherwise missing unless the schema says what is."""
+_UNUSED = 4
+"""The prior weight of a count of zero, which makes about a third of listed labels unused."""
+_REACH, _EM_STEPS, _PRIOR_LABELS = 8, 100, 10
+"""How many σ past the threshold counts are corrected, and how many labels Zipf's law counts for."""
 _Z_NOTEWORTHY = 2.3
 """The z-score at which left-over rows earn a note, though not yet a pool."""
 
@@ -63,15 +68,24 @@ def release_labels(name: str, budget: ColumnBudget, cost: float) -> dict[str, in
     return {str(text): rows for text, rows in budget.keys(Text(name), cost).counts.items() if text}
 
 
-def find_labels(name: str, kinds: KindCounts, budget: ColumnBudget, cost: float) -> Measurement:
+def find_labels(field: Field, kinds: KindCounts, budget: ColumnBudget, cost: float) -> Measurement:
     """Release the labels that pass the threshold. The rows that they leave over are the pool."""
-    found = budget.keys(Text(name), cost)
-    counts = {str(label): count for label, count in found.counts.items()}
-    missing = counts.pop("", kinds.of(Kind.MISSING))  # they may be too few to pass
+    found = budget.keys(Text(field.name, keep=_NAMIBIA if field.missing is None else ""), cost)
+    estimates = posterior_means(np.array([*found.counts.values()]), found.sigma, found.threshold)
+    counts = dict(zip(map(str, found.counts), estimates.tolist(), strict=True))
+    others = counts.keys() - {"", _NAMIBIA}
+    is_country = len(others) > 1 and all(re.fullmatch("[A-Z]{2}", label) for label in others)
+    seems_missing = counts.get(_NAMIBIA, 0.0) if field.missing is None else 0.0
+    # Empty cells may be too few to pass.
+    missing = counts.pop("", 0.0 if seems_missing else kinds.of(Kind.MISSING))
+    if seems_missing and not is_country:
+        missing += counts.pop(_NAMIBIA)
     # Two earlier answers tell how many cells are filled. In a small table the second is sharper.
     fills = [(budget.rows - missing, budget.rows_sigma**2 + bool(missing) * found.sigma**2)]
     if (filled := np.delete(kinds.counts, Kind.MISSING)).any():
-        fills.append((filled.sum(), np.count_nonzero(filled) * kinds.sigma**2))
+        fills.append(
+            (filled.sum() + is_country * seems_missing, np.count_nonzero(filled) * kinds.sigma**2)
+        )
     pools = [
         (cells - sum(counts.values()), variance + len(counts) * found.sigma**2)
         for cells, variance in fills
@@ -87,7 +101,7 @@ def find_labels(name: str, kinds: KindCounts, budget: ColumnBudget, cost: float)
     variance[OTHER] = pool_variance
     labels = tuple(counts)
     histogram = LabelHistogram(Notation(), mass, labels)
-    return Measurement(histogram, Labels(name, labels), variance, doubtful_share=doubtful)
+    return Measurement(histogram, Labels(field.name, labels), variance, doubtful_share=doubtful)
 
 
 def coverage(found: Measurement) -> float:
@@ -146,5 +160,36 @@ def _estimate(noisy: NoisyCounts, budget: ColumnBudget) -> Floats:
     mass[there] -= excess / (there.sum() + (budget.rows_sigma / noisy.sigma) ** 2)
     faint = there & (mass < Z_CLEAR * noisy.sigma)
     if faint.any():
-        mass[faint] = project_to_simplex(mass[faint], max(mass[faint].sum(), noisy.sigma / 4))
+        shares = posterior_means(mass, noisy.sigma)[faint] + 1e-12
+        mass[faint] = max(mass[faint].sum(), noisy.sigma / 4) * shares / shares.sum()
     return mass
+
+
+def posterior_means(counts: Floats, sigma: float, threshold: float = -math.inf) -> Floats:
+    """Empirical Bayes estimates of labels' true counts, from noisy ones that reached `threshold`.
+
+    A label that only just passed was probably lifted by noise. How far depends on how many labels
+    lie just below, so their distribution is fitted by EM to the likelihood given release, and is
+    drawn toward Zipf's law. A posterior mean is not biased by selection (Efron, 2011).
+    """
+    start = max(threshold - 0.5, 0) / sigma
+    scores, estimates = counts / sigma, counts.astype(np.float64)
+    near = scores < start + _REACH
+    if not near.any():
+        return estimates
+    grid = np.arange(0, start + _REACH + 3, 0.125)
+    released = np.array([math.erfc(z / 2**0.5) / 2 for z in (threshold - 0.5) / sigma - grid])
+    released = released.clip(1e-300)
+    prior = released * (1 / (1 + grid) ** 2 + (grid == 0) * _UNUSED)
+    prior /= prior.sum()
+    values, places, repeats = np.unique(
+        scores[near].clip(-_REACH), return_inverse=True, return_counts=True
+    )
+    likelihoods = np.exp(-((values[:, None] - grid) ** 2) / 2) / released
+    weights = prior
+    for _ in range(_EM_STEPS):
+        posteriors = likelihoods * weights
+        posteriors /= posteriors.sum(axis=1, keepdims=True)
+        weights = repeats @ posteriors + _PRIOR_LABELS * prior
+    estimates[near] = sigma * (posteriors @ grid)[places]
+    return estimates

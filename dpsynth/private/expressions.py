@@ -103,14 +103,16 @@ class Partition(Expression):
 
 @dataclass(frozen=True)
 class Text(Expression):
-    """A cell's text, which is empty if the cell is missing."""
+    """A cell's text, which is empty if the cell is missing and is not the text to `keep`."""
 
     column: str
+    keep: str = ""
     is_text = True
 
     def evaluate(self, rows: Rows) -> Column:
         cells = rows[self.column]
-        return Column(pc.if_else(cells.missing, "", cells.texts), cells.index)
+        blank = pc.and_(cells.missing, pc.not_equal(cells.texts, self.keep))
+        return Column(pc.if_else(blank, "", cells.texts), cells.index)
 
 
 @dataclass(frozen=True)

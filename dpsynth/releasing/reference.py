@@ -167,9 +167,8 @@ def _reading(
     column = synthetic[field.name]
     counts = np.bincount(column.index, minlength=len(column.texts))
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    # A declared label may look like a gap, as `NA` does.
-    texts = zip(column.texts.take(order).to_pylist(), column.missing[order], strict=True)
-    found = [t for t, gap in texts if t != POOLED_LABEL and (not gap or t in (field.labels or ()))]
+    # Our own gaps are empty, so a text that looks like one, as `NA` does, is a label.
+    found = [t for t in column.texts.take(order).to_pylist() if t not in ("", POOLED_LABEL)]
     absent = [text for text in wanted if label_for(text, found) is None]
     return Labels(field.name, tuple(dict.fromkeys([*found, *absent])))
 
