@@ -20,7 +20,7 @@ from dpsynth.private.expressions import Quantity
 from dpsynth.private.rows import Rows, View
 from dpsynth.private.spellings import Kind, Kinds
 from dpsynth.schema.fields import USUAL_MISSING, Field
-from dpsynth.schema.names import names_a_code, names_an_identifier
+from dpsynth.schema.names import names_a_code, names_a_date, names_an_identifier
 from dpsynth.schema.notation import TIME_TYPES, Notation, ValueType
 
 # Set by hand.
@@ -96,6 +96,8 @@ def _type(field: Field, real: Rows, is_time: bool) -> ValueType:
     is_typed = filled and max(kinds.numbers, kinds.times) >= _NEARLY_ALL * filled
     if not (is_typed or _has_words(real, name, kinds)):
         return "string"
+    if kinds.compact_dates and (names_a_date(name) or not names_a_code(name)):
+        return "datetime"
     if kinds.times > kinds.numbers:
         # A stray `43:20` among dates does not make them durations.
         spans = Quantity(name, Notation("duration")).by_row(real) if kinds.of(Kind.DURATION) else []
@@ -131,6 +133,8 @@ def _holds_codes(real: Rows, name: str, kinds: KindCounts) -> bool:
 def _notation(field: Field, kind: ValueType, evidence: Sequence[KindCounts]) -> Notation:
     """What is not declared comes from the first of `evidence` that shows it."""
     if kind in TIME_TYPES:
+        if not field.pattern and (compact := evidence[0].compact_dates):
+            return replace(compact, type=kind)
         order = next(filter(None, (counts.date_order for counts in evidence)), None)
         return Notation(kind, pattern=field.pattern or ("%d/%m/%Y" if order == "dm" else None))
     # The only mark that an integer shows is one that groups thousands.

@@ -1,5 +1,6 @@
 """Spends part of a fit's budget on one noisy histogram for each column."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -92,8 +93,10 @@ def _typed_as_source(
         kept = str(stored) if as_declared else None
         notation = replace(notation, held_as_text=not field.type, stored=kept)
     elif source.is_frame and notation.pattern and not field.type:
-        # A frame's own dates and times are spelled in ISO order, so any other was text.
-        notation = replace(notation, held_as_text=not notation.pattern.startswith(_FRAME_SPELLINGS))
+        # A frame's own dates and times are in ISO order, so any other was an integer or text.
+        stored_as = "int64" if re.fullmatch("(%[YmdHMS])+", notation.pattern) else None
+        is_text = not (stored_as or notation.pattern.startswith(_FRAME_SPELLINGS))
+        notation = replace(notation, held_as_text=is_text, stored=stored_as)
     if isinstance(found, Placeholder):
         return replace(found, notation=Notation() if notation.held_as_text else notation)
     return replace(found, histogram=replace(found.histogram, notation=notation))

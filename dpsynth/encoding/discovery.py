@@ -28,10 +28,6 @@ _NO_COMMON_VALUES = (
     "Its values are too rare to release at this ε, so it is filled with artificial ones. Unless "
     "it holds identifiers or free text, declare its labels, or its type and bounds, in a schema."
 )
-_COMPACT_DATES = (
-    "It may hold dates like 20240131, but was learnt as numbers, which need not be valid dates. "
-    'If so, declare "type": "date" and "format": "%Y%m%d".'
-)
 _DAY_1927, _DAY_2064 = 10_000, 60_000  # as a spreadsheet counts days
 _SERIAL_DATES = (
     "It may hold a spreadsheet's serial dates, like 45180, but was learnt and written as numbers. "
@@ -65,6 +61,9 @@ class Discovery:
             return self._placeholder()
         if field.type == "number" or field.bounds:
             return self._as_quantity(is_time=False, since=since)
+        is_code = names_a_code(field.name) and not names_a_date(field.name)
+        if kinds.compact_dates and field.type != "string" and not is_code:
+            return self._as_quantity(is_time=True, since=since)
         if field.type == "integer":
             found = self._as_identifier() if names_an_identifier(field.name) else None
             return found or self._as_quantity(is_time=False, since=since)
@@ -160,21 +159,20 @@ class Discovery:
 
     def _as_quantity(self, is_time: bool, since: Quantity | None) -> Measurement:
         field, budget = self.field, self.budget
-        unread = self.kinds.texts + (self.kinds.numbers if is_time else self.kinds.times)
+        unread = self.kinds.texts + (self.kinds.other_numbers if is_time else self.kinds.times)
         self._note_unread(unread, "dates or times" if is_time else "numbers")
         find = notations.time_notation if is_time else notations.number_notation
         notation = find(field, self.kinds, self.table_kinds, budget, self.notes)
         quantity = Quantity(field.name, notation)
+        most = field.maximum if field.maximum is not None else notation.latest
         if since is None or _precision(since.notation) != _precision(notation):
-            found = measure_ranges(quantity, field.minimum, field.maximum, budget)
+            found = measure_ranges(quantity, field.minimum, most, budget)
             low, high = outer_deciles(found)
-            if notation.type == "integer" and 1900_00_00 <= low <= high < 2100_00_00:
-                self.notes.append(_COMPACT_DATES)
             if names_a_date(field.name) and not is_time and _DAY_1927 <= low <= high < _DAY_2064:
                 self.notes.append(_SERIAL_DATES)
             return found
         # Keep the narrower: a stay's length for a discharge, but not an age for a visit's date.
-        direct = measure_ranges(quantity, field.minimum, field.maximum, budget.part(0.4))
+        direct = measure_ranges(quantity, field.minimum, most, budget.part(0.4))
         difference = measure_ranges(replace(quantity, since=since), 0, None, budget.part(1))
         is_narrower = 2 * np.ptp(outer_deciles(difference)) < np.ptp(outer_deciles(direct))
         return difference if is_narrower else direct
@@ -187,11 +185,20 @@ class Discovery:
             noisy = self.budget.count(Labels(field.name, ()), self.budget.left)
             missing = significant(noisy, 1e-6)[MISSING]
         notation = Notation()
-        looks_numbered = field.type is None and kinds.of(Kind.WHOLE) and not kinds.spells_codes
-        if field.type in NUMBER_TYPES or field.bounds or (looks_numbered and not kinds.texts):
+        looks_numbered = (
+            field.type is None
+            and kinds.digits > kinds.of(Kind.CODE, Kind.LONG)
+            and not kinds.spells_codes
+        )
+        regex = None if field.type in NUMBER_TYPES else field.regex  # as Parquet may store them
+        if (
+            field.type in NUMBER_TYPES
+            or field.bounds
+            or (looks_numbered and not (kinds.texts or regex))
+        ):
             notation = Notation("integer", serials=field.serials)
         share = 0.0 if field.required else min(float(missing) / self.budget.rows, 1.0)
-        return Placeholder(notation, share)
+        return Placeholder(notation, share, regex)
 
     def _find_labels(self, cost: float) -> Measurement:
         return labels.find_labels(self.field, self.kinds, self.budget, cost)

@@ -25,6 +25,7 @@ from dpsynth.private.expressions import (
     Ranges,
 )
 from dpsynth.schema.notation import LARGEST_NUMBER, NUMBER_TYPES, Notation
+from dpsynth.schema.patterns import enumerate_matches
 
 POOLED_LABEL = "(other)"
 
@@ -226,6 +227,15 @@ class Placeholder:
 
     notation: Notation
     missing_share: float = 0.0
+    regex: str | None = None
+    """The declared pattern that the artificial values follow."""
+
+    @property
+    def capacity(self) -> int:
+        """How many different values it can give."""
+        first, last = self.notation.serials
+        matches = self.regex and enumerate_matches(self.regex)
+        return matches.size if matches else last - first + 1
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
         """NaN for each row that is to be missing, and zero for the rest."""
@@ -236,9 +246,10 @@ class Placeholder:
         return None
 
     def array(self, values: Floats, rows_before: int) -> pa.Array:
-        """Serial numbers or `synthetic-000001` and so on, counting on from `rows_before`."""
-        first, last = self.notation.serials
-        numbers = first + (rows_before + np.arange(len(values))) % (last - first + 1)
+        """Serial numbers, bare or as in `synthetic-000001` or the pattern, after `rows_before`."""
+        numbers = self.notation.serials[0] + (rows_before + np.arange(len(values))) % self.capacity
+        if matches := self.regex and enumerate_matches(self.regex):
+            return pc.if_else(np.isnan(values), None, matches.texts(numbers))
         serials = pa.array(numbers, mask=np.isnan(values))
         if self.notation.type == "integer":
             return serials

@@ -5,6 +5,7 @@ layouts. `table` is the counts of all columns together: a file has one decimal m
 of day and month.
 """
 
+import datetime as dt
 import math
 import re
 import zoneinfo
@@ -22,6 +23,7 @@ from dpsynth.encoding.noisy_counts import (
     significant,
     significant_spellings,
 )
+from dpsynth.private.expressions import Quantity, Ranges
 from dpsynth.private.spellings import (
     MAX_FIXED_PLACES,
     MAY_HAVE_AFFIXES,
@@ -32,8 +34,18 @@ from dpsynth.private.spellings import (
     TimeLayouts,
 )
 from dpsynth.schema.fields import Field
-from dpsynth.schema.notation import Notation, ValueType
+from dpsynth.schema.names import names_a_birth
+from dpsynth.schema.notation import CENTURY, YEAR_2069, Notation, ValueType
 from dpsynth.schema.numerals import Affixes
+
+_COMPACT_PATTERNS = {
+    Kind.COMPACT_MONTH: "%Y%m",
+    Kind.COMPACT_DAY: "%Y%m%d",
+    Kind.COMPACT_MINUTE: "%Y%m%d%H%M",
+    Kind.COMPACT_SECOND: "%Y%m%d%H%M%S",
+}
+_COMPACT_SHARE = 0.75
+"""By chance, at most 12 in 100 numbers in a row spell a month, and 4 in 100 a day."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +78,17 @@ class KindCounts:
     @property
     def digits(self) -> float:
         """The cells that are digits alone."""
-        return self.of(Kind.CODE, Kind.LONG, Kind.WHOLE)
+        return self.of(Kind.CODE, Kind.LONG, Kind.WHOLE, *_COMPACT_PATTERNS)
 
     @property
     def numbers(self) -> float:
         """The cells that are numbers of any spelling."""
         return self.digits + self.of(Kind.POINT, Kind.COMMA, Kind.UNSURE_POINT, Kind.UNSURE_COMMA)
+
+    @property
+    def other_numbers(self) -> float:
+        """The numbers that cannot be read as dates."""
+        return self.numbers - self.of(*_COMPACT_PATTERNS)
 
     @property
     def fractions(self) -> float:
@@ -92,6 +109,17 @@ class KindCounts:
     def spells_codes(self) -> bool:
         """Whether its digits are written as no amount would be: `007`, or a card's sixteen."""
         return self.of(Kind.CODE) > 0.02 * self.numbers or self.of(Kind.LONG) > 0.9 * self.numbers
+
+    @property
+    def compact_dates(self) -> Notation | None:
+        """The notation of digits such as `20240131`, if too many are dates for it to be chance."""
+        kind = max(_COMPACT_PATTERNS, key=self.of)
+        if (
+            self.of(kind) <= _COMPACT_SHARE * (self.numbers + self.times)
+            or self.of(kind) < self.texts
+        ):
+            return None
+        return Notation(_time_type(_COMPACT_PATTERNS[kind]), pattern=_COMPACT_PATTERNS[kind])
 
     @property
     def decimal_mark(self) -> str | None:
@@ -181,10 +209,42 @@ def _bare_notation(field: Field, column: KindCounts, mark: str, budget: ColumnBu
 def time_notation(
     field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
 ) -> Notation:
-    """A column of times' type, pattern and zone. Assumptions are added to `notes`."""
+    """A column of times' type, pattern, zone and century. Assumptions are added to `notes`."""
+    notation = _time_layout(field, column, table, budget, notes)
+    if "%y" in (notation.pattern or "") and notation.type in ("date", "datetime"):
+        return replace(notation, latest=_latest(field, notation, budget))
+    if notation.type == "yearmonth" and not column.compact_dates:  # no format has such a type
+        return replace(notation, held_as_text=True)
+    return notation
+
+
+def _latest(field: Field, notation: Notation, budget: ColumnBudget) -> float | None:
+    """The end of the century that two-digit years lie in, unless 1969 to 2068 will do.
+
+    It is today if years from far ahead occur, unless they continue the present and soon end, as
+    the ends of loans do.
+    """
+    today = dt.datetime.combine(dt.date.today(), dt.time(23, 59, 59), dt.UTC).timestamp()
+    if field.minimum is not None and field.minimum + CENTURY >= YEAR_2069:
+        return None
+    if field.maximum is not None or names_a_birth(field.name):
+        return max(today, field.maximum or today)
+    quantity = Quantity(field.name, replace(notation, latest=today - 0.05 * CENTURY))
+    # A century back: the present and near future, the years further ahead, and those beyond.
+    cuts = today + CENTURY * (np.array([0.15, 0.35, 0.45]) - 1)
+    noisy = budget.count(Ranges(quantity, cuts), budget.price(1 / 300, most=0.08))
+    _, near, ahead, beyond, _ = significant(noisy)
+    return today if beyond or (ahead and not near) else None
+
+
+def _time_layout(
+    field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
+) -> Notation:
     if field.pattern and field.type:
         zoned = field.type == "datetime" and re.search("%:?z|%Z|Z$", field.pattern)
         return Notation(field.type, pattern=field.pattern, zone="UTC" if zoned else None)
+    if (compact := column.compact_dates) and field.type in (None, "integer", compact.type):
+        return replace(compact, stored="int64" if field.type == "integer" else None)
     layouts = budget.keys(TimeLayouts(field.name), budget.price(1 / 100, most=0.3)).counts
     order = column.date_order or table.date_order
     if not layouts:
@@ -266,7 +326,7 @@ def _time_type(pattern: str) -> ValueType:
     if re.search("day|%M[.,]", pattern):
         return "duration"
     if "%M" not in pattern:
-        return "date"
+        return "date" if re.search("%-?d", pattern) else "yearmonth"
     return "datetime" if "%y" in pattern.lower() else "time"
 
 

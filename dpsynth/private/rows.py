@@ -79,13 +79,12 @@ class Rows:
 
         def read() -> Floats:
             if is_time:
-                return _as_type(read_times(self[name], notation), notation)
+                return _as_type(notation.in_century(read_times(self[name], notation)), notation)
             return read_numbers(self[name], notation.decimal_mark)
 
         is_time = notation.type in TIME_TYPES
-        spelling = (
-            (notation.type, notation.pattern, notation.zone) if is_time else notation.decimal_mark
-        )
+        as_time = notation.type, notation.pattern, notation.zone, notation.latest
+        spelling = as_time if is_time else notation.decimal_mark
         return self._cached((self._key(name), spelling), read)
 
     @cached_property
@@ -209,8 +208,11 @@ def _with_coin_in(view: View, key: int, low: float, high: float, part: Part) -> 
 
 
 def _as_type(seconds: Floats, notation: Notation) -> Floats:
-    """Keep only the day of a date, and only the clock of a time."""
+    """Keep only the day of a date, the month of a year and month, and the clock of a time."""
     if notation.type in ("datetime", "duration"):
         return seconds.clip(*notation.limits)
+    if notation.type == "yearmonth":
+        months = np.nan_to_num(seconds).astype("datetime64[s]").astype("datetime64[M]")
+        return np.where(np.isnan(seconds), np.nan, months.astype(np.int64)).clip(*notation.limits)
     midnight = np.floor(seconds / SECONDS_PER_DAY) * SECONDS_PER_DAY
     return midnight.clip(*notation.limits) if notation.type == "date" else seconds - midnight

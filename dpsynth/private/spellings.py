@@ -42,9 +42,15 @@ class Kind(IntEnum):
     DAY_FIRST = auto()  # 31/01/2024
     MONTH_FIRST = auto()  # 01/31/2024
     DURATION = auto()  # 43:20 or -0:05:00, which no clock shows
+    COMPACT_MONTH = auto()  # 202401
+    COMPACT_DAY = auto()  # 20240131
+    COMPACT_MINUTE = auto()  # 202401311300
+    COMPACT_SECOND = auto()  # 20240131130000
 
 
 MAY_HAVE_AFFIXES = range(Kind.WHOLE, Kind.UNSURE_COMMA + 1)
+_COMPACT_DIGITS = dict(zip((6, 8, 12, 14), range(Kind.COMPACT_MONTH, len(Kind)), strict=True))
+_COMPACT = r"^(19\d\d|20\d\d|9999)(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d)+)?)?$"
 
 
 @dataclass(frozen=True)
@@ -71,8 +77,11 @@ class Kinds(Partition):
         kinds = np.select(list(tests.values()), list(tests), Kind.TEXT)
         affixed = np.isin(kinds, MAY_HAVE_AFFIXES) & ~cells.shaped(PLAIN_WITH_EITHER_MARK)
         kinds[affixed] += len(Kind) - Kind.WHOLE
+        for digits, kind in _COMPACT_DIGITS.items():
+            at = np.flatnonzero(cells.shaped("9" * digits) & ~cells.missing)
+            kinds[at[as_bools(pc.match_substring_regex(cells.figures.take(at), _COMPACT))]] = kind
         for group in times.stamps(cells):
-            no_clock = np.isnan(times.clock(group))
+            no_clock = np.isnan(times.days(group, True) if group.is_month else times.clock(group))
             tests = {
                 Kind.DAY_FIRST: group.number("first") > 12,
                 Kind.MONTH_FIRST: group.number("second") > 12,

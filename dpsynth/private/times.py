@@ -47,7 +47,12 @@ _BARE = (
     r"(?P<bare>(?:(?P<days>-?9{1,6}) days?,? (?P<plus>\+)?|(?P<sign>-))?"
     r"(?P<H>9{1,9}):(?P<M>99)(?::(?P<S>99))?(?:[.,](?P<f>9{1,9}))?)"
 )
-_GRAMMARS = [*(rf"{date}(?:(?:T|,? ){_CLOCK})?" for date in _DATES), _BARE, _CLOCK]
+_GRAMMARS = [
+    *(rf"{date}(?:(?:T|,? ){_CLOCK})?" for date in _DATES),
+    *(r"(?P<Y>9999)[-/](?P<m>99)", r"(?P<m>99?)[-/](?P<Y>9999)", rf"{_MONTH}\.?[- ](?P<Y>9999)"),
+    r"(?P<Y>9999)(?P<m>99)(?P<d>99)T(?P<H>99)(?P<M>99)(?P<S>99)(?P<utc>Z)?",
+    *(_BARE, _CLOCK),
+]
 _LAST_YEAR_AFTER_2000 = 68  # as POSIX reads two-digit years
 
 
@@ -61,6 +66,10 @@ class Stamps:
 
     def has(self, field: str) -> bool:
         return self.fields.groupdict().get(field) is not None
+
+    @property
+    def is_month(self) -> bool:
+        return self.has("Y") and not (self.has("d") or self.has("first"))
 
     def text(self, field: str) -> pa.StringArray:
         return pc.binary_slice(self.texts.view(pa.binary()), *self.fields.span(field)).view(
@@ -98,7 +107,7 @@ def read_times(cells: Cells, notation: Notation) -> Floats:
     form = time_format(notation.pattern or "")
     first, second = ("%d", "%m") if notation.day_first else ("%m", "%d")
     for group in stamps(cells):
-        seconds[group.positions] = _days(group, notation.day_first) * SECONDS_PER_DAY + clock(group)
+        seconds[group.positions] = days(group, notation.day_first) * SECONDS_PER_DAY + clock(group)
         # A shape that spells the pattern has just been read by it, and far more quickly.
         layout = re.sub("%-?1(?!f)", first, re.sub("%-?2(?!f)", second, pattern_of(group)))
         unread[group.positions] = re.sub("%[-:1-9]", "%", layout) != form.plain
@@ -128,10 +137,13 @@ def _by_pattern(text: str, form: TimeFormat, is_date: bool) -> float:
     return moment.replace(tzinfo=dt.UTC if is_date else zone).timestamp()
 
 
-def _days(group: Stamps, day_first: bool) -> Floats:
+def days(group: Stamps, day_first: bool) -> Floats:
+    """Days since 1970, or NaN for what is no date."""
     if not group.has("Y"):
         return np.zeros(len(group.positions))
     year, month, day = group.number("Y"), group.number("m"), group.number("d")
+    if group.is_month:  # codes such as 4711-05 have the same shape
+        year, day = year * ((year >= 1800) & (year < 2200)), day + 1
     if len(group.fields["Y"]) == 2:
         year = year + np.where(year <= _LAST_YEAR_AFTER_2000, 2000, 1900)
     if group.has("B"):
@@ -169,8 +181,8 @@ def duration(group: Stamps) -> Floats:
     if not group.has("bare"):
         return np.full(len(first), np.nan)
     seconds = (first * 60 + second) * (60 if group.has("S") else 1) + third + _fraction(group)
-    days = group.number("days") * (-1 if group.fields["bare"].startswith("-") else 1)
-    seconds = days * SECONDS_PER_DAY + (-seconds if group.has("sign") else seconds)
+    whole = group.number("days") * (-1 if group.fields["bare"].startswith("-") else 1)
+    seconds = whole * SECONDS_PER_DAY + (-seconds if group.has("sign") else seconds)
     return np.where((second < 60) & (third < 60), seconds, np.nan)
 
 

@@ -107,6 +107,8 @@ class Decoder:
                 array = duration_texts(array, notation.pattern or "%H:%M:%S")
             elif notation.held_as_text:
                 array = as_text(array, field)
+            elif notation.stored and notation.pattern and "int" in notation.stored:  # 20240131
+                array = restore(as_text(array, field).cast(pa.int64()), notation.stored)
             elif notation.stored:
                 array = restore(array, notation.stored)
             fields.append(field.with_type(array.type))

@@ -116,7 +116,7 @@ class Model:
         return [
             name
             for name, column in self.decoder.columns.items()
-            if isinstance(column, Placeholder) and np.ptp(column.notation.serials) + 1 >= rows
+            if isinstance(column, Placeholder) and column.capacity >= rows
         ]
 
     @torch_defaults()

@@ -182,7 +182,7 @@ def _read_link(stored: Mapping[str, Any]) -> Link:
 def _read_column(stored: Mapping[str, Any]) -> Codebook | Placeholder:
     notation = Notation.from_json(stored["notation"])
     if "mass" not in stored:
-        return Placeholder(notation, stored["missing_share"])
+        return Placeholder(notation, stored["missing_share"], stored.get("regex"))
     mass = np.array(stored["mass"], dtype=np.float64)
     histogram = (
         LabelHistogram(notation, mass, tuple(stored["labels"]))

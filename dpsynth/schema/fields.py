@@ -23,7 +23,7 @@ USUAL_MISSING = (
     *("NA", "N/A", "n/a", "N/a", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "Null"),
     *("null", "\\N", "?", ".", "#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"),
 )
-UNITS: dict[str | None, int] = {"integer": 1, "date": SECONDS_PER_DAY}
+UNITS: dict[str | None, int] = {"integer": 1, "yearmonth": 1, "date": SECONDS_PER_DAY}
 """What every value of these types is a multiple of."""
 _VALUE_TYPES: dict[str, ValueType] = {
     "bool": "boolean",
@@ -60,6 +60,8 @@ class Field:
     """False if a number may have text before or after it, as in `EUR 95`."""
     group_mark: str = ""
     """What groups a number's digits, unless that is a point, which `decimal_mark` implies."""
+    regex: str | None = None
+    """The declared `pattern`, if artificial values can follow it."""
 
     @property
     def notation(self) -> Notation:

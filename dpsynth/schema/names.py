@@ -75,5 +75,10 @@ def names_a_date(name: str) -> bool:
     return bool(re.search(r"\b(\w*date|\w*datum|dt|dob)\b", _words(name)))
 
 
+def names_a_birth(name: str) -> bool:
+    """Whether the column holds dates of birth, which are never in the future."""
+    return bool(re.search(r"birth|geburt|\b(born|dob|bday|geboren)\b", _words(name)))
+
+
 def _ends_with(pattern: str, name: str) -> bool:
     return bool(re.search(rf"(^| )({pattern})$", _words(name)))

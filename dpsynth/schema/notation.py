@@ -20,10 +20,10 @@ from dpsynth.arrays import Floats
 from dpsynth.schema.numerals import Affixes, read_number
 
 ValueType = Literal[
-    "string", "boolean", "integer", "number", "date", "datetime", "time", "duration"
+    "string", "boolean", "integer", "number", "date", "datetime", "time", "duration", "yearmonth"
 ]
 NUMBER_TYPES = ("integer", "number")
-TIME_TYPES = ("date", "datetime", "time", "duration")
+TIME_TYPES = ("date", "datetime", "time", "duration", "yearmonth")
 SECONDS_PER_DAY = 86_400
 LARGEST_INTEGER = 2**61
 LARGEST_NUMBER = 1e30
@@ -33,6 +33,7 @@ USUAL_TRUTHS = (
     *(("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("N", "Y"), ("n", "y")),
 )
 YEAR_1, YEAR_10_000 = -62_135_596_800, 253_402_300_800
+CENTURY, YEAR_2069 = 36_525 * SECONDS_PER_DAY, 3_124_224_000
 
 _DIRECTIVE = re.compile(r"%(?:[1-9]f|:z|-?.|$)")
 _KNOWN = re.compile(r"%(?:[YyGbBaAuwpzZekl%]|-?[mdjUWVHIMS]|[1-9]?f|:z)")
@@ -65,7 +66,8 @@ class Notation:
     """What is needed to read a column's cells, and to write new ones that look the same.
 
     Dates and times are read as seconds since 1970, in UTC when they carry an offset. Durations
-    are read as seconds, and one of two parts (`12:34`) as minutes and seconds.
+    are read as seconds, and one of two parts (`12:34`) as minutes and seconds. A year and
+    month is read as months since 1970, so that its values are evenly spaced.
     """
 
     type: ValueType = "string"
@@ -88,6 +90,8 @@ class Notation:
     """What stands around a number's digits in text, such as a currency. The commonest is first."""
     group_mark: str = ""
     """What stands between a number's thousands in text."""
+    latest: float | None = None
+    """The last time that a two-digit year can spell, if that is before POSIX's end of 2068."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Notation":
@@ -109,6 +113,7 @@ class Notation:
             "date": (YEAR_1, YEAR_10_000 - SECONDS_PER_DAY),
             "datetime": (YEAR_1 + margin, YEAR_10_000 - margin - 1),
             "time": (0, SECONDS_PER_DAY - 1e-6),
+            "yearmonth": (12 * (1 - 1970), 12 * (10_000 - 1970) - 1),
             "duration": (-_LONGEST_DURATION, _LONGEST_DURATION),
         }.get(self.type, (-LARGEST_NUMBER, LARGEST_NUMBER))
 
@@ -133,6 +138,8 @@ class Notation:
         """The next float up (1) or down (-1), or the next time that is written differently."""
         if self.type not in TIME_TYPES:
             return math.nextafter(value, direction * math.inf)
+        if self.type == "yearmonth":
+            return value + direction
         pattern = _plain(self.pattern or "%S")
         unit = next((unit for key, unit in _CLOCK_UNITS.items() if key in pattern), SECONDS_PER_DAY)
         return direction * (math.floor(direction * value / unit) + 1) * unit
@@ -141,11 +148,19 @@ class Notation:
         if self.type == "duration":
             return _duration(text)
         if not (moment := self.pattern and _declared_moment(text, self.pattern)):
+            text += "-01" * (self.type == "yearmonth" and len(text) == len("2024-01"))
             moment = dt.datetime.fromisoformat("1970-01-01T" * (self.type == "time") + text)
         elif self.type == "date":  # an offset must not move a date to the day before
             moment = moment.replace(tzinfo=dt.UTC)
+        if self.type == "yearmonth":
+            return 12.0 * (moment.year - 1970) + moment.month - 1
         seconds = moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
-        return seconds % SECONDS_PER_DAY if self.type == "time" else seconds
+        return seconds % SECONDS_PER_DAY if self.type == "time" else float(self.in_century(seconds))
+
+    def in_century(self, seconds: Floats | float) -> Floats:
+        """Times whose two-digit years were read as POSIX does, a century back if past `latest`."""
+        is_late = np.less(self.latest or math.inf, seconds) & np.less(seconds, YEAR_2069)
+        return np.asarray(seconds - CENTURY * is_late)
 
     def arrow_field(self, name: str) -> pa.Field:
         """The column's Arrow type, with its spelling as the metadata that the writers read."""
@@ -155,11 +170,14 @@ class Notation:
             "integer": pa.int64(),
             "number": pa.float64(),
             "date": pa.date32(),
+            "yearmonth": pa.date32(),
             "datetime": pa.timestamp("us", self.zone),
             "time": pa.time64("us"),
             "duration": pa.duration("us"),
         }[self.type]
         spelling: dict[str, object] = {"places": self.places, "format": self.pattern}
+        if self.type == "yearmonth":
+            spelling["format"] = self.pattern or "%Y-%m"
         if self.type == "boolean":
             spelling["false"], spelling["true"] = self.truth
         if self.type in NUMBER_TYPES:
@@ -177,6 +195,9 @@ class Notation:
         arrow_type = self.arrow_field("").type
         if self.type == "number":
             return pa.array(values, mask=missing)
+        if self.type == "yearmonth":
+            months = np.where(missing, 0, values).astype(np.int64).astype("datetime64[M]")
+            return pa.array(months.astype("datetime64[D]"), arrow_type, mask=missing)
         scale = {**dict.fromkeys(TIME_TYPES, 1e6), "date": 1 / SECONDS_PER_DAY}.get(self.type, 1)
         whole = np.rint(np.where(missing, 0, values) * scale).clip(-(2.0**62), 2.0**62)
         integers = whole.astype(np.int32 if self.type == "date" else np.int64)
@@ -185,7 +206,7 @@ class Notation:
 
 def are_comparable(types: Set[str | None]) -> bool:
     """Whether values of all these types can be put in one order."""
-    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",))
+    families = (NUMBER_TYPES, ("date", "datetime"), ("time",), ("duration",), ("yearmonth",))
     return any(types <= set(family) for family in families)
 
 

@@ -17,21 +17,28 @@ from pydantic.alias_generators import to_camel
 from dpsynth.errors import InputError
 from dpsynth.schema.fields import UNITS, Field, label_of
 from dpsynth.schema.notation import NUMBER_TYPES, TIME_TYPES, Notation, ValueType, checked_pattern
+from dpsynth.schema.patterns import enumerate_matches
 from dpsynth.schema.rules import Combinations, EmptyUnless, NotAfter, Rule, UniqueKey
 
 _CONTENTS = {"fields", "rules", "primaryKey", "uniqueKeys"}
-_ORDERED_TEXT_TYPES = ("duration", "yearmonth")
-_TEXT_TYPES = ("array", "geojson", "geopoint", "list", "object", *_ORDERED_TEXT_TYPES)
+_TEXT_TYPES = ("array", "geojson", "geopoint", "list", "object")
 _TYPES: dict[str, ValueType | None] = {
     **{name: name for name in get_args(ValueType)},
     **dict.fromkeys(_TEXT_TYPES, "string"),
     "year": "integer",
     "any": None,
+    "duration": None,  # Table Schema's are text such as PT1H, and ours are like 1:00:00
 }
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _TEXT_CONSTRAINTS = ("pattern", "minLength", "maxLength", "jsonSchema")
 _CONSTRAINTS = (*_BOUNDS, "enum", "required", "unique", *_TEXT_CONSTRAINTS)
-_EXAMPLES = {"date": "2024-01-31", "datetime": "2024-01-31T13:00:00Z", "time": "13:00"}
+_EXAMPLES = {
+    "date": "2024-01-31",
+    "datetime": "2024-01-31T13:00:00Z",
+    "time": "13:00",
+    "yearmonth": "2024-01",
+}
+_PLENTY = 10**9
 _EXPECTED = {
     "list_type": "a list",
     "tuple_type": "a list",
@@ -135,7 +142,8 @@ def parse_schema(
         place = f"the schema's field {each['name'].strip()!r}"
         entry = _validated(_FieldEntry, each, place)
         fields.append(_field(entry, document.missing_values, place))
-        notes += _unkept(entry, fields[-1], place)
+        is_key = document.primary_key in (entry.name, [entry.name])
+        notes += _unkept(entry, fields[-1], place, is_key or [entry.name] in document.unique_keys)
     rules = [parse_rule(each, number) for number, each in enumerate(document.rules, start=1)]
     if document.primary_key:
         rules.append(_key(document.primary_key, 'the schema\'s "primaryKey"', primary=True))
@@ -209,8 +217,12 @@ def _field(entry: _FieldEntry, table_missing: tuple[str, ...] | None, place: str
     if value_type in (*NUMBER_TYPES, None):
         # A frame's numbers and our own output have a decimal point, so points are never taken out.
         field = replace(field, bare_number=entry.bare_number, group_mark=group.replace(".", ""))
-    if entry.type not in _ORDERED_TEXT_TYPES:
+    if entry.type != "duration":
         field = _with_bounds(field, entry.constraints.others, place)
+    regex = entry.constraints.others.get("pattern")
+    is_text = value_type in ("string", None) and not field.bounds
+    if is_text and isinstance(regex, str) and enumerate_matches(regex):
+        field = replace(field, regex=regex)
     for label in field.labels or ():
         if field.value_of(label) is None:
             raise InputError(
@@ -223,7 +235,7 @@ def _field(entry: _FieldEntry, table_missing: tuple[str, ...] | None, place: str
 def _value_type(entry: _FieldEntry, place: str) -> ValueType | None:
     """The declared type, or else the one that the enum's JSON values share unless they are text."""
     if (name := entry.type or "any") not in _TYPES:
-        choices = ", ".join(name for name in get_args(ValueType) if name not in _TEXT_TYPES)
+        choices = ", ".join(name for name in get_args(ValueType) if name != "duration")
         raise InputError(f"In {place}, the type {name!r} is unknown. Use one of: {choices}.")
     kinds = {type(value) for value in entry.constraints.enum if value is not None}
     if _TYPES[name] or not kinds:
@@ -259,18 +271,23 @@ def _with_bounds(field: Field, limits: Mapping[str, Any], place: str) -> Field:
     return replace(field, minimum=low, maximum=high)
 
 
-def _unkept(entry: _FieldEntry, field: Field, place: str) -> Iterator[str]:
+def _unkept(entry: _FieldEntry, field: Field, place: str, is_key: bool) -> Iterator[str]:
     """Notes on what a valid field declares to no effect. Table Schema allows it any other keys."""
     if misplaced := [key for key in _CONSTRAINTS if key in entry.others]:
         yield f'Not used in {place}: {_quoted(misplaced)}. Put each under "constraints".'
     if misplaced := [key for key in ("primaryKey", "uniqueKeys") if entry.others.get(key)]:
         yield f'Not used in {place}: {_quoted(misplaced)}. Put each beside "fields".'
-    kept = () if entry.type in _ORDERED_TEXT_TYPES else _BOUNDS
+    kept = (*(() if entry.type == "duration" else _BOUNDS), *["pattern"] * bool(field.regex))
     unkept = [key for key in entry.constraints.others if key not in kept]
     if entry.pattern and not field.pattern:
         unkept.append("format")
     if unkept:
         yield f"Not kept in {place}: {_quoted(unkept)}. Synthetic values may not conform."
+    if (matches := field.regex and enumerate_matches(field.regex)) and not field.labels:
+        if not (field.unique or is_key):
+            yield f'In {place}, only an identifier is made to follow "pattern". Labels may not.'
+        elif matches.size < _PLENTY and not is_key:
+            yield f"In {place}, the pattern makes unique values repeat after {matches.size:,} rows."
     if field.unique and field.can_be_numbered and field.maximum is not None:
         first, last = field.serials
         yield f"In {place}, the bounds make unique values repeat after {last - first + 1:,} rows."

@@ -183,9 +183,9 @@ def test_a_condition_cannot_ask_for_an_exclusive_bound() -> None:
 
 
 UNKEPT = schema(
-    field("code", "string", pattern="[A-Z]+", maxLength=4),
+    field("code", "string", pattern="(?!X)[A-Z]+", maxLength=4),
     field("day", "date", unique=True),
-    field("month", "yearmonth", minimum="2024-01"),
+    field("month", "duration", minimum="2024-01"),
     field("ref", "integer", unique=True, minimum=1, maximum=50) | {"exclusiveMaximum": 9},
     field("mail", "string") | {"format": "email"},
 ) | {"foreignKeys": [{"fields": "code", "reference": {"resource": "codes", "fields": "id"}}]}

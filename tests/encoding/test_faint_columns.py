@@ -54,14 +54,6 @@ def test_an_artificial_column_is_given_its_cause() -> None:
     assert "declare its labels" in answer.notes[0]
 
 
-def test_dates_without_separators_get_advice_that_works() -> None:
-    real = {"day": list(pd.date_range("2020", periods=2000).strftime("%Y%m%d"))}
-    assert '"format": "%Y%m%d"' in notes(fit(real))
-    declared = fit(real, schema=schema(field("day", "date") | {"format": "%Y%m%d"}))
-    assert not notes(declared)
-    assert pd.to_datetime(written(declared).day, format="%Y%m%d").notna().all()
-
-
 def test_serial_dates_are_named() -> None:
     days = list(range(44_000, 46_000))
     assert "serial dates" in notes(fit({"visit date": days}))

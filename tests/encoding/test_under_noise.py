@@ -26,7 +26,7 @@ def real_table() -> pd.DataFrame:
             "latitude": random.normal(44.97, 0.02, ROWS),
             "cost": np.where(random.random(ROWS) < 0.15, -1, cost),
             "sparse": np.where(random.random(ROWS) < 0.06, random.integers(1, 3, ROWS), np.nan),
-            "town": np.where(random.random(ROWS) < 0.2, np.arange(ROWS).astype(str), "Leeds"),
+            "town": np.where(random.random(ROWS) < 0.2, [f"T{n}" for n in range(ROWS)], "Leeds"),
         }
     )
 

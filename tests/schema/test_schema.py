@@ -33,7 +33,7 @@ def test_editing_one_field_of_the_template_leaves_the_others() -> None:
 
 
 def test_unknown_keys_are_ignored() -> None:
-    assert read(title="X", constraints={"pattern": ".*"}) == Field("x")
+    assert read(title="X", constraints={"minLength": 1}) == Field("x")
 
 
 @pytest.mark.parametrize(
