@@ -296,7 +296,10 @@ def _decimal_mark(field: Field, column: KindCounts, table: KindCounts, notes: li
     points, commas = column.of(Kind.UNSURE_POINT), column.of(Kind.UNSURE_COMMA)
     if field.type == "integer" and (points or commas):  # the mark that it shows groups thousands
         return field.decimal_mark or ("," if points > commas else ".")
-    mark = field.decimal_mark or column.decimal_mark or table.decimal_mark
+    mark = field.decimal_mark or column.decimal_mark
+    if not mark and column.affixed and column.of(Kind.WHOLE) and bool(points) != bool(commas):
+        return "," if points else "."  # beside $275, the mark in $1,200 groups thousands
+    mark = mark or table.decimal_mark
     if (points or commas) and not mark:
         notes.append(
             "Numbers like 1,234 or 1.234 were read with a decimal point. If the mark is a comma, "

@@ -128,6 +128,12 @@ def test_several_currencies_keep_their_shares(random: Random) -> None:
     assert rows.fee.str.startswith("USD").mean() == pytest.approx(0.3, abs=0.04)
 
 
+def test_whole_amounts_show_that_a_mark_groups_thousands() -> None:
+    columns = {"usd": ["$275", "$1,200"] * 500, "eur": ["275 €", "1.200 €"] * 500}
+    synthesizer = fit(columns | {"weight": ["72,5", "80,25"] * 500})
+    assert set(synthesizer.sample().usd) == set(synthesizer.sample().eur) == {275, 1200}
+
+
 def test_declared_units_are_written_back(random: Random) -> None:
     declared = schema(field("value", "integer") | {"bareNumber": False})
     cells = through_csv([f"{n} kg" for n in random.integers(50, 99, ROWS)], schema=declared)
