@@ -16,7 +16,7 @@ from dpsynth.private.expressions import FIRST_LABEL, MISSING, Labels, Quantity, 
 from dpsynth.private.spellings import Kind
 from dpsynth.schema.fields import Field
 from dpsynth.schema.names import names_a_code, names_a_date, names_a_name, names_an_identifier
-from dpsynth.schema.notation import NUMBER_TYPES, TIME_TYPES, Notation
+from dpsynth.schema.notation import CENTURY, NUMBER_TYPES, TIME_TYPES, Notation
 from dpsynth.schema.numerals import is_number
 
 _LEAST_COVERAGE = 0.15
@@ -164,15 +164,18 @@ class Discovery:
         find = notations.time_notation if is_time else notations.number_notation
         notation = find(field, self.kinds, self.table_kinds, budget, self.notes)
         quantity = Quantity(field.name, notation)
-        most = field.maximum if field.maximum is not None else notation.latest
+        least, most = field.minimum, field.maximum
+        if latest := notation.latest:  # two digits can spell no other years
+            least = latest - CENTURY + 1 if least is None else least
+            most = latest if most is None else most
         if since is None or _precision(since.notation) != _precision(notation):
-            found = measure_ranges(quantity, field.minimum, most, budget)
+            found = measure_ranges(quantity, least, most, budget)
             low, high = outer_deciles(found)
             if names_a_date(field.name) and not is_time and _DAY_1927 <= low <= high < _DAY_2064:
                 self.notes.append(_SERIAL_DATES)
             return found
         # Keep the narrower: a stay's length for a discharge, but not an age for a visit's date.
-        direct = measure_ranges(quantity, field.minimum, most, budget.part(0.4))
+        direct = measure_ranges(quantity, least, most, budget.part(0.4))
         difference = measure_ranges(replace(quantity, since=since), 0, None, budget.part(1))
         is_narrower = 2 * np.ptp(outer_deciles(difference)) < np.ptp(outer_deciles(direct))
         return difference if is_narrower else direct
