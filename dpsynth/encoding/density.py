@@ -22,7 +22,7 @@ _USUAL_BEND, _BEND_SPREAD, _ROUGHNESS = -0.8, 1.5, 0.07
 _DOWNWARD, _UPWARD = (2.0, 1.0), (30.0, 0.4)
 """Student's degrees of freedom, and a factor on the spread. Cliffs are common, plateaus rare."""
 _LEAST_DECAY = 2.5
-"""A tail too thin to count starts to fall at least as this power, and then ever faster."""
+"""A tail too thin to count falls at least as this power, which keeps its variance finite."""
 _REACH, _MESH = 2.0, 0.3
 """On the asinh scale: how far the body may go past the rows that show, and its widest cell."""
 _SPIKE_RATIO = 3
@@ -45,7 +45,8 @@ class DensityEstimate:
 
     def __init__(self, edges: Ints, bounded: bool) -> None:
         self.edges, self._bounded = edges, bounded
-        self.body, self.spikes = np.zeros((2, len(edges) - 1))
+        self.body: Floats = np.zeros(len(edges) - 1)
+        self.spikes: Floats = np.zeros(len(edges) - 1)
         self.suspects = edges[:0]
         """The edges of cells that may hold rows, but have not yet passed their test."""
         self.is_final = False
@@ -230,8 +231,8 @@ def _with_falling_tails(
 ) -> Floats:
     """The body's rows, once its last `sigma` on each side fall fast enough, and end.
 
-    To `steepen`, they go on from the slope of the rows before them: as an exponential tail if that is gentle,
-    and as a Gaussian one if it is steep.
+    To `steepen`, they go on from the slope of the rows before them: as an exponential tail if that
+    is gentle, and as a Gaussian one if it is steep.
     """
     for side in (1, -1) if len(heights) else ():
         height, places = heights[::side], side * centres[::side]

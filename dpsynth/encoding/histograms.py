@@ -306,6 +306,6 @@ class ColumnOrigin:
     artificial: bool = False
     notes: tuple[str, ...] = ()
     beyond: tuple[float, float] | None = None
-    """The noisy shares of the rows that lie below the least synthetic value, and above the greatest."""
+    """The noisy shares of the rows below the least synthetic value, and above the greatest."""
     mean_error: float | None = None
     """The standard error that noise gives its mean. That of a time is in seconds."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dpsynth.arrays import Floats
 from dpsynth.encoding.histograms import Measurement, RangeHistogram
 from dpsynth.private.expressions import MISSING, OTHER
 
@@ -12,7 +13,7 @@ _UNCERTAIN = 0.2
 
 
 def mean_error(measured: Measurement) -> float | None:
-    """The standard error that noise gives the mean of a column of numbers, or of times in seconds."""
+    """The standard error that noise gives the mean of a histogram of numbers or times."""
     if not isinstance(histogram := measured.histogram, RangeHistogram) or measured.guessed:
         return None
     if not (rows := histogram.mass[1:].sum()):
@@ -24,7 +25,9 @@ def notes_on_losses(measured: Measurement) -> Iterator[str]:
     """A sentence for each loss that an analyst could mistake for a fact about the real rows."""
     histogram, error = measured.histogram, mean_error(measured)
     if measured.guessed:
-        yield "Noise hid where its values lie, so one stand-in takes their place. Declare its bounds."
+        yield (
+            "Noise hid where its values lie, so one stand-in takes their place. Declare its bounds."
+        )
     elif _is_constant(measured):
         hidden = 3 * np.sqrt(measured.variance[MISSING]) / histogram.mass.sum()
         if hidden * histogram.mass.sum() >= 1:
@@ -61,7 +64,7 @@ def percent(share: float) -> str:
     return f"{min(max(share, 0.01), 1):.0%}"
 
 
-def _deviations(histogram: RangeHistogram) -> np.ndarray:
+def _deviations(histogram: RangeHistogram) -> Floats:
     """How far each cell's centre lies from the mean."""
     centres = (histogram.edges[:-1] + (np.diff(histogram.edges) - 1) / 2) * histogram.step
     return np.asarray(centres - np.average(centres, weights=histogram.mass[1:]))

@@ -5,7 +5,6 @@ far, as finely as its noise allows and more finely toward the tails. Values that
 released through a threshold. `density.py` fits one estimate to all of it.
 """
 
-from dpsynth.schema.notation import SECONDS_PER_DAY
 import math
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from dpsynth.encoding.histograms import Density, Measurement, RangeHistogram
 from dpsynth.encoding.noisy_counts import Z_CLEAR, Z_STRICT, ColumnBudget
 from dpsynth.encoding.quantizer import Quantizer, find_quantizer
 from dpsynth.private.expressions import MAX_TICK, MISSING, Quantity, Ranges
+from dpsynth.schema.notation import SECONDS_PER_DAY
 
 # Tuned on the numeric columns of the benchmark tables, at ε=1 and ε=10.
 _GRID_SHARE, _SPIKES_SHARE, _ROUNDS = 0.22, 0.25, (0.25, 0.35, 1.0)
@@ -83,7 +83,7 @@ class _Rounds:
         """The values that passed the threshold, commonest first."""
         self.key_sigma = 0.0
         self._estimate = DensityEstimate(quantizer.edges(np.zeros(0)), quantizer.bounded)
-        self._minor = np.zeros(0, np.int64), np.zeros(0)
+        self._minor: tuple[Ints, Floats] = np.zeros(0, np.int64), np.zeros(0)
         """The ticks and counts of spikes that are too many to fit, and so are taken as released."""
         self._counted: list[Counts] = []
         self._apart: list[Floats] = []
@@ -214,6 +214,5 @@ def _on_spikes(smooth: Density, spikes: Floats) -> Floats:
     place = np.interp(centres, centres[at], np.arange(len(at)))
     lower, size = place.astype(np.intp), len(spikes)
     upper_share, upper = place - lower, np.minimum(lower + 1, len(at) - 1)
-    return np.bincount(at[lower], smooth.mass * (1 - upper_share), size) + np.bincount(
-        at[upper], smooth.mass * upper_share, size
-    )
+    shared = np.append(smooth.mass * (1 - upper_share), smooth.mass * upper_share)
+    return np.bincount(at[np.append(lower, upper)], shared, size).astype(np.float64)

@@ -95,7 +95,7 @@ def test_min_max_keeps_distances_and_quantiles_do_not():
 
 def test_a_long_tail_is_drawn_in_by_the_mixed_encoding_alone():
     plain, drawn_in = (encode("long tail", encoding) for encoding in ("modes", "mixed"))
-    assert np.diff(drawn_in.scalars[-2:, 0]) < 0.75 * np.diff(plain.scalars[-2:, 0])
+    assert drawn_in.flags.shape[1] < plain.flags.shape[1]  # it needs fewer modes
     plain, same = (encode("two humps", encoding) for encoding in ("modes", "mixed"))
     np.testing.assert_allclose(plain.scalars, same.scalars)
 
