@@ -74,6 +74,11 @@ class DensityEstimate:
             if not self._add_unexplained():
                 break
             self._fit()
+        # A spike that an earlier count suggested must be borne out by the later ones.
+        z = self.spikes * np.linalg.norm(self._design()[0], axis=0)
+        if self.is_final and (faded := (z > 0) & (z < Z_CLEAR - 1)).any():
+            self.spikes[faded] = 0
+            self._fit()
 
     def guess(self, rows: float) -> None:
         """With nothing clear, put `rows` between the bounds, or else in the likeliest cell."""
@@ -135,7 +140,7 @@ class DensityEstimate:
         if not density.mass.any():
             return np.full(cells, critical_z(cells, 0.03 if self._bounded else 1e-5))
         low, high = density.quantiles(np.array([0.001, 0.999]))
-        beyond = np.maximum(low - self.edges[:-1], self.edges[1:] - high).clip(0) / (high - low + 1)
+        beyond = np.maximum(low - self.edges[:-1], self.edges[1:] - 1 - high).clip(0) / (high - low + 1)
         needed = np.sqrt(Z_CLEAR**2 + 4 * np.log1p(beyond))
         if self._bounded:
             needed = needed.clip(max=Z_CLEAR + 0.2)
@@ -231,8 +236,8 @@ def _with_falling_tails(
 ) -> Floats:
     """The body's rows, once its last `sigma` on each side fall fast enough, and end.
 
-    To `steepen`, they go on from the slope of the rows before them: as an exponential tail if that
-    is gentle, and as a Gaussian one if it is steep.
+    To `steepen`, they go on from the slope of the rows before them: nearly as a power law if that
+    is gentle, and as a Gaussian tail if it is steep.
     """
     for side in (1, -1) if len(heights) else ():
         height, places = heights[::side], side * centres[::side]
@@ -241,7 +246,7 @@ def _with_falling_tails(
         shoulder, start = np.maximum((beyond > marks[:, None]).sum(axis=1) - 1, 0)
         fall = np.log((height[shoulder] + 1e-300) / (height[start] + 1e-300))
         slope = max(fall / max(places[start] - places[shoulder], 1e-3), _LEAST_DECAY)
-        power, past = min(1 + slope - _LEAST_DECAY, 2), places[start:] - places[start]
+        power, past = min(0.3 + slope - _LEAST_DECAY, 2), places[start:] - places[start]
         drop = slope * np.expm1(power * past) / power
         decay = np.exp(-(drop if steepen else _LEAST_DECAY * past).clip(max=200))
         height[start:] = np.minimum.accumulate(height[start:] / decay) * decay
