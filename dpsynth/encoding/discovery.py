@@ -90,7 +90,9 @@ class Discovery:
     def _as_numbers_with_words(self, since: Quantity | None) -> Measurement | Placeholder:
         """Numbers and text: labels if the numbers are few, or if the rare cells are mostly text."""
         field, kinds, budget = self.field, self.kinds, self.budget
-        cost = budget.price(min(kinds.faint_texts, kinds.numbers) / budget.rows / 60, most=0.4)
+        is_text = kinds.texts >= kinds.numbers + kinds.times
+        precision = min(kinds.faint_texts, kinds.numbers) / budget.rows / 60
+        cost = budget.price(precision, most=0.1 if is_text else 0.4)
         released = labels.release_labels(field.name, budget, cost)
         numbers = [rows for text, rows in released.items() if is_number(text)]
         words = {text: rows for text, rows in released.items() if not is_number(text)}
@@ -98,7 +100,6 @@ class Discovery:
         rare_texts = kinds.faint_texts - sum(words.values())
         are_few = len(numbers) <= FEW_NUMBERS and rare_numbers < _RARE * kinds.numbers
         is_labelled = rare_texts + rare_numbers < _RARE * budget.rows
-        is_text = kinds.texts >= kinds.numbers + kinds.times
         if not (words or is_text):
             return self._as_quantity(is_time=False, since=since)
         pools_text = rare_texts > max(rare_numbers, _RARE * kinds.texts)

@@ -13,7 +13,15 @@ from dpsynth.io.parts import Part
 from dpsynth.io.reading import read_table
 from dpsynth.private.expressions import Labels, Quantity, Ranges, Text
 from dpsynth.private.rows import Rows, View
-from dpsynth.private.spellings import NUMBER_STEPS, TIME_STEPS, Kinds, Places, Steps, TimeLayouts
+from dpsynth.private.spellings import (
+    NUMBER_STEPS,
+    TIME_STEPS,
+    Kinds,
+    NumberLayouts,
+    Places,
+    Steps,
+    TimeLayouts,
+)
 from dpsynth.schema.fields import Field, label_of
 from dpsynth.schema.notation import Notation
 from tests.encoding.fits import texts
@@ -22,6 +30,8 @@ NUMBERS = [Quantity("x", Notation("number", mark)) for mark in ".,"]
 TIMES = [
     Quantity("x", Notation("time")),
     Quantity("x", Notation("datetime")),
+    Quantity("x", Notation("yearmonth")),
+    Quantity("x", Notation("date", pattern="%d/%m/%y", latest=1.8e9)),
     *(Quantity("x", Notation("date", pattern=p)) for p in ("%d/%m/%Y", "%Y%m%d", "%y %b %j %z")),
 ]
 PARTITIONS = [
@@ -33,15 +43,23 @@ PARTITIONS = [
     Steps(TIMES[1], TIME_STEPS),
     Ranges(NUMBERS[0], np.array([-5, 0, 10**18]), NUMBER_STEPS[0]),
 ]
-KEYS = [Text("x"), TimeLayouts("x"), *NUMBERS, *TIMES]
+KEYS = [
+    Text("x", "NA"),
+    TimeLayouts("x"),
+    *(NumberLayouts("x", mark) for mark in ".,"),
+    *NUMBERS,
+    *TIMES,
+]
 
 _PIECES = (
     *("0", "1", "12", "31", "99", "000", "123", "2024", "9999", "9" * 20, "9" * 400, "e", "E999"),
     *".,-+/:()$€%' T\x00\n\u00a0−９²٣ſ",
     *("Z", "UTC", "PM", "May", "sept", "inf", "nan", "[Europe/Paris]", "2024-01-31", "23:59"),
+    *("EUR", "PEN", "R$", "zł", "NA", "2024-01", "20240131"),
 )
 _NEARLY_RIGHT = (
-    r"[-+($]{0,2}[0-9]{0,4}([ ,.'][0-9]{2,3}){0,3}[.,]?([eE][-+]?[0-9]{1,3})?( ?[-)€%])?",
+    r"[-+($]{0,2}(EUR )?[0-9]{0,4}([ ,.'][0-9]{2,3}){0,3}"
+    r"[.,]?([eE][-+]?[0-9]{1,3})?( ?([-)€%]|EUR))?",
     r"[0-9]{1,4}[-/. ]([0-9]{1,2}|Jan)[-/. ][0-9]{1,4}"
     r"([T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,9})?)?( pm|Z|[-+][0-9]{2}:?[0-9]{2})?)?",
 )
@@ -74,6 +92,7 @@ def answers(cells: list[str | None]) -> list[tuple[object, ...]]:
 @given(st.lists(CELLS, min_size=2, max_size=6))
 @example(["1e999", "-1e999", "1e-999", "9" * 400, "(1,5e999)", "0e999", "$.5", "1.e5", "-0"])
 @example(["0000-00-00", "9999-12-31 24:59:60-99:99", "0001-01-01T00:00+99", "31 ſep 2024"])
+@example(["1.EUR", "(1e5 EUR)", "0000-00", "9999-12", "May 0000", "00000000T999999", "999912"])
 @example(["", None, "\x00", "１２", "12", "1\u00a0234", "99999999", "20240230"])
 def test_a_cell_reads_the_same_alone_as_among_others(cells: list[str | None]) -> None:
     assert answers(cells) == [answers([cell])[0] for cell in cells]
