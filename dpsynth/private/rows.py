@@ -22,7 +22,7 @@ from dpsynth.private import noise
 from dpsynth.private.cells import Cells, read_numbers
 from dpsynth.private.times import read_times
 from dpsynth.schema.fields import Field
-from dpsynth.schema.notation import SECONDS_PER_DAY, TIME_TYPES, Notation
+from dpsynth.schema.notation import CENTURY, SECONDS_PER_DAY, TIME_TYPES, Notation
 
 if TYPE_CHECKING:
     from dpsynth.private.expressions import Expression, Partition
@@ -79,7 +79,7 @@ class Rows:
 
         def read() -> Floats:
             if is_time:
-                return _as_type(notation.in_century(read_times(self[name], notation)), notation)
+                return _as_type(read_times(self[name], notation), notation)
             return read_numbers(self[name], notation.decimal_mark)
 
         is_time = notation.type in TIME_TYPES
@@ -209,6 +209,8 @@ def _with_coin_in(view: View, key: int, low: float, high: float, part: Part) -> 
 
 def _as_type(seconds: Floats, notation: Notation) -> Floats:
     """Keep only the day of a date, the month of a year and month, and the clock of a time."""
+    after, before = notation.too_late
+    seconds = seconds - CENTURY * ((after < seconds) & (seconds < before))
     if notation.type in ("datetime", "duration"):
         return seconds.clip(*notation.limits)
     if notation.type == "yearmonth":

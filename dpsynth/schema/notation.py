@@ -155,12 +155,13 @@ class Notation:
         if self.type == "yearmonth":
             return 12.0 * (moment.year - 1970) + moment.month - 1
         seconds = moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
-        return seconds % SECONDS_PER_DAY if self.type == "time" else float(self.in_century(seconds))
+        seconds -= CENTURY * (self.too_late[0] < seconds < self.too_late[1])
+        return seconds % SECONDS_PER_DAY if self.type == "time" else seconds
 
-    def in_century(self, seconds: Floats | float) -> Floats:
-        """Times whose two-digit years were read as POSIX does, a century back if past `latest`."""
-        is_late = np.less(self.latest or math.inf, seconds) & np.less(seconds, YEAR_2069)
-        return np.asarray(seconds - CENTURY * is_late)
+    @property
+    def too_late(self) -> tuple[float, float]:
+        """Between these, a two-digit year as POSIX reads it is a century too late."""
+        return self.latest or math.inf, YEAR_2069
 
     def arrow_field(self, name: str) -> pa.Field:
         """The column's Arrow type, with its spelling as the metadata that the writers read."""

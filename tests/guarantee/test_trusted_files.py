@@ -32,6 +32,7 @@ GIVEN_NO_CELLS = {
     "dpsynth/io/sources.py",  # paths and encodings
     "dpsynth/schema/fields.py",  # declarations and stored types
     "dpsynth/schema/notation.py",  # patterns, and a query's labels
+    "dpsynth/schema/numerals.py",  # only its regular expressions are used
 }
 READERS = {
     "dpsynth/synthesizer.py": {"open_parts"},  # straight into a `Source`
