@@ -44,6 +44,8 @@ class BinnedColumn:
     """The first this many bins are ranges in rising order. The rest stand alone."""
     edges: Ints | None
     """Of the fine cells that hold numbers, which follow the first. Labels have none."""
+    importance: float = 1.0
+    """How much its relations matter, against those of one of the table's own columns."""
 
     @cached_property
     def counts(self) -> Floats:

@@ -35,7 +35,7 @@ from dpsynth.schema.fields import Field
 from dpsynth.schema.notation import SECONDS_PER_DAY, Notation
 
 # All were set by hand, on the shapes in tests/encoding/test_calendar.py.
-_PRECISION, _LEAST_SHARE, _MOST_SHARE = 1 / 1000, 0.02, 0.1
+_PRECISION, _LEAST_SHARE, _MOST_SHARE = 1 / 600, 0.02, 0.1
 """A count's σ as a share of the rows, and the limits on its share of one column's budget."""
 _FEWEST_CYCLES, _FEWEST_RELATED = 1.5, 3
 """With fewer cycles the histogram shows a part by itself, and the period's bins its relations."""
@@ -43,6 +43,8 @@ _UNEVEN = 0.1
 """The share of rows out of their even places, past which any part is worth relating."""
 _GENERATION = 25 * 365
 """Dates over more days than this are like births, whose even parts relate to nothing."""
+_IMPORTANCE = 0.25
+"""Of a part, so that a timestamp's parts take little from the other columns' relations."""
 _Z_FAINT = 2.0
 _RAKINGS, _EM_STEPS = 12, 60
 
@@ -218,4 +220,6 @@ def _bin_part(
     measured = Measurement(histogram, query, np.full(len(mass), sigma**2))
     codebook, column = bin_column(Field(part), measured, resolution)
     # Links are for the gaps of the column itself, which its parts would compete with.
-    return codebook, replace(column, drawn=np.append(False, column.drawn[1:]))
+    return codebook, replace(
+        column, drawn=np.append(False, column.drawn[1:]), importance=_IMPORTANCE
+    )

@@ -147,10 +147,13 @@ def _pooled(
     factors = terms.factors
     columns, variance = basis.column[factors], basis.variance[factors].prod(axis=0)
     about_target = (columns - 1 == task.target).any(axis=0)
+    of_columns = np.array([1, *(column.importance for column in task.columns)])
     return PooledPosterior(
         terms,
         centre,
-        importance * np.where(about_target, _TARGET_IMPORTANCE, 1),
+        importance
+        * np.where(about_target, _TARGET_IMPORTANCE, 1)
+        * of_columns[columns].prod(axis=0),
         marginal=np.unique(_keys(columns), return_inverse=True)[1],
         scale=scale * variance,
         relevance=basis.relevance[factors].prod(axis=0),
