@@ -140,7 +140,9 @@ class DensityEstimate:
         if not density.mass.any():
             return np.full(cells, critical_z(cells, 0.03 if self._bounded else 1e-5))
         low, high = density.quantiles(np.array([0.001, 0.999]))
-        beyond = np.maximum(low - self.edges[:-1], self.edges[1:] - 1 - high).clip(0) / (high - low + 1)
+        beyond = np.maximum(low - self.edges[:-1], self.edges[1:] - 1 - high).clip(0) / (
+            high - low + 1
+        )
         needed = np.sqrt(Z_CLEAR**2 + 4 * np.log1p(beyond))
         if self._bounded:
             needed = needed.clip(max=Z_CLEAR + 0.2)

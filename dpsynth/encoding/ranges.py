@@ -22,6 +22,8 @@ from dpsynth.schema.notation import SECONDS_PER_DAY
 _GRID_SHARE, _SPIKES_SHARE, _ROUNDS = 0.22, 0.25, (0.25, 0.35, 1.0)
 """What the first count, the spikes and each later count take of the budget that is then left."""
 _FINENESS, _MOST_PIECES, _TAIL_RATIO = 2.0, 48, 2.5
+_CROWDED, _ZOOM_PIECES, _MOST_ZOOMS = 0.3, 32, 6
+"""A cell with this share of the rows is counted again in so many pieces, up to so many times."""
 _FEW_TICKS = 24
 """A column that cannot hold more values than this is counted once, value by value."""
 _MOST_SPIKES, _MOST_FITTED_SPIKES = 512, 48
@@ -46,6 +48,8 @@ def measure_ranges(
     rounds.find_spikes()
     for at, share in enumerate(_ROUNDS, start=1):
         rounds.count(rounds.next_edges(budget.sigma / math.sqrt(share), at * 0.37 % 1), share)
+        if at == 1:
+            rounds.zoom()
     if not (steps and rounds.released):
         return rounds.result(None)
     return rounds.result(steps.without(rounds.released, rounds.key_sigma).common_step(budget.rows))
@@ -129,6 +133,28 @@ class _Rounds:
         self._estimate = DensityEstimate(self._estimate.edges[[0, -1]], self.quantizer.bounded)
         self._estimate.note(Counts(ticks[fitted], ticks[fitted] + 1, rows[fitted], sigmas), True)
         self._estimate.update(self._without_minor(self._counted[0]))
+
+    def zoom(self) -> None:
+        """While a few cells hold most of the rows, as with one day's timestamps, look into them.
+
+        Finding so many rows takes little of the budget.
+        """
+        budget, estimate = self._budget, self._estimate
+        for _ in range(_MOST_ZOOMS):
+            last = self._counted[-1]
+            cell = np.searchsorted(last.starts, estimate.edges[:-1], "right") - 1
+            rows = np.bincount(cell, estimate.body)
+            least = _CROWDED * rows.sum() + Z_CLEAR * last.sigmas[0]
+            crowded = np.flatnonzero((rows > least) & (last.ends - last.starts > _FEW_TICKS))
+            if not len(crowded):
+                break
+            within = Density(estimate.edges, estimate.body * np.isin(cell, crowded))
+            cuts = within.quantiles(np.linspace(1e-9, 1, _ZOOM_PIECES * len(crowded) + 1))
+            cost = budget.price(rows[crowded].min() / budget.rows / 15, most=0.08)
+            self.count(
+                self.quantizer.edges(cuts, last.starts[crowded], last.ends[crowded]),
+                cost / budget.left,
+            )
 
     def next_edges(self, sigma: float, phase: float) -> Ints:
         """Where to cut for a count with this noise. `phase` keeps rounds from cutting alike."""

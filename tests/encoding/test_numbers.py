@@ -60,6 +60,12 @@ def test_errors_fall_to_nearly_nothing_as_epsilon_rises(family):
     assert fair.sum() < weak.sum() / 2
 
 
+@pytest.mark.parametrize("spread", [1e2, 1e4, 1e6])
+def test_a_narrow_range_far_from_zero_is_found(spread, random):
+    real = random.normal(1.7e9, spread, 3000).round()
+    assert (errors(real, 1) < [0.1, 0.7, 0.7]).all()
+
+
 def test_the_receipt_knows_how_uncertain_each_mean_is(random):
     real = pd.DataFrame(
         {f"{name} {at}": FAMILIES[name](random) for name in FAMILIES for at in "ab"}
