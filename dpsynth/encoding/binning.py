@@ -7,9 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from dpsynth.arrays import Bools, Floats, Ints, choose, evenly
-from dpsynth.encoding.histograms import Density, Histogram, Measurement, RangeHistogram
-from dpsynth.encoding.words import add_word_cells
-from dpsynth.private.expressions import FIRST_LABEL, MISSING, OTHER, Bins, Labels, Ranges
+from dpsynth.encoding.histograms import Density, Histogram, Measurement, RangeHistogram, WordCounts
+from dpsynth.private.expressions import (
+    FIRST_LABEL,
+    MISSING,
+    OTHER,
+    Bins,
+    Crossed,
+    Labels,
+    Quantity,
+    Ranges,
+)
 from dpsynth.schema.fields import Field
 
 _NO_START = 1
@@ -173,7 +181,7 @@ def bin_column(
         words = measured.words
         measured, groups = _group_ranges(histogram, partition, measured.variance, resolution, cuts)
         if words:
-            measured, groups = add_word_cells(measured, groups, words, resolution.least_mass)
+            measured, groups = _add_word_cells(measured, groups, words, resolution.least_mass)
     else:
         groups = _group_labels(histogram.mass, resolution)
     mass = measured.histogram.mass
@@ -238,3 +246,28 @@ def _group_ranges(
     histogram = replace(histogram, edges=fine.edges, mass=np.append(histogram.mass[0], fine.mass))
     measured = Measurement(histogram, replace(partition, cuts=fine.edges[1:-1]), variance)
     return measured, np.append(apart - 1, groups)
+
+
+def _add_word_cells(
+    measured: Measurement, groups: Ints, words: WordCounts, least_mass: float
+) -> tuple[Measurement, Ints]:
+    """Append a cell for each word to a grouped histogram. The rare words share one group."""
+    histogram, ranges = measured.histogram, measured.partition
+    assert isinstance(histogram, RangeHistogram)
+    assert isinstance(ranges, Ranges)
+    assert isinstance(ranges.value, Quantity)
+    labels, places = Labels(ranges.value.column, words.texts), np.arange(len(words.texts))
+    cells = np.tile(np.arange(ranges.size), (labels.size, 1))
+    cells[FIRST_LABEL:] = ranges.size + places[:, None]
+    histogram = replace(
+        histogram,
+        mass=np.append(histogram.mass, words.rows),
+        edges=np.append(histogram.edges, histogram.edges[-1] + 1 + places),
+        words=words.texts,
+    )
+    variance = np.append(measured.variance, np.full(len(places), words.sigma**2))
+    partition = Bins(Crossed(labels, ranges), cells.ravel())
+    # A group below the number of cells is a range, so all others move up with that number.
+    groups = groups + len(places) * (groups >= len(groups))
+    added = groups.max() + 1 + np.where(words.rows < least_mass, 0, 1 + places)
+    return Measurement(histogram, partition, variance), np.append(groups, added)

@@ -10,7 +10,7 @@ from accounting import Cost
 from dpsynth.encoding.discovery import Discovery
 from dpsynth.encoding.histograms import ColumnOrigin, Measurement, Placeholder
 from dpsynth.encoding.losses import mean_error, notes_on_losses, percent
-from dpsynth.encoding.noisy_counts import ColumnBudget
+from dpsynth.encoding.noisy_counts import ColumnBudget, Reserve
 from dpsynth.encoding.notations import KindCounts, count_kinds
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
 from dpsynth.encoding.row_count import RowCount
@@ -22,6 +22,8 @@ from dpsynth.schema.notation import Notation
 from dpsynth.schema.rules import Rule, in_order
 
 STAGE = "Measuring each column"
+_RESERVE = 0.1
+"""The share of the training budget that heavy tails may take. Tuned on the benchmark tables."""
 _FRAME_SPELLINGS = ("%Y-%m-%d", "%H:%M:%S")
 
 
@@ -59,14 +61,17 @@ def budget_weight(field: Field) -> float:
 def measure_columns(
     table: PrivateTable, source: PublicFacts, count: RowCount, budget: Cost, progress: Progress
 ) -> list[MeasuredColumn]:
-    """Spend `budget` on all the columns, and return them in the table's order.
+    """Spend `budget` on the columns, and more on heavy tails. Returns them in the table's order.
 
     A column is measured after the one that a rule puts before it, to try their difference.
     """
     fields = source.fields
     unit = budget.mu_squared / sum(map(budget_weight, fields))
     costs = {f: Cost(unit * budget_weight(f), budget.delta / len(fields)) for f in fields}
-    budgets = {f: ColumnBudget(table, costs[f], count.kept_rows, count.sigma) for f in fields}
+    reserve = Reserve(_RESERVE * (table.remaining.mu_squared - budget.mu_squared))
+    budgets = {
+        f: ColumnBudget(table, costs[f], count.kept_rows, count.sigma, reserve) for f in fields
+    }
     kinds = {field: count_kinds(field, budgets[field]) for field in fields}
     table_kinds = KindCounts.pooled(kinds.values())
     starts = {rule.columns[1]: rule.columns[0] for rule in in_order(source.rules)}

@@ -9,6 +9,7 @@ or a new stretch of body.
 The constants were tuned on the numeric columns of the benchmark tables, at ε=1 and ε=10.
 """
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +22,12 @@ _USUAL_BEND, _BEND_SPREAD, _ROUGHNESS = -0.8, 1.5, 0.07
 """The prior on the log-density: its change of slope for a unit of the scale, and its noise."""
 _DOWNWARD, _UPWARD = (2.0, 1.0), (30.0, 0.4)
 """Student's degrees of freedom, and a factor on the spread. Cliffs are common, plateaus rare."""
-_LEAST_DECAY = 2.5
-"""A tail too thin to count falls at least as this power, which keeps its variance finite."""
+_LEAST_DECAY = 1.7
+"""A tail too thin to count falls at least as this power, which keeps its mean finite."""
 _REACH, _MESH = 2.0, 0.3
 """On the asinh scale: how far the body may go past the rows that show, and its widest cell."""
+_END_COST = 2.0
+"""In nats: how much better than a tail a sharp end must do."""
 _SPIKE_RATIO = 3
 """A value that is this many times as common as its neighbours starts as a spike."""
 _NEWTON_STEPS, _MOST_ADDITIONS = 12, 20
@@ -58,6 +61,10 @@ class DensityEstimate:
         """The body and the spikes together."""
         return Density(self.edges, self.body + self.spikes)
 
+    def z_of(self, rows: Floats) -> float:
+        """How far these rows in each cell stand out of the noise, in all the counts together."""
+        return float(np.linalg.norm(self._design()[0] @ rows))
+
     def note(self, counts: Counts, are_spikes: bool = False) -> None:
         """Take in some counts, without fitting them yet."""
         self._counts.append(counts)
@@ -74,11 +81,10 @@ class DensityEstimate:
             if not self._add_unexplained():
                 break
             self._fit()
-        # A spike that an earlier count suggested must be borne out by the later ones.
-        z = self.spikes * np.linalg.norm(self._design()[0], axis=0)
-        if self.is_final and (faded := (z > 0) & (z < Z_CLEAR - 1)).any():
-            self.spikes[faded] = 0
-            self._fit()
+        if self.is_final:
+            # A spike that an earlier count suggested must be borne out by the later ones.
+            self.spikes *= self.spikes * np.linalg.norm(self._design()[0], axis=0) > Z_CLEAR - 1
+            self._find_sharp_ends()
 
     def guess(self, rows: float) -> None:
         """With nothing clear, put `rows` between the bounds, or else in the likeliest cell."""
@@ -150,9 +156,36 @@ class DensityEstimate:
         strict = (self.body > 0) | ((self.edges[:-1] < 0) & (low >= 0))
         return np.asarray(np.maximum(needed, Z_STRICT * strict))
 
-    def _fit(self) -> None:
+    def _find_sharp_ends(self) -> None:
+        """Stop the body dead on each side where that explains the counts better than a tail."""
+        least, ends = self._fit(), [-np.inf, np.inf]
+        for at, side in enumerate((-1, 1)):
+            trial, tried = copy.deepcopy(self), ends.copy()
+            tried[at] = self._likeliest_end(side)
+            if (loss := trial._fit(*tried)) < least - _END_COST:
+                least, ends = loss, tried
+                vars(self).update(vars(trial))
+
+    def _likeliest_end(self, side: int) -> float:
+        """The edge past which the counts would least miss the rows, were they moved just inside."""
+        design, values = self._design()
+        cells, body = design[:, ::side], self.body[::side]
+        beyond = np.cumsum(body[:0:-1])[::-1]
+        dropped = np.cumsum((cells * body)[:, :0:-1], axis=1)[:, ::-1]
+        residuals = (values - design @ self.density.mass)[:, None] + dropped
+        errors = np.sum((residuals - cells[:, :-1] * beyond) ** 2, axis=0)
+        errors[beyond < self._counts[-1].sigmas[0] / 2] = np.inf
+        return (
+            float(self.edges[::side][1 + errors.argmin()])
+            if errors.min() < np.inf
+            else side * np.inf
+        )
+
+    def _fit(self, low: float = -np.inf, high: float = np.inf) -> float:
+        """Fit the spikes, and the body from `low` to `high`. Returns the penalised loss."""
         sigma = float(self._counts[-1].sigmas.min())
         places, in_body, seen = self._mesh(sigma)
+        in_body &= (self.edges[:-1] >= low) & (self.edges[1:] <= high)
         widths = np.diff(places).clip(1e-12)[in_body]
         centres, at_spikes = places[:-1][in_body] + widths / 2, self.spikes > 0
         # Tails start low, so that only the counts can raise them.
@@ -164,10 +197,12 @@ class DensityEstimate:
         design, values = self._design()
         design = np.hstack([design[:, in_body] * widths, design[:, at_spikes]])
         start = np.append(heights, np.log(self.spikes[at_spikes]))
-        heights, spikes = np.split(np.exp(_newton(design, values, centres, start)), [len(widths)])
+        logs, loss = _newton(design, values, centres, start)
+        heights, spikes = np.split(np.exp(logs), [len(widths)])
         self.body = np.zeros(len(in_body))
         self.body[in_body] = _with_falling_tails(heights, widths, centres, sigma, self.is_final)
         self.spikes[at_spikes] = spikes * (spikes > 0.5)
+        return loss
 
     def _mesh(self, sigma: float) -> tuple[Floats, Bools, Bools]:
         """Each edge on the asinh scale, the cells that the body may fill, and those where it shows.
@@ -178,7 +213,11 @@ class DensityEstimate:
         if total < max(sigma, 0.5):
             return np.arange(len(self.edges)) * 1.0, self.body < 0, self.body < 0
         share = min(1.5 * sigma / total, 0.2)
-        first, lower, median, upper, last = body.quantiles(np.r_[share, 0.25, 0.5, 0.75, 1 - share])
+        first, last = body.quantiles(np.array([share, 1 - share]))
+        # Spikes side by side are the middle of a hump, of which the body holds only the tails.
+        beside = np.pad(self.spikes, 1)
+        hump = self.body + np.minimum(self.spikes, np.maximum(beside[:-2], beside[2:]))
+        lower, median, upper = Density(self.edges, hump).quantiles(np.array([0.25, 0.5, 0.75]))
         scale = max((upper - lower) / 1.5, 1.5)
         low, high = np.arcsinh((np.array([first, last]) - median) / scale) + np.r_[-_REACH, _REACH]
         steps = np.linspace(low, high, 2 + int((high - low) / _MESH))
@@ -195,7 +234,7 @@ class DensityEstimate:
         return np.arcsinh((self.edges - median) / scale), in_body, seen
 
 
-def _newton(design: Floats, values: Floats, centres: Floats, logs: Floats) -> Floats:
+def _newton(design: Floats, values: Floats, centres: Floats, logs: Floats) -> tuple[Floats, float]:
     """Minimise ½|design·exp(logs) − values|² and the penalty on the bends at `centres`.
 
     The first of `logs` are the body's heights there. The rest, which are spikes, have no penalty.
@@ -230,13 +269,13 @@ def _newton(design: Floats, values: Floats, centres: Floats, logs: Floats) -> Fl
         if better is None:
             break
         logs, least, bends, weights = better
-    return logs
+    return logs, least
 
 
 def _with_falling_tails(
     heights: Floats, widths: Floats, centres: Floats, sigma: float, steepen: bool
 ) -> Floats:
-    """The body's rows, once its last `sigma` on each side fall fast enough, and end.
+    """The body's rows, once the last few `sigma` on each side fall fast enough, and end.
 
     To `steepen`, they go on from the slope of the rows before them: nearly as a power law if that
     is gentle, and as a Gaussian tail if it is steep.
@@ -244,11 +283,11 @@ def _with_falling_tails(
     for side in (1, -1) if len(heights) else ():
         height, places = heights[::side], side * centres[::side]
         beyond = np.cumsum((heights * widths)[::-side])[::-1]
-        marks = np.minimum([5 * sigma, sigma], beyond[0] / np.array([2, 5]))
+        marks = np.minimum(np.array([10, 2]) * sigma, beyond[0] / np.array([2, 5]))
         shoulder, start = np.maximum((beyond > marks[:, None]).sum(axis=1) - 1, 0)
         fall = np.log((height[shoulder] + 1e-300) / (height[start] + 1e-300))
         slope = max(fall / max(places[start] - places[shoulder], 1e-3), _LEAST_DECAY)
-        power, past = min(0.3 + slope - _LEAST_DECAY, 2), places[start:] - places[start]
+        power, past = min(0.01 + (slope - _LEAST_DECAY) / 2, 2), places[start:] - places[start]
         drop = slope * np.expm1(power * past) / power
         decay = np.exp(-(drop if steepen else _LEAST_DECAY * past).clip(max=200))
         height[start:] = np.minimum.accumulate(height[start:] / decay) * decay

@@ -1,6 +1,6 @@
 """Buys noisy counts from one column's budget, and tells their signal from their noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -24,6 +24,13 @@ _MOST_KEY_QUERIES = 6  # labels, a date's layout, and two for spikes: of values 
 
 
 @dataclass
+class Reserve:
+    """The μ² that is set aside for whichever columns prove hardest to measure."""
+
+    left: float = 0.0
+
+
+@dataclass
 class ColumnBudget:
     """One column's part of the budget, which keeps track of the μ² that is `left`.
 
@@ -35,6 +42,7 @@ class ColumnBudget:
     rows: float
     """The table's noisy row count."""
     rows_sigma: float
+    reserve: Reserve = field(default_factory=Reserve)
 
     def __post_init__(self) -> None:
         self.left = self.total.mu_squared
@@ -55,6 +63,12 @@ class ColumnBudget:
         cost = share * self.left
         self.left -= cost
         return replace(self, total=Cost(cost, self.total.delta))
+
+    def draw_on_reserve(self, times: float) -> None:
+        """Add this many times the column's budget, or else half of what the reserve has left."""
+        extra = min(times * self.total.mu_squared, self.reserve.left / 2)
+        self.reserve.left -= extra
+        self.left += extra
 
     def count(self, partition: Partition, cost: float) -> NoisyCounts:
         """Spend μ² = `cost` on a noisy count of each of the partition's cells."""

@@ -50,6 +50,7 @@ def measure_ranges(
         rounds.count(rounds.next_edges(budget.sigma / math.sqrt(share), at * 0.37 % 1), share)
         if at == 1:
             rounds.zoom()
+            budget.draw_on_reserve(rounds.heaviness)
     if not (steps and rounds.released):
         return rounds.result(None)
     return rounds.result(steps.without(rounds.released, rounds.key_sigma).common_step(budget.rows))
@@ -78,6 +79,14 @@ def _grid(quantizer: Quantizer) -> Ints:
     return quantizer.edges(-doubling, doubling, points, points + 1, even)
 
 
+def _roundest(low: float, high: float) -> float:
+    """The number from `low` to `high` that ends in the most zeros."""
+    unit = 10.0 ** math.ceil(math.log10(max(high - low, 1e-30)))
+    while (found := math.floor(high / unit) * unit) < low and unit > 1e-30:
+        unit /= 10
+    return found
+
+
 class _Rounds:
     """One column's counts so far, and the estimate that they give."""
 
@@ -100,6 +109,19 @@ class _Rounds:
         far = np.maximum(-density.edges[:-1], density.edges[1:]) >= MAX_TICK
         goes_further = max(-quantizer.least, quantizer.most) > MAX_TICK * self.step
         return goes_further and density.mass[far].sum() > 0.01 * density.mass.sum()
+
+    @property
+    def heaviness(self) -> float:
+        """Zero unless the tails are heavier than an exponential's, and at most 3.
+
+        It compares the variance with the squared mean deviation, whose ratio is 1.85 for that one.
+        """
+        density = self._estimate.density
+        if np.count_nonzero(density.mass) < 2:
+            return 0.0
+        centres, shares = density.edges[:-1] + density.widths / 2, density.mass / density.mass.sum()
+        deviations = np.abs(centres - shares @ centres)
+        return float(np.clip(shares @ deviations**2 / (shares @ deviations + 1) ** 2 - 2, 0, 3))
 
     def count(self, edges: Ints, share: float) -> None:
         """Spend `share` of what is left on the rows between these edges."""
@@ -169,7 +191,11 @@ class _Rounds:
             tails = sigma * _TAIL_RATIO ** (np.arange(20) + phase) / rows
             tails = tails[tails < 0.6 / pieces]
             levels = np.concatenate([tails, 1 - tails, (np.arange(pieces) + phase) / pieces])
-            cuts.append(Density(estimate.edges, estimate.body).quantiles(levels))
+            body = Density(estimate.edges, estimate.body)
+            # Values often stop at a round number, as percentages do at 100.
+            ends = body.quantiles(np.array([1e-9, 0.15, 0.85, 1])).reshape(2, 2) * self.step
+            least, most = (self.quantizer.tick(_roundest(*side)) for side in ends)
+            cuts += [body.quantiles(levels), np.array([least, most + 1])]
         return self.quantizer.edges(*cuts)
 
     def result(self, grid: float | None) -> Measurement:
@@ -183,7 +209,9 @@ class _Rounds:
         if wanted and not estimate.density.mass.any():
             estimate.guess(max(filled, 2 * self._counted[-1].sigmas[0]))
         body = estimate.body
-        if body.sum() < Z_CLEAR * sigma < estimate.spikes.sum():  # nothing between the codes
+        if (
+            estimate.z_of(body) < Z_CLEAR + 0.5 < estimate.z_of(estimate.spikes)
+        ):  # nothing between the codes
             body = 0 * body
         ticks, rows = self._minor
         cuts = np.append(ticks, ticks + 1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpsynth.arrays import Bools, Floats, Ints
+from dpsynth.arrays import Bools, Floats
 from dpsynth.encoding.histograms import Density, Measurement, RangeHistogram, WordCounts
 from dpsynth.encoding.noisy_counts import Z_CLEAR, Z_STRICT, ColumnBudget
 from dpsynth.encoding.ranges import measure_ranges
@@ -18,7 +18,6 @@ from dpsynth.private.expressions import (
     MAX_TICK,
     MISSING,
     OTHER,
-    Bins,
     Crossed,
     Labels,
     Quantity,
@@ -80,28 +79,3 @@ def _without(found: Measurement, cuts: Floats, empty: Bools) -> Measurement:
         partition=replace(partition, cuts=fine.edges[1:-1]),
         variance=np.append(found.variance[0], variance),
     )
-
-
-def add_word_cells(
-    measured: Measurement, groups: Ints, words: WordCounts, least_mass: float
-) -> tuple[Measurement, Ints]:
-    """Append a cell for each word to a grouped histogram. The rare words share one group."""
-    histogram, ranges = measured.histogram, measured.partition
-    assert isinstance(histogram, RangeHistogram)
-    assert isinstance(ranges, Ranges)
-    assert isinstance(ranges.value, Quantity)
-    labels, places = Labels(ranges.value.column, words.texts), np.arange(len(words.texts))
-    cells = np.tile(np.arange(ranges.size), (labels.size, 1))
-    cells[FIRST_LABEL:] = ranges.size + places[:, None]
-    histogram = replace(
-        histogram,
-        mass=np.append(histogram.mass, words.rows),
-        edges=np.append(histogram.edges, histogram.edges[-1] + 1 + places),
-        words=words.texts,
-    )
-    variance = np.append(measured.variance, np.full(len(places), words.sigma**2))
-    partition = Bins(Crossed(labels, ranges), cells.ravel())
-    # A group below the number of cells is a range, so all others move up with that number.
-    groups = groups + len(places) * (groups >= len(groups))
-    added = groups.max() + 1 + np.where(words.rows < least_mass, 0, 1 + places)
-    return Measurement(histogram, partition, variance), np.append(groups, added)

@@ -66,6 +66,22 @@ def test_a_narrow_range_far_from_zero_is_found(spread, random):
     assert (errors(real, 1) < [0.1, 0.7, 0.7]).all()
 
 
+def test_values_that_stop_at_a_round_number_do_not_pass_it(random):
+    real = pd.DataFrame(
+        {"share": random.beta(0.5, 0.5, ROWS), "marks": 100 * random.beta(8, 1, ROWS)}
+    )
+    made = [fit(real.round(3), 1).sample(ROWS, seed=0) for _ in range(5)]
+    assert np.median([(each > [1, 100]).sum() for each in made], axis=0).tolist() == [0, 0]
+
+
+def test_a_heavy_tail_is_given_more_of_the_budget(random):
+    light, heavy = (
+        fit({"cost": random.lognormal(7, spread, ROWS).round()}, 1).receipt.stages[1].share
+        for spread in (0.3, 1.5)
+    )
+    assert light + 0.02 < heavy < light + 0.05
+
+
 def test_the_receipt_knows_how_uncertain_each_mean_is(random):
     real = pd.DataFrame(
         {f"{name} {at}": FAMILIES[name](random) for name in FAMILIES for at in "ab"}

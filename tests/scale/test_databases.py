@@ -22,6 +22,7 @@ from dpsynth.io.reading import database as reader
 from dpsynth.io.reading import open_parts, read_table
 from tests.guarantee.tables import Table
 from tests.postgres import SECRET
+from tests.releasing.attempts import fix_noise
 from tests.scale.comparing import BY_PERSON, MARGINAL, VISITS, as_parquet, check_same, traced
 from tests.scale.shrinking import cells_of, in_parts
 
@@ -211,7 +212,8 @@ def test_a_missing_sqlite_file_is_not_made(sqlite):
 
 
 @pytest.mark.usefixtures("brief")
-def test_a_sqlite_column_is_read_by_its_cells_whatever_it_is_declared(sqlite):
+def test_a_sqlite_column_is_read_by_its_cells_whatever_it_is_declared(sqlite, monkeypatch):
+    fix_noise(monkeypatch)
     labels = ["north", "south"]
     cells = {
         **dict.fromkeys(["STRING", "UUID", "STRING(8)", "ENUM", "POINT", "NUMERIC", ""], labels),
