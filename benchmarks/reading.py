@@ -3,6 +3,7 @@
 python benchmarks/reading.py TABLE
 """
 
+import datetime as dt
 import statistics
 import sys
 import tempfile
@@ -38,7 +39,8 @@ def encode(path: str) -> None:
     table, count = count_rows(table, len(fields), person=None, max_rows=None)
     budget_plan = BudgetPlan(fields, count.kept_rows, budget)
     cost = Cost(budget_plan.histogram_share * budget, 1e-9)
-    for finding in measure_columns(table, PublicFacts(fields, (), {}, False), count, cost, silent):
+    facts = PublicFacts(fields, (), {}, False, dt.date.today())
+    for finding in measure_columns(table, facts, count, cost, silent):
         if isinstance(finding.measurement, Measurement):
             _, column = bin_column(
                 finding.field, finding.measurement, budget_plan.resolution(neural=False)

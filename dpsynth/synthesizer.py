@@ -1,5 +1,6 @@
 """The Python interface to a fit: `Synthesizer`, `synthesize` and `load`."""
 
+import datetime as dt
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping
@@ -111,6 +112,7 @@ class Synthesizer:
                 'settings, give it as in settings={"steps": 100}.'
             )
         method, declared = self.chosen_method(time is not None), load_schema(schema)
+        today = dt.date.today()
         source = Source(open_parts(data, declared.names, table, client, encoding))
         check_sampling(rows, len(source.names))
         fields = declared.fields_for(source.names, source.stored_types)
@@ -130,6 +132,7 @@ class Synthesizer:
             ledger,
             dataset,
             inputs,
+            today,
         )
 
     def chosen_method(self, sequential: bool) -> Method:

@@ -1,5 +1,6 @@
 """Spends part of a fit's budget on one noisy histogram for each column."""
 
+import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ class PublicFacts:
     rules: Sequence[Rule]
     stored_types: Mapping[str, pa.DataType]
     is_frame: bool
+    today: dt.date
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def measure_columns(
     measured: dict[str, MeasuredColumn] = {}
     quantities: dict[str | None, Quantity | None] = {}
     for field in sorted(fields, key=lambda field: place.get(field.name, -1)):
-        discovery = Discovery(field, budgets[field], kinds[field], table_kinds)
+        discovery = Discovery(field, budgets[field], kinds[field], table_kinds, source.today)
         found = discovery.measure(since=quantities.get(starts.get(field.name)))
         quantities[field.name] = found.quantity if isinstance(found, Measurement) else None
         origin = _origin(field, found, discovery.notes)

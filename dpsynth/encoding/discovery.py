@@ -1,6 +1,7 @@
 """Decides what one column is, from its declaration, its name and noisy counts of its cells."""
 
 import dataclasses
+import datetime as dt
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,7 @@ class Discovery:
     budget: ColumnBudget
     kinds: KindCounts
     table_kinds: KindCounts
+    today: dt.date
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def measure(self, since: Quantity | None) -> Measurement | Placeholder:
@@ -162,8 +164,11 @@ class Discovery:
         field, budget = self.field, self.budget
         unread = self.kinds.texts + (self.kinds.other_numbers if is_time else self.kinds.times)
         self._note_unread(unread, "dates or times" if is_time else "numbers")
-        find = notations.time_notation if is_time else notations.number_notation
-        notation = find(field, self.kinds, self.table_kinds, budget, self.notes)
+        known = field, self.kinds, self.table_kinds, budget, self.notes
+        if is_time:
+            notation = notations.time_notation(*known, self.today)
+        else:
+            notation = notations.number_notation(*known)
         quantity = Quantity(field.name, notation)
         least, most = field.minimum, field.maximum
         if latest := notation.latest:  # two digits can spell no other years

@@ -37,7 +37,7 @@ def notes_on_losses(measured: Measurement) -> Iterator[str]:
             )
     elif error and isinstance(histogram, RangeHistogram):
         usual = np.average(np.abs(_deviations(histogram)), weights=histogram.mass[1:])
-        if error > _UNCERTAIN * usual:
+        if error > _UNCERTAIN * usual > 0:
             yield (
                 f"Its mean is uncertain, by about {percent(error / usual)} of its values' usual "
                 "distance from it. A larger ε or declared bounds would help."

@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.02
 """Of a column's budget, for any one question."""
 _ROUNDING = 0.125
 """Noise is rounded, which may add half a row: this much more σ covers that at a threshold of 4σ."""
-_MOST_KEY_QUERIES = 6  # labels, a date's layout, and two for spikes: of values and of differences
+_MOST_KEY_QUERIES = 6  # labels, a layout, and two for spikes: of values and of differences
 
 
 @dataclass

@@ -207,24 +207,29 @@ def _bare_notation(field: Field, column: KindCounts, mark: str, budget: ColumnBu
 
 
 def time_notation(
-    field: Field, column: KindCounts, table: KindCounts, budget: ColumnBudget, notes: list[str]
+    field: Field,
+    column: KindCounts,
+    table: KindCounts,
+    budget: ColumnBudget,
+    notes: list[str],
+    today: dt.date,
 ) -> Notation:
     """A column of times' type, pattern, zone and century. Assumptions are added to `notes`."""
     notation = _time_layout(field, column, table, budget, notes)
     if "%y" in (notation.pattern or "") and notation.type in ("date", "datetime"):
-        return replace(notation, latest=_latest(field, notation, budget))
+        return replace(notation, latest=_latest(field, notation, budget, today))
     if notation.type == "yearmonth" and not column.compact_dates:  # no format has such a type
         return replace(notation, held_as_text=True)
     return notation
 
 
-def _latest(field: Field, notation: Notation, budget: ColumnBudget) -> float | None:
+def _latest(field: Field, notation: Notation, budget: ColumnBudget, day: dt.date) -> float | None:
     """The end of the century that two-digit years lie in, unless 1969 to 2068 will do.
 
     It is today if years from far ahead occur, unless they continue the present and soon end, as
     the ends of loans do.
     """
-    today = dt.datetime.combine(dt.date.today(), dt.time(23, 59, 59), dt.UTC).timestamp()
+    today = dt.datetime.combine(day, dt.time(23, 59, 59), dt.UTC).timestamp()
     if field.minimum is not None and field.minimum + CENTURY >= YEAR_2069:
         return None
     if field.maximum is not None or names_a_birth(field.name):

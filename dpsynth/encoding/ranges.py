@@ -21,7 +21,7 @@ from dpsynth.schema.notation import SECONDS_PER_DAY
 # Tuned on the numeric columns of the benchmark tables, at ε=1 and ε=10.
 _GRID_SHARE, _SPIKES_SHARE, _ROUNDS = 0.22, 0.25, (0.25, 0.35, 1.0)
 """What the first count, the spikes and each later count take of the budget that is then left."""
-_FINENESS, _MOST_PIECES, _TAIL_RATIO = 2.0, 48, 2.5
+_FINENESS, _MOST_PIECES, _TAIL_RATIO = 2.0, 48, 3.5
 _CROWDED, _ZOOM_PIECES, _MOST_ZOOMS = 0.3, 32, 6
 """A cell with this share of the rows is counted again in so many pieces, up to so many times."""
 _FEW_TICKS = 24
@@ -209,10 +209,8 @@ class _Rounds:
         if wanted and not estimate.density.mass.any():
             estimate.guess(max(filled, 2 * self._counted[-1].sigmas[0]))
         body = estimate.body
-        if (
-            estimate.z_of(body) < Z_CLEAR + 0.5 < estimate.z_of(estimate.spikes)
-        ):  # nothing between the codes
-            body = 0 * body
+        if estimate.z_of(body) < Z_CLEAR + 0.5 < estimate.z_of(estimate.spikes):
+            body = 0 * body  # nothing lies between the spikes
         ticks, rows = self._minor
         cuts = np.append(ticks, ticks + 1)
         smooth = Density(estimate.edges, body).split(cuts)

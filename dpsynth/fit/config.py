@@ -1,5 +1,6 @@
 """What a fit is to do, checked as far as it can be before any budget is spent."""
 
+import datetime as dt
 import logging
 import math
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ class FitConfig:
     dataset: str | None
     inputs: Files
     """The files that no output may replace."""
+    today: dt.date
+    """Read before the table is, so that it cannot show how long any work took."""
 
     def __post_init__(self) -> None:
         if self.target is not None:

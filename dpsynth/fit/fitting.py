@@ -63,7 +63,8 @@ def fit(
     end_stage("counting people")
 
     plan = BudgetPlan(fields, count.kept_rows, table.remaining.mu_squared, table.max_rows)
-    facts = PublicFacts(fields, config.schema.rules, source.stored_types, bool(source.library))
+    is_frame = bool(source.library)
+    facts = PublicFacts(fields, config.schema.rules, source.stored_types, is_frame, config.today)
     for_columns = Cost(plan.histogram_share * plan.mu_squared, _KEYS_SLACK * budget.delta)
     findings = measure_columns(table, facts, count, for_columns, progress)
     decoder, columns = _encode(table, findings, plan.resolution(method.neural), unit.time)

@@ -36,7 +36,7 @@ class Cells:
         bare_number: bool = True,
         group_mark: str = "",
     ) -> None:
-        self._bare_number, self._group_mark = bare_number, group_mark
+        self.by_value, self._bare_number, self._group_mark = by_value, bare_number, group_mark
         texts = pc.utf8_trim_whitespace(column.dictionary.fill_null(""))
         if not pc.all(pc.string_is_ascii(texts)).as_py():  # macOS stores accents apart from letters
             texts = pc.utf8_normalize(texts, "NFC")

@@ -111,7 +111,9 @@ class Text(Expression):
 
     def evaluate(self, rows: Rows) -> Column:
         cells = rows[self.column]
-        blank = pc.and_(cells.missing, pc.not_equal(cells.texts, self.keep))
+        # Whether a frame holds `NA` or a null can turn on one stray cell, which must not show.
+        keep = "" if cells.by_value else self.keep
+        blank = pc.and_(cells.missing, pc.not_equal(cells.texts, keep))
         return Column(pc.if_else(blank, "", cells.texts), cells.index)
 
 

@@ -97,6 +97,18 @@ def test_text_among_numbers_that_turns_a_whole_column_into_text():
     check_neighbour(record(PATIENTS, **options), neighbour, **options)
 
 
+def test_a_stray_cell_that_makes_a_loader_keep_na_as_text():
+    """So it is with `pyarrow.csv.read_csv`, in a column of booleans or numbers."""
+
+    def as_read(frame):
+        is_typed = "maybe" not in set(frame["answer"])
+        return frame.mask((frame == "NA") & is_typed)
+
+    table = Table.of([{"answer": answer} for answer in ["true", "false", "NA", None] * 400])
+    options = {"method": METHODS["marginal"], "source": as_read}
+    check_neighbour(record(table, **options), table.plus({"answer": "maybe"}, at=1), **options)
+
+
 @pytest.mark.parametrize("zone", [None, "Europe/London"])
 def test_the_calendar_of_a_timestamp(zone):
     days = pd.bdate_range("2019-01-01", "2023-12-31", tz=zone)
