@@ -28,6 +28,8 @@ _REACH, _MESH = 2.0, 0.3
 """On the asinh scale: how far the body may go past the rows that show, and its widest cell."""
 _END_COST = 2.0
 """In nats: how much better than a tail a sharp end must do."""
+_FAR = 100
+"""Rows are far if they lie this many times the spread of the rest away."""
 _SPIKE_RATIO = 3
 """A value that is this many times as common as its neighbours starts as a spike."""
 _NEWTON_STEPS, _MOST_ADDITIONS = 12, 20
@@ -82,8 +84,7 @@ class DensityEstimate:
                 break
             self._fit()
         if self.is_final:
-            # A spike that an earlier count suggested must be borne out by the later ones.
-            self.spikes *= self.spikes * np.linalg.norm(self._design()[0], axis=0) > Z_CLEAR - 1
+            self._drop_false_alarms()
             self._find_sharp_ends()
 
     def guess(self, rows: float) -> None:
@@ -156,6 +157,15 @@ class DensityEstimate:
         strict = (self.body > 0) | ((self.edges[:-1] < 0) & (low >= 0))
         return np.asarray(np.maximum(needed, Z_STRICT * strict))
 
+    def _drop_false_alarms(self) -> None:
+        """Remove the spikes and the far rows that one count suggested, and the rest did not."""
+        self.spikes *= self.spikes * np.linalg.norm(self._design()[0], axis=0) > Z_CLEAR - 1
+        low, high = self.density.quantiles(np.array([0.05, 0.95])).astype(np.float64)
+        reach = np.inf if self._bounded else _FAR * (high - low + 1)
+        for far in (self.edges[1:] < low - reach, self.edges[:-1] > high + reach):
+            if self.z_of(self.density.mass * far) < Z_STRICT:
+                self.body[far] = self.spikes[far] = 0
+
     def _find_sharp_ends(self) -> None:
         """Stop the body dead on each side where that explains the counts better than a tail."""
         least, ends = self._fit(), [-np.inf, np.inf]
@@ -174,12 +184,10 @@ class DensityEstimate:
         dropped = np.cumsum((cells * body)[:, :0:-1], axis=1)[:, ::-1]
         residuals = (values - design @ self.density.mass)[:, None] + dropped
         errors = np.sum((residuals - cells[:, :-1] * beyond) ** 2, axis=0)
-        errors[beyond < self._counts[-1].sigmas[0] / 2] = np.inf
-        return (
-            float(self.edges[::side][1 + errors.argmin()])
-            if errors.min() < np.inf
-            else side * np.inf
-        )
+        possible = np.flatnonzero(beyond > self._counts[-1].sigmas[0] / 2)
+        if not len(possible):
+            return side * np.inf
+        return float(self.edges[::side][1 + possible[errors[possible].argmin()]])
 
     def _fit(self, low: float = -np.inf, high: float = np.inf) -> float:
         """Fit the spikes, and the body from `low` to `high`. Returns the penalised loss."""

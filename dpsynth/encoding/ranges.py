@@ -128,7 +128,7 @@ class _Rounds:
         partition = Ranges(self.quantizer.quantity, edges, self.step)
         noisy = self._budget.count(partition, share * self._budget.left)
         values, outside = noisy.values[2:-1].copy(), noisy.values[[1, -1]]
-        np.add.at(values, [0, -1], outside * (outside > Z_CLEAR * noisy.sigma))
+        np.add.at(values, [0, -1], outside * (outside > Z_STRICT * noisy.sigma))
         counts = Counts(edges[:-1], edges[1:], values, np.full(len(values), noisy.sigma))
         self._counted.append(counts)
         self._apart.append(np.append(noisy.values[MISSING], outside))
@@ -187,8 +187,11 @@ class _Rounds:
         filled = np.flatnonzero(estimate.density.mass)
         cuts = [estimate.suspects, spikes, spikes + 1, estimate.edges[[filled[0], filled[-1] + 1]]]
         if rows := estimate.body.sum():
-            pieces = int(np.clip(_FINENESS * (rows / sigma) ** 0.45, 3, _MOST_PIECES))
-            tails = sigma * _TAIL_RATIO ** (np.arange(20) + phase) / rows
+            affordable = _FINENESS * (rows / sigma) ** 0.45
+            pieces = int(np.clip(affordable, 3, _MOST_PIECES))
+            # What the middle has no use for goes into finer tails.
+            ratio = max(_TAIL_RATIO ** min(_MOST_PIECES / affordable, 1), 1.6)
+            tails = sigma * ratio ** (np.arange(40) + phase) / rows
             tails = tails[tails < 0.6 / pieces]
             levels = np.concatenate([tails, 1 - tails, (np.arange(pieces) + phase) / pieces])
             body = Density(estimate.edges, estimate.body)

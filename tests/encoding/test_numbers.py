@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpsynth.private.table import PrivateTable
 from tests.encoding.fits import field, fit, notes, schema
 from tests.releasing.attempts import fix_noise
 
@@ -54,7 +55,7 @@ def test_errors_fall_to_nearly_nothing_as_epsilon_rises(family):
     weak, fair, ample = (
         np.mean([errors(real, epsilon) for real in columns], axis=0) for epsilon in (0.1, 2, 1000)
     )
-    nearly_nothing = np.array([0.005, 0.05, 0.05])
+    nearly_nothing = np.array([0.005, 0.08, 0.08])  # in a heavy tail, the gap of a few rows
     assert (ample < nearly_nothing).all()
     assert (fair < np.maximum(weak, nearly_nothing)).all()
     assert fair.sum() < weak.sum() / 2
@@ -72,6 +73,22 @@ def test_values_that_stop_at_a_round_number_do_not_pass_it(random):
     )
     made = [fit(real.round(3), 1).sample(ROWS, seed=0) for _ in range(5)]
     assert np.median([(each > [1, 100]).sum() for each in made], axis=0).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("cell", [3, -3])
+def test_one_unlucky_count_puts_no_rows_far_away(cell, random, monkeypatch):
+    count, grids = PrivateTable.count, []
+
+    def unlucky(table, partition, cost):
+        noisy = count(table, partition, cost)
+        if partition.size > 120 and not grids:
+            grids.append(partition)
+            noisy.values[cell] = 6 * noisy.sigma
+        return noisy
+
+    monkeypatch.setattr(PrivateTable, "count", unlucky)
+    assert errors(random.lognormal(5, 0.7, ROWS).round(2), 2)[0] < 0.05
+    assert grids
 
 
 def test_a_heavy_tail_is_given_more_of_the_budget(random):
