@@ -20,7 +20,7 @@ from dpsynth.encoding.calendar import (
     part_name,
 )
 from dpsynth.encoding.histograms import Measurement, RangeHistogram
-from dpsynth.encoding.noisy_counts import Z_CLEAR
+from dpsynth.encoding.noisy_counts import ROUNDING, Z_CLEAR
 from dpsynth.encoding.periods import (
     SIGMAS_TO_A_CELL,
     find_slots,
@@ -80,7 +80,7 @@ def measure_calendar(
     assert quantity is not None
     needed = (table.max_rows / (_PRECISION * rows)) ** 2
     cost = min(max(needed, _LEAST_SHARE * budget), _MOST_SHARE * budget)
-    sigma = table.max_rows / math.sqrt(cost) + 0.125
+    sigma = table.max_rows / math.sqrt(cost) + ROUNDING
     if rows < SIGMAS_TO_A_CELL * sigma:
         return MeasuredCalendar(measured)
     measured = trim(table, measured, cost, sigma)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dpsynth.encoding import labels, notations
 from dpsynth.encoding.histograms import Measurement, Placeholder
+from dpsynth.encoding.losses import percent
 from dpsynth.encoding.noisy_counts import ColumnBudget, significant
 from dpsynth.encoding.notations import KindCounts
 from dpsynth.encoding.quantizer import MOST_UNIT_CELLS
@@ -115,7 +116,7 @@ class Discovery:
     def _note_unread(self, cells: float, wanted: str) -> None:
         if cells:
             self.notes.append(
-                f"About {min(max(cells / self.budget.rows, 0.01), 1):.0%} of its cells are not "
+                f"About {percent(cells / self.budget.rows)} of its cells are not "
                 f"{wanted}, and were taken as missing."
             )
 

@@ -18,7 +18,7 @@ Z_STRICT = 4.5
 _OUTLIER_SHARE = 0.002
 _LEAST_SHARE = 0.02
 """Of a column's budget, for any one question."""
-_ROUNDING = 0.125
+ROUNDING = 0.125
 """Noise is rounded, which may add half a row: this much more σ covers that at a threshold of 4σ."""
 _MOST_KEY_QUERIES = 6  # labels, a layout, and two for spikes: of values and of differences
 
@@ -74,7 +74,7 @@ class ColumnBudget:
         """Spend μ² = `cost` on a noisy count of each of the partition's cells."""
         self.left -= cost
         noisy = self.table.count(partition, cost)
-        return NoisyCounts(noisy.values, noisy.sigma + _ROUNDING)
+        return NoisyCounts(noisy.values, noisy.sigma + ROUNDING)
 
     def keys(self, key: Expression, cost: float) -> NoisyKeys:
         """Spend μ² = `cost` on the keys whose noisy counts pass a threshold."""

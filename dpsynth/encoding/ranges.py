@@ -13,7 +13,7 @@ import numpy as np
 from dpsynth.arrays import Floats, Ints
 from dpsynth.encoding.density import Counts, DensityEstimate
 from dpsynth.encoding.histograms import Density, Measurement, RangeHistogram
-from dpsynth.encoding.noisy_counts import Z_CLEAR, Z_STRICT, ColumnBudget
+from dpsynth.encoding.noisy_counts import ROUNDING, Z_CLEAR, Z_STRICT, ColumnBudget
 from dpsynth.encoding.quantizer import Quantizer, find_quantizer
 from dpsynth.private.expressions import MAX_TICK, MISSING, Quantity, Ranges
 from dpsynth.schema.notation import SECONDS_PER_DAY
@@ -142,7 +142,7 @@ class _Rounds:
             least, most = self.quantizer.least, self.quantizer.most
             inside = [(float(v), n) for v, n in found.counts.items() if least <= float(v) <= most]
             self.released = dict(sorted(inside, key=lambda pair: -pair[1])[:_MOST_SPIKES])
-            self.key_sigma = found.sigma + 0.125
+            self.key_sigma = found.sigma + ROUNDING
             if not self._holds_codes(fewest=3, share=0.15):
                 break
         ticks = np.array(list(map(self.quantizer.tick, self.released)), np.int64)

@@ -12,6 +12,7 @@ from dpsynth.encoding.binning import BinnedColumn, Codebook, Resolution, bin_col
 from dpsynth.encoding.calendar_counts import MeasuredCalendar, has_calendar, measure_calendar
 from dpsynth.encoding.columns import MeasuredColumn, PublicFacts, measure_columns
 from dpsynth.encoding.histograms import Placeholder
+from dpsynth.encoding.losses import percent
 from dpsynth.encoding.row_count import RowCount, count_rows
 from dpsynth.errors import CHARGED, explaining_memory
 from dpsynth.fit.budget import BudgetPlan
@@ -150,7 +151,7 @@ def _notes_on_people(
         )
     if unidentified:
         yield (
-            f"About {max(unidentified, 0.01):.0%} of the rows have no {unit.column!r}. Each is "
+            f"About {percent(unidentified)} of the rows have no {unit.column!r}. Each is "
             "protected as a person of its own, so someone who has several is protected less."
         )
     if dropped >= _NOTEWORTHY_DROPPED:
